@@ -9,6 +9,8 @@ export const MARKER = `${API_GROUP}/binding`;
 export const CONSENT = `${API_GROUP}/replace-address`;
 /** On a Service: changed only to make the load balancer's controller try again. */
 export const PROMPTED_AT = `${API_GROUP}/prompted-at`;
+/** On a Service: the frontend of another Service that it was last seen to rely on. */
+export const SHARED_FRONTEND = `${API_GROUP}/shared-frontend`;
 /** On a Service: what a handover must put back. */
 export const HANDOVER = `${API_GROUP}/handover`;
 /** The type of our condition in a Service's status. */

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { canonicalAddress } from '../api/address.ts';
 import { classNamed } from '../api/config.ts';
-import { ADDRESS, PROMPTED_AT, RECONCILE_AT } from '../api/names.ts';
+import { ADDRESS, PROMPTED_AT, RECONCILE_AT, SHARED_FRONTEND } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
 import { isTrue, type ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, showsAddress, type Service } from '../api/service.ts';
@@ -16,6 +16,7 @@ import type { ControllerContext } from './context.ts';
 import { Prompter } from './prompter.ts';
 import { ReservationReconciler } from './reservation-reconciler.ts';
 import { ServiceReconciler } from './service-reconciler.ts';
+import { reconcileSharer } from './sharer-reconciler.ts';
 
 const WORKERS_PER_CLASS = 24;
 const SERVICE_WORKERS = 8;
@@ -44,15 +45,20 @@ export async function lead(context: ControllerContext, term: AbortSignal): Promi
   const classQueues = Object.fromEntries(Object.keys(config.classes).map((name) => [name, newReservationQueue()]));
   const classlessQueue = newReservationQueue();
   const serviceQueue = newQueue('service', SERVICE_WORKERS, (key) => services.reconcile(key));
+  // Apart from the Services' own queue, because it may wait on the provider.
+  const sharerQueue = newQueue('sharer', SERVICE_WORKERS, (key) => reconcileSharer(context, key));
   const promptQueue = newQueue('prompt', 2, (key) => prompt(context, key));
 
   const addReservation = (reservation: ReservedIP, priority?: Priority): void =>
     (classNamed(classQueues, reservation.spec.className) ?? classlessQueue).add(keyOf(reservation), priority);
   const addClaimants = (reservationKey: string): void =>
     cache.services.find(reservationKey).forEach((service) => serviceQueue.add(keyOf(service)));
+  const addSharers = (address: string): void =>
+    cache.servicesShowing(address).forEach((service) => sharerQueue.add(keyOf(service)));
   const addAround = (service: Service, priority: Priority): void => {
     serviceQueue.add(keyOf(service));
     claimedKeys(service).forEach(addClaimants);
+    addressesOf(service).forEach(addSharers);
     reservationsOf(service, context).forEach((reservation) => addReservation(reservation, priority));
   };
 
@@ -60,6 +66,7 @@ export async function lead(context: ControllerContext, term: AbortSignal): Promi
     const reservation = (after ?? before)!;
     if (!isDeepStrictEqual(inputsOf(before), inputsOf(after))) addReservation(reservation);
     addClaimants(keyOf(reservation));
+    if (reservation.status?.address) addSharers(reservation.status.address);
     // The other half of a dual-stack claim reports on the same Services.
     for (const service of cache.services.find(keyOf(reservation))) {
       const others = reservationsOf(service, context).filter((other) => keyOf(other) !== keyOf(reservation));
@@ -88,12 +95,15 @@ export async function lead(context: ControllerContext, term: AbortSignal): Promi
   }
   for (const service of cache.services.all()) {
     serviceQueue.add(keyOf(service), ownCondition(service)?.status === 'True' ? 'resync' : 'change');
+    if (hasClaim(service)) sharerQueue.add(keyOf(service));
   }
 
   void repeat('prompting', 500, term, () => prompter.takeDue().forEach((key) => promptQueue.add(key)));
   await once(term, 'abort');
   await Promise.all(
-    [...Object.values(classQueues), classlessQueue, serviceQueue, promptQueue].map((queue) => queue.drained()),
+    [...Object.values(classQueues), classlessQueue, serviceQueue, sharerQueue, promptQueue].map((queue) =>
+      queue.drained(),
+    ),
   );
 }
 
@@ -115,7 +125,12 @@ function inputsOf(reservation: ReservedIP | undefined): unknown {
 function withoutOurReport(service: Service | undefined): unknown {
   if (!service) return undefined;
   const { resourceVersion, annotations, ...metadata } = service.metadata;
-  return [metadata, { ...annotations, [PROMPTED_AT]: undefined }, service.spec, addressesOf(service)];
+  return [
+    metadata,
+    { ...annotations, [PROMPTED_AT]: undefined, [SHARED_FRONTEND]: undefined },
+    service.spec,
+    addressesOf(service),
+  ];
 }
 
 /** Those that it claims, and those whose address it shows. */
@@ -126,7 +141,10 @@ function reservationsOf(service: Service, { cache }: ControllerContext): Reserve
   ];
 }
 
-/** The sharers of the addresses that a Service has just moved from. A load balancer may have moved their rules too. */
+/**
+ * The sharers of the addresses that a Service has just moved from. A load balancer may have moved their rules too.
+ * `reconcileSharer` would find that out, but only once the provider answers.
+ */
 function leftBehind(before: Service, after: Service, { cache }: ControllerContext): Service[] {
   if (addressesOf(after).length === 0) return [];
   const left = addressesOf(before).filter((address) => !showsAddress(after, address));

@@ -1,6 +1,6 @@
 import jsonPatch from 'fast-json-patch';
 import type { Finding } from '../api/finding.ts';
-import { MARKER, PROMPTED_AT, SERVICE_CONDITION } from '../api/names.ts';
+import { MARKER, PROMPTED_AT, SERVICE_CONDITION, SHARED_FRONTEND } from '../api/names.ts';
 import { keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import { hasFields, readFields } from '../api/service-fields.ts';
@@ -91,7 +91,7 @@ export class ServiceReconciler {
       ? conditionFrom(SERVICE_CONDITION, statementOf(finding), previous, Date.now())
       : { type: SERVICE_CONDITION, $patch: 'delete' };
     const patch = {
-      metadata: { resourceVersion, ...(!finding && { annotations: { [PROMPTED_AT]: null } }) },
+      metadata: { resourceVersion, ...(!finding && { annotations: { [PROMPTED_AT]: null, [SHARED_FRONTEND]: null } }) },
       status: { conditions: [condition] },
     };
     cache.services.accept(

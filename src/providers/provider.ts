@@ -119,6 +119,11 @@ export interface Provider {
   ensure(task: Task): Promise<Report | Pending>;
   /** Takes the next step towards deleting the address. */
   release(task: Task): Promise<Released | Pending>;
+  /**
+   * What holds the addresses that the Service shows, as far as it belongs to another Service. Undefined while that is
+   * not known. Absent where one Service's move cannot affect another.
+   */
+  sharedFrontends?(service: Service): Promise<string[] | undefined>;
   unused(): UnusedAddress[];
 }
 

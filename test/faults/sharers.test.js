@@ -1,10 +1,12 @@
 // When the Service that came first leaves a shared address, Azure's cloud provider takes the others' rules along.
 import { until } from '../sandbox/until.ts';
 import { sharedInstallation } from '../support/installation.js';
-import { CLAIM } from '../support/manifests.js';
+import { CLAIM, SHARED_FRONTEND } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation();
+
+const recordOn = async (tenant, name) => (await tenant.service(name)).metadata.annotations?.[SHARED_FRONTEND];
 
 /** The Services `first` and `second` on the ReservedIP `first`, and a ReservedIP `other` to move to. */
 async function sharers() {
@@ -12,6 +14,7 @@ async function sharers() {
   const [address, other] = await Promise.all([tenant.serving('first'), tenant.reserved('other')]);
   await tenant.expose('second', { claim: 'first', port: 443 });
   await tenant.untilServiceReason('second', 'Bound');
+  await until(() => recordOn(tenant, 'second'), { what: 'a record of the frontend that second shares' });
   return { tenant, address, other };
 }
 
@@ -46,16 +49,50 @@ test('a sharer returns to its address when a newcomer has attached it again at o
   await expectSecondToReturn(scene);
 });
 
-test('a kept sharer returns to its address when the move ended while the operator was down', async () => {
-  const scene = await sharers();
+/** Lets the cloud provider finish the move, and then `meanwhile`, with no operator to see either. */
+async function moveFirstUnseen(scene, meanwhile = () => {}) {
   const { cluster, operator } = shared;
-  await scene.tenant.annotate('Service', 'second', { [CLAIM]: 'missing' });
-  await scene.tenant.untilServiceReason('second', 'ReservationNotFound');
   await cluster.cloudController.pause();
   await moveFirst(scene.tenant);
+  await meanwhile();
   await operator.kill();
   cluster.cloudController.resume();
   await scene.tenant.untilShows('first', scene.other);
-  await operator.start();
+  expect(cluster.cloudController.servedAddresses(scene.tenant.key('second'))).toEqual([scene.other]);
+}
+
+test('a kept sharer returns to its address when the move ended while the operator was down', async () => {
+  const scene = await sharers();
+  await scene.tenant.annotate('Service', 'second', { [CLAIM]: 'missing' });
+  await scene.tenant.untilServiceReason('second', 'ReservationNotFound');
+  await moveFirstUnseen(scene);
+  await shared.operator.start();
   await expectSecondToReturn(scene);
+});
+
+test('a sharer whose ReservedIP is gone returns when the operator was down for the move', async () => {
+  const scene = await sharers();
+  await scene.tenant.remove('ReservedIP', 'first');
+  await scene.tenant.untilServiceReason('second', 'ReservationNotFound');
+  await moveFirstUnseen(scene);
+  await shared.operator.start();
+  await expectSecondToReturn(scene);
+});
+
+test('a sharer returns when a newcomer attached its address while the operator was down', async () => {
+  const scene = await sharers();
+  await moveFirstUnseen(scene, () => scene.tenant.expose('third', { claim: 'first', port: 8080 }));
+  await scene.tenant.untilShows('third', scene.address);
+  await shared.operator.start();
+  await expectSecondToReturn(scene);
+});
+
+test("only a Service on another's frontend has a record of it, and loses that with its claim", async () => {
+  const { tenant } = await sharers();
+
+  expect(await recordOn(tenant, 'second')).toBe(tenant.ip('first').properties.ipConfiguration.id.toLowerCase());
+  expect(await recordOn(tenant, 'first')).toBeUndefined();
+
+  await tenant.annotate('Service', 'second', { [CLAIM]: null });
+  await until(async () => (await recordOn(tenant, 'second')) === undefined, { what: 'the record to go' });
 });

@@ -5,6 +5,7 @@ export const CLAIM = 'reservedip.io/name';
 export const MARKER = 'reservedip.io/binding';
 export const CONSENT = 'reservedip.io/replace-address';
 export const PROMPTED_AT = 'reservedip.io/prompted-at';
+export const SHARED_FRONTEND = 'reservedip.io/shared-frontend';
 export const ADDRESS = 'reservedip.io/address';
 export const RECONCILE_AT = 'reservedip.io/reconcile-at';
 export const GROUP = azure('load-balancer-resource-group');

@@ -1,6 +1,8 @@
+import { canonicalAddress } from '../../api/address.ts';
 import { classNamed, type AzureClass, type AzureConfig } from '../../api/config.ts';
 import { keyOf } from '../../api/object.ts';
-import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
+import { addressesOf, type Service } from '../../api/service.ts';
 import { Informer } from '../../kube/informer.ts';
 import { repeat } from '../../kube/repeat.ts';
 import { EVENTS, type KubeEvent } from '../../kube/resources.ts';
@@ -26,6 +28,7 @@ import { clientOptions } from './pipeline.ts';
 import { ownerOf } from './public-ip.ts';
 import { releaseIP } from './release.ts';
 import { azureRules } from './service-rules.ts';
+import { sharedFrontendsByRead, sharedFrontendsByStatus } from './shared-frontends.ts';
 import { Subscription } from './subscription.ts';
 import { Survey } from './survey.ts';
 
@@ -94,6 +97,14 @@ export class AzureProvider implements Provider {
 
   async release(task: Task): Promise<Released | Pending> {
     return releaseIP(task, this.#classOf(task.reservation)!, await this.#subscription.get());
+  }
+
+  async sharedFrontends(service: Service): Promise<string[] | undefined> {
+    const reservations = addressesOf(service).map((address) =>
+      this.#context.reservations.find(canonicalAddress(address)).find((it) => isTrue(it, 'Ready')),
+    );
+    if (reservations.every((reservation) => !!reservation)) return sharedFrontendsByStatus(service, reservations);
+    return this.rules.isBound(service) ? sharedFrontendsByRead(service, (await this.#subscription.get()).arm) : [];
   }
 
   unused(): UnusedAddress[] {
