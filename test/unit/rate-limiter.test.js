@@ -12,6 +12,8 @@ const DOCUMENTED = [
   ['deletes', 200, 10],
 ];
 
+const IP = '/publicIPAddresses/web';
+
 let limiter;
 
 beforeEach(() => {
@@ -21,11 +23,11 @@ beforeEach(() => {
 afterEach(() => jest.useRealTimers());
 
 /** Sends requests from 24 workers that come back when told to. Gives the second at which each one left. */
-async function send(count, kind, toNetwork = false) {
+async function send(count, kind, ipID) {
   const startedAt = performance.now();
   const times = [];
   const one = () =>
-    limiter.admit(kind, toNetwork).then(
+    limiter.admit(kind, ipID).then(
       () => times.push((performance.now() - startedAt) / 1000),
       ({ retryAfterMs }) => new Promise((resolve) => setTimeout(resolve, retryAfterMs)).then(one),
     );
@@ -37,7 +39,7 @@ async function send(count, kind, toNetwork = false) {
   return times;
 }
 
-const refusalOf = (kind) => limiter.admit(kind, false).catch((error) => error);
+const refusalOf = (kind) => limiter.admit(kind).catch((error) => error);
 
 test.each(DOCUMENTED)("%s never empty Azure's bucket, and keep close to its pace", async (kind, size, perSecond) => {
   const times = await send(800, kind);
@@ -52,10 +54,10 @@ test('a long rest earns no more than one bucket', async () => {
 });
 
 test('Microsoft.Network gets under 1,000 writes and deletes in five minutes, and other writes go on', async () => {
-  await send(500, 'deletes', true);
-  await send(460, 'writes', true);
+  await send(500, 'deletes', IP);
+  await send(460, 'writes', IP);
   expect((await send(1, 'writes'))[0]).toBeLessThan(1);
-  await send(40, 'writes', true);
+  await send(40, 'writes', IP);
   expect(performance.now()).toBeGreaterThanOrEqual(300_000);
 });
 
@@ -85,4 +87,34 @@ test('a 429 stops its own kind for as long as it asks, including requests that a
   expect((await refusalOf('writes')).retryAfterMs).toBe(1000);
   await jest.advanceTimersByTimeAsync(1000);
   expect(await refusalOf('writes')).toBeUndefined();
+});
+
+test('a write in its turn leaves at once, ahead of those that came during the wait', async () => {
+  limiter.noteRemaining('writes', 0);
+  const inTurn = limiter.inTurn('writes', IP, async (hasWaited) => {
+    const startedAt = performance.now();
+    await limiter.admit('writes', IP.toUpperCase());
+    return { hasWaited, thenWaitedMs: performance.now() - startedAt };
+  });
+  await send(24, 'writes', `${IP}-other`);
+  expect(await inTurn).toEqual({ hasWaited: true, thenWaitedMs: 0 });
+});
+
+test('a turn serves one write', async () => {
+  limiter.noteRemaining('writes', 0);
+  const secondWaitedMs = limiter.inTurn('writes', IP, async () => {
+    await limiter.admit('writes', IP);
+    const startedAt = performance.now();
+    await limiter.admit('writes', IP);
+    return performance.now() - startedAt;
+  });
+  await jest.runAllTimersAsync();
+  expect(await secondWaitedMs).toBeGreaterThan(0);
+});
+
+test('turns that end with no write, as in an outage, use up neither limit', async () => {
+  const failRead = () => Promise.reject(new Error('no answer'));
+  for (let turn = 0; turn < 1000; turn++)
+    await expect(limiter.inTurn('writes', IP, failRead)).rejects.toThrow('no answer');
+  expect((await send(180, 'writes', IP)).at(-1)).toBe(0);
 });

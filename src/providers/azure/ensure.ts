@@ -42,18 +42,23 @@ export async function ensureIP(
     const work = { task, settings, subscription, group, tracked };
     // The grant comes first: it takes longest to work, and without it a new address would be of no use.
     const grant = await grantFor(work);
-    const plan = await trustworthyPlan(work, grant);
-    if (plan.step === 'none' || plan.step === 'refuse') tracked.settle();
-    return await apply(plan, work, grant).catch((error: unknown) => {
-      const isRefusedUpdate = plan.step === 'update' && error instanceof Failure && !isTransient(error);
-      if (isRefusedUpdate) return applyWithoutWishes(error.finding, work, grant);
-      throw error;
-    });
+    const mayCreate = tracked.seemsAbsent && (await planFromTracked(work)).step === 'create';
+    return await (mayCreate ? tracked.inTurn('writes', () => takeStep(work, grant)) : takeStep(work, grant));
   } catch (error) {
     const cause = await group.flawBehind(error);
     if (cause) return reportFlaw(reservation, cause, group);
     throw error;
   }
+}
+
+async function takeStep(work: Work, grant: Grant | undefined): Promise<Report | Pending> {
+  const plan = await trustworthyPlan(work, grant);
+  if (plan.step === 'none' || plan.step === 'refuse') work.tracked.settle();
+  return apply(plan, work, grant).catch((error: unknown) => {
+    const isRefusedUpdate = plan.step === 'update' && error instanceof Failure && !isTransient(error);
+    if (isRefusedUpdate) return applyWithoutWishes(error.finding, work, grant);
+    throw error;
+  });
 }
 
 export function operationPending(tracked: TrackedIP): Pending {

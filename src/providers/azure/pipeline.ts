@@ -25,6 +25,8 @@ export interface ClientOptions {
   retryOptions: { maxRetries: number };
   userAgentOptions: { userAgentPrefix: string };
   additionalPolicies: { policy: PipelinePolicy; position: 'perRetry' }[];
+  /** Ours, and not read by the SDKs. */
+  limiter: RateLimiter;
 }
 
 /** Options that give every SDK client one rate limit, one deadline and one kind of error. */
@@ -48,6 +50,7 @@ export function clientOptions({ cloud, endpoint, beforeWrite, readRetries = 0 }:
     retryOptions: { maxRetries: 0 },
     userAgentOptions: { userAgentPrefix: PROGRAM },
     additionalPolicies: [{ policy, position: 'perRetry' }],
+    limiter,
   };
 }
 
@@ -60,7 +63,7 @@ async function send(
   const { method } = request;
   const path = new URL(request.url).pathname.replaceAll('//', '/');
   const kind = kindOf(method);
-  await limiter.admit(kind, /\/publicIPAddresses\/[^/]+$/i.test(path));
+  await limiter.admit(kind, /\/publicIPAddresses\/[^/]+$/i.test(path) ? decodeURIComponent(path) : undefined);
   if (kind !== 'reads') beforeWrite?.();
 
   const response = await withDeadline(request, next).catch((error: unknown) => {

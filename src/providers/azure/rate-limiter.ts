@@ -14,7 +14,7 @@ const BUCKETS: Record<RequestKind, { size: number; perSecond: number }> = {
 const SPARE_TOKENS = 15;
 /** Microsoft.Network's own limit on writes and deletes, less some for the cluster's load balancer. */
 const NETWORK_WRITES = { count: 960, windowMs: 5 * 60_000 };
-/** A longer wait goes back to the work queue, so that it holds no worker and acts on no old read. */
+/** A longer wait goes back to the work queue, so that it holds no worker. */
 const LONGEST_WAIT_MS = 8000;
 const DEFAULT_PAUSE_MS = 10_000;
 
@@ -40,6 +40,10 @@ class Bucket {
     this.#tokens -= 1;
   }
 
+  giveBack(): void {
+    this.#tokens += 1;
+  }
+
   lowerTo(remaining: number): void {
     this.#refill();
     this.#tokens = Math.min(this.#tokens, remaining - SPARE_TOKENS);
@@ -61,19 +65,28 @@ export class RateLimiter {
   };
   /** When the latest writes to Microsoft.Network left, oldest first. */
   readonly #networkWrites: number[] = [];
+  /** The writes that have waited already, and have yet to be sent. */
+  readonly #turns = new Set<string>();
 
-  /** Resolves when the request may go. Throws a `Throttled` failure if that is far off. */
-  async admit(kind: RequestKind, toNetwork: boolean): Promise<void> {
-    const bucket = this.#buckets[kind];
-    const countsForNetwork = toNetwork && kind !== 'reads';
-    const waitMs = Math.max(bucket.waitMs(), countsForNetwork ? this.#networkWaitMs() : 0);
-    if (waitMs > LONGEST_WAIT_MS) throw new Failure(throttled(), waitMs);
-    this.#assertNotPaused(bucket);
+  /** Resolves when the request may go. Throws a `Throttled` failure if that is far off. `ipID` is the IP that it is about. */
+  async admit(kind: RequestKind, ipID?: string): Promise<void> {
+    if (!this.#turns.delete(turnKey(kind, ipID))) await this.#wait(kind, ipID !== undefined);
+    this.#assertNotPaused(this.#buckets[kind]);
+  }
 
-    bucket.take();
-    if (countsForNetwork) this.#networkWrites.push(performance.now() + waitMs);
-    if (waitMs > 0) await sleep(waitMs);
-    this.#assertNotPaused(bucket);
+  /**
+   * Waits for one write's turn before `work`, in which that write then leaves at once. So the read that justifies
+   * it can come just before it. A turn that is not used is given back.
+   */
+  async inTurn<T>(kind: RequestKind, ipID: string, work: (hasWaited: boolean) => Promise<T>): Promise<T> {
+    const { waitMs, leavesAt } = await this.#wait(kind, true);
+    const key = turnKey(kind, ipID);
+    this.#turns.add(key);
+    try {
+      return await work(waitMs > 0);
+    } finally {
+      if (this.#turns.delete(key)) this.#giveBack(kind, leavesAt);
+    }
   }
 
   /** Azure's own count also covers what an earlier process of ours has used. */
@@ -86,6 +99,26 @@ export class RateLimiter {
     bucket.pausedUntil = Math.max(bucket.pausedUntil, performance.now() + forMs);
   }
 
+  async #wait(kind: RequestKind, toNetwork: boolean): Promise<{ waitMs: number; leavesAt: number }> {
+    const bucket = this.#buckets[kind];
+    const countsForNetwork = toNetwork && kind !== 'reads';
+    const waitMs = Math.max(bucket.waitMs(), countsForNetwork ? this.#networkWaitMs() : 0);
+    if (waitMs > LONGEST_WAIT_MS) throw new Failure(throttled(), waitMs);
+    this.#assertNotPaused(bucket);
+
+    const leavesAt = performance.now() + waitMs;
+    bucket.take();
+    if (countsForNetwork) this.#networkWrites.push(leavesAt);
+    if (waitMs > 0) await sleep(waitMs);
+    return { waitMs, leavesAt };
+  }
+
+  #giveBack(kind: RequestKind, leavesAt: number): void {
+    this.#buckets[kind].giveBack();
+    const index = this.#networkWrites.lastIndexOf(leavesAt);
+    if (index >= 0) this.#networkWrites.splice(index, 1);
+  }
+
   #assertNotPaused({ pausedUntil }: Bucket): void {
     if (pausedUntil > performance.now()) throw new Failure(throttled(), pausedUntil - performance.now());
   }
@@ -95,4 +128,8 @@ export class RateLimiter {
     if (this.#networkWrites.length < NETWORK_WRITES.count) return 0;
     return this.#networkWrites[0]! + NETWORK_WRITES.windowMs - performance.now();
   }
+}
+
+function turnKey(kind: RequestKind, ipID = ''): string {
+  return `${kind} ${ipID.toLowerCase()}`;
 }

@@ -5,7 +5,7 @@ import { LOCK_NAME } from './arm.ts';
 import { hasCode } from './azure-error.ts';
 import { operationPending } from './ensure.ts';
 import { locate, sameName } from './ids.ts';
-import { planRelease } from './plan-release.ts';
+import { planRelease, type ReleasePlan } from './plan-release.ts';
 import type { PublicIP } from './public-ip.ts';
 import type { Subscription } from './subscription.ts';
 import type { TrackedIP } from './tracked-ip.ts';
@@ -31,7 +31,21 @@ export async function releaseIP(
 }
 
 async function step(task: Task, tracked: TrackedIP, subscription: Subscription): Promise<Released | Pending> {
-  const plan = planRelease(task.reservation, await tracked.read(), subscription.place.nodeResourceGroup);
+  const planAfresh = async (): Promise<ReleasePlan> =>
+    planRelease(task.reservation, await tracked.read(), subscription.place.nodeResourceGroup);
+  const plan = await planAfresh();
+  if (plan.step !== 'delete') return apply(plan, task, tracked, subscription);
+  return tracked.inTurn('deletes', async (hasWaited) =>
+    apply(hasWaited ? await planAfresh() : plan, task, tracked, subscription),
+  );
+}
+
+async function apply(
+  plan: ReleasePlan,
+  task: Task,
+  tracked: TrackedIP,
+  subscription: Subscription,
+): Promise<Released | Pending> {
   switch (plan.step) {
     case 'done':
       tracked.settle();

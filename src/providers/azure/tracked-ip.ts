@@ -1,8 +1,9 @@
 import type { PublicIPAddress } from '@azure/arm-network';
 import { Failure } from '../../api/finding.ts';
 import type { Arm } from './arm.ts';
-import type { IPLocation } from './ids.ts';
+import { ipID, type IPLocation } from './ids.ts';
 import { isBusy, type PublicIP } from './public-ip.ts';
+import type { RequestKind } from './rate-limiter.ts';
 import { azureReasons } from './reasons.ts';
 
 /** Most operations end within the second that Azure's Retry-After asks for. */
@@ -44,6 +45,11 @@ export class TrackedIP {
   /** False for an IP that the latest list lacked, and that no read has found since. */
   get exists(): boolean {
     return this.ip !== undefined && (!this.#outdated || this.#operation !== undefined);
+  }
+
+  /** True when nothing that we have seen or done suggests that the IP exists. */
+  get seemsAbsent(): boolean {
+    return this.ip === undefined && this.#operation === undefined;
   }
 
   /** How long until the operation is worth asking about. Zero when there is none. */
@@ -93,6 +99,11 @@ export class TrackedIP {
             `${what} That keeps happening: read the group's activity log, and look for a policy that changes a tag which you also set.`,
           ),
     );
+  }
+
+  /** For a creation or a deletion, which no etag is known to guard: the rate limit must not come between it and its read. */
+  inTurn<T>(kind: RequestKind, work: (hasWaited: boolean) => Promise<T>): Promise<T> {
+    return this.#arm.options.limiter.inTurn(kind, ipID(this.#arm.subscriptionID, this.location), work);
   }
 
   put(body: PublicIPAddress): Promise<void> {

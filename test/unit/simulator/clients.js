@@ -10,7 +10,7 @@ import { ClientAssertionCredential, ClientSecretCredential } from '@azure/identi
 
 export const SUBJECT = 'system:serviceaccount:reserved-ip:reserved-ip';
 
-function transport(azure) {
+export function transport(azure) {
   return { tlsOptions: { ca: readFileSync(azure.caFile, 'utf8') }, retryOptions: { maxRetries: 0 } };
 }
 

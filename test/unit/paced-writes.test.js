@@ -1,0 +1,47 @@
+// A creation or a deletion may wait seconds for the rate limit. Here another cluster acts during that wait.
+import { jest } from '@jest/globals';
+import { SimulatedAzure } from '../sandbox/azure/index.ts';
+import { reservedIP } from '../support/manifests.js';
+import { adminCredential, transport } from './simulator/clients.js';
+
+const duringTheWait = jest.fn();
+jest.unstable_mockModule('node:timers/promises', () => ({ setTimeout: duringTheWait }));
+const { ensureIP } = await import('../../src/providers/azure/ensure.ts');
+const { clientOptions } = await import('../../src/providers/azure/pipeline.ts');
+const { releaseIP } = await import('../../src/providers/azure/release.ts');
+const { Subscription } = await import('../../src/providers/azure/subscription.ts');
+
+const CLASS = { resourceGroup: 'my-ips', nameTemplate: '{namespace}_{name}', role: 'None', lock: false };
+const heldBy = (holder) => ({ 'reservedip-owner': 'shop/web', 'reservedip-holder': holder });
+const taskFor = (spec) => ({ reservation: reservedIP('shop', 'web', spec), servedBy: [], confirm: async () => {} });
+
+let azure, subscription;
+
+beforeEach(async () => {
+  azure = await SimulatedAzure.start({ honourIfNoneMatch: false, honourIfMatchOnPatchAndDelete: false });
+  for (const group of ['my-ips', 'blue', 'green']) azure.createGroup(group);
+  const options = { ...clientOptions({ cloud: 'AzurePublicCloud', endpoint: azure.url }), ...transport(azure) };
+  const place = { subscriptionID: azure.subscriptionID, location: azure.location, nodeResourceGroup: 'blue' };
+  subscription = new Subscription(place, {}, adminCredential(azure), options);
+  for (const kind of ['writes', 'deletes']) options.limiter.noteRemaining(kind, -50);
+  duringTheWait.mockReset();
+});
+afterEach(() => azure.stop());
+
+test('an IP that another cluster creates during the wait stays in its hands', async () => {
+  duringTheWait.mockImplementation(() => azure.createIP('my-ips', 'shop_web', { tags: heldBy('green') }));
+  const outcome = await ensureIP(taskFor({ ipFamily: 'IPv4', reclaimPolicy: 'Retain' }), CLASS, subscription);
+  expect(outcome.active?.reason).toBe('HeldByAnotherCluster');
+  expect(azure.requests.filter(({ write }) => write)).toEqual([]);
+});
+
+test.each([
+  ['is deleted if it stays ours', 'blue', ['DELETE']],
+  ['is kept if it is handed over during the wait', 'green', []],
+])('an IP %s', async (_, holder, writes) => {
+  azure.createIP('my-ips', 'shop_web', { tags: heldBy('blue') });
+  duringTheWait.mockImplementation(() => azure.changeIP('my-ips', 'shop_web', (ip) => (ip.tags = heldBy(holder))));
+  await releaseIP(taskFor({ reclaimPolicy: 'Delete' }), CLASS, subscription);
+  expect(duringTheWait).toHaveBeenCalledTimes(1);
+  expect(azure.requests.filter(({ write }) => write).map(({ method }) => method)).toEqual(writes);
+});
