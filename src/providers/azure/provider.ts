@@ -21,8 +21,6 @@ import { credentialFromEnvironment } from './credential.ts';
 import { SYNC_FAILED } from './delivery.ts';
 import { discoverPlace } from './discovery.ts';
 import { ensureIP } from './ensure.ts';
-import type { Group } from './group.ts';
-import { recordedLocation } from './ids.ts';
 import { Memo } from './memo.ts';
 import { clientOptions } from './pipeline.ts';
 import { ownerOf } from './public-ip.ts';
@@ -30,7 +28,7 @@ import { releaseIP } from './release.ts';
 import { azureRules } from './service-rules.ts';
 import { sharedFrontendsByRead, sharedFrontendsByStatus } from './shared-frontends.ts';
 import { Subscription } from './subscription.ts';
-import { Survey } from './survey.ts';
+import { Surveys } from './surveys.ts';
 
 const SURVEY_TICK_MS = 500;
 const DISCOVERY_RETRY_MS = 5000;
@@ -42,7 +40,7 @@ export class AzureProvider implements Provider {
   readonly #context: ProviderContext;
   readonly #subscription: Memo<Subscription>;
   readonly #syncFailures: Informer<KubeEvent>;
-  readonly #surveys = new Map<Group, Survey>();
+  #surveys: Surveys | undefined;
   #listener: DriftListener | undefined;
 
   constructor(config: AzureConfig, context: ProviderContext) {
@@ -74,8 +72,12 @@ export class AzureProvider implements Provider {
 
   start(signal: AbortSignal): Promise<void> {
     void repeat('discovering the cluster', DISCOVERY_RETRY_MS, signal, async () => {
-      const subscription = await this.#subscription.get();
-      await repeat('checking for drift', SURVEY_TICK_MS, signal, () => this.#surveyGroups(subscription));
+      // Every replica lists the groups, because its webhook must know whose each IP is.
+      const surveys = (this.#surveys = new Surveys(await this.#subscription.get(), this.#config));
+      surveys.follow(this.#context.reservations, signal);
+      await repeat('checking for drift', SURVEY_TICK_MS, signal, () =>
+        surveys.runThoseDue(!!this.#listener, (reservations) => this.#listener?.reservations(reservations)),
+      );
     });
     return Promise.resolve();
   }
@@ -108,30 +110,8 @@ export class AzureProvider implements Provider {
   }
 
   unused(): UnusedAddress[] {
-    const ips = [...this.#surveys.keys()].flatMap((group) => group.unattached);
+    const ips = this.#surveys?.groups.flatMap((group) => group.unattached) ?? [];
     return ips.map((ip) => ({ name: ip.name, address: ip.ipAddress ?? '', owner: ownerOf(ip) ?? '' }));
-  }
-
-  /** Every replica lists the groups, because its webhook must know whose each IP is. */
-  #surveyGroups(subscription: Subscription): void {
-    const groups = new Map<Group, ReservedIP[]>(
-      Object.values(this.#config.classes).map(({ resourceGroup }) => [subscription.group(resourceGroup), []]),
-    );
-    for (const reservation of this.#context.reservations.all()) {
-      const name = recordedLocation(reservation)?.group ?? this.#classOf(reservation)?.resourceGroup;
-      if (name === undefined) continue;
-      const group = subscription.group(name);
-      if (!groups.get(group)?.push(reservation)) groups.set(group, [reservation]);
-    }
-    for (const group of this.#surveys.keys()) if (!groups.has(group)) this.#surveys.delete(group);
-
-    for (const [group, members] of groups) {
-      const survey = this.#surveys.get(group) ?? new Survey(group, this.#config, subscription.place.nodeResourceGroup);
-      this.#surveys.set(group, survey);
-      const reservations = this.#listener ? members : [];
-      // Not awaited, so that a slow group delays no other.
-      void survey.runIfDue(reservations).then((looked) => looked && this.#listener?.reservations(reservations));
-    }
   }
 
   #classOf({ spec }: ReservedIP): AzureClass | undefined {

@@ -1,4 +1,5 @@
 import { classNamed, type AzureConfig } from '../../api/config.ts';
+import { keyOf } from '../../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { log } from '../../telemetry/log.ts';
 import { roleGUIDOf } from './grant.ts';
@@ -18,6 +19,9 @@ export class Survey {
   readonly #group: Group;
   readonly #config: AzureConfig;
   readonly #nodeResourceGroup: string;
+  readonly #reservations = new Map<string, ReservedIP>();
+  /** For each reservation that waits on Azure, how often it wants a list. */
+  readonly #paces = new Map<string, number>();
   #listedAt = -Infinity;
   #resyncedAt = Date.now();
   #failed = false;
@@ -29,15 +33,31 @@ export class Survey {
     this.#nodeResourceGroup = nodeResourceGroup;
   }
 
-  /** Says whether it looked. `reservations` are the group's, or none on a replica that does not lead. */
-  async runIfDue(reservations: ReservedIP[]): Promise<boolean> {
+  get reservations(): ReservedIP[] {
+    return [...this.#reservations.values()];
+  }
+
+  get isEmpty(): boolean {
+    return this.#reservations.size === 0;
+  }
+
+  add(reservation: ReservedIP): void {
+    const paceMs = this.#paceFor(reservation);
+    this.#reservations.set(keyOf(reservation), reservation);
+    if (paceMs < Infinity) this.#paces.set(keyOf(reservation), paceMs);
+  }
+
+  remove(reservation: ReservedIP): void {
+    this.#reservations.delete(keyOf(reservation));
+    this.#paces.delete(keyOf(reservation));
+  }
+
+  /** Says whether it looked. A replica that does not lead lists only the IPs, and only at each resync. */
+  async runIfDue(isLeading: boolean): Promise<boolean> {
     const now = Date.now();
     const resyncMs = this.#config.resyncSeconds * 1000;
     const isResync = now - this.#resyncedAt >= resyncMs;
-    const paceMs = reservations.reduce(
-      (pace, it) => Math.min(pace, this.#paceFor(it)),
-      this.#failed ? RETRY_PACE_MS : Infinity,
-    );
+    const paceMs = Math.min(this.#failed ? RETRY_PACE_MS : Infinity, ...(isLeading ? this.#paces.values() : []));
     if (this.#running || !(isResync || this.#listedAt === -Infinity || now - this.#listedAt >= paceMs)) return false;
 
     this.#running = true;
@@ -45,7 +65,7 @@ export class Survey {
     if (isResync) this.#resyncedAt = now;
     const outcomes = await Promise.allSettled([
       this.#group.survey(),
-      ...(isResync ? this.#checkGrantsAndLocks(reservations) : []),
+      ...(isResync && isLeading ? this.#checkGrantsAndLocks() : []),
     ]);
     this.#running = false;
     this.#failed = outcomes[0].status === 'rejected';
@@ -56,8 +76,8 @@ export class Survey {
     return true;
   }
 
-  #checkGrantsAndLocks(reservations: ReservedIP[]): Promise<unknown>[] {
-    const classNames = new Set(reservations.filter((it) => isTrue(it, 'Ready')).map(({ spec }) => spec.className));
+  #checkGrantsAndLocks(): Promise<unknown>[] {
+    const classNames = new Set(this.reservations.filter((it) => isTrue(it, 'Ready')).map(({ spec }) => spec.className));
     const classes = [...classNames].flatMap((name) => classNamed(this.#config.classes, name) ?? []);
     const roles = new Set(classes.flatMap(({ role }) => roleGUIDOf(role) ?? []));
     const grants = [...roles].map((role) => this.#group.grant(role, true));
