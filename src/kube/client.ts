@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { messageOf } from '../api/finding.ts';
 import { keyOf, type KubeObject } from '../api/object.ts';
 import type { Connection, KubeRequest } from './connection.ts';
+import { withDeadline } from './deadline.ts';
 import type { Resource } from './resources.ts';
 
 /** Longer than the webhook's timeout, so that its failure arrives as the API server's answer. */
@@ -142,9 +143,11 @@ export class KubeClient {
     await this.#call({ method: 'DELETE', path: objectPath(resource, keyOf(object)), body });
   }
 
-  async #call<T>(request: Omit<KubeRequest, 'signal'>): Promise<T> {
-    const response = await this.#open({ ...request, signal: AbortSignal.timeout(REQUEST_DEADLINE_MS) });
-    return JSON.parse(await text(response).catch((error) => this.#unreachable(error))) as T;
+  #call<T>(request: Omit<KubeRequest, 'signal'>): Promise<T> {
+    return withDeadline(REQUEST_DEADLINE_MS, async (signal) => {
+      const response = await this.#open({ ...request, signal });
+      return JSON.parse(await text(response).catch((error) => this.#unreachable(error))) as T;
+    });
   }
 
   async #open(request: KubeRequest): Promise<IncomingMessage> {

@@ -38,7 +38,7 @@ export class LeaderElection {
 
   /** Called before every write. It reads the clock, because a process that was frozen wakes with its timers late. */
   readonly assertLeading = (): void => {
-    if (!this.#term || performance.now() >= this.#trustedUntil) throw new Error('this replica is not the leader');
+    if (!this.#isLeading) throw new Error('this replica is not the leader');
   };
 
   /** Campaigns until `signal` aborts, then hands the Lease back. Losing it ends the term but not the process. */
@@ -52,25 +52,37 @@ export class LeaderElection {
       await this.#handBack().catch((error: unknown) => log.warn({ error }, 'the Lease was not handed back'));
   }
 
+  get #isLeading(): boolean {
+    return this.#term !== undefined && performance.now() < this.#trustedUntil;
+  }
+
   async #campaign(lead: Lead): Promise<void> {
-    const { name, namespace, leaseSeconds } = this.#options;
+    // A leader needs no read first: its write fails if the Lease is no longer as it left it.
+    if (this.#isLeading && (await this.#claim(this.#seen?.lease, lead))) return;
+
+    const { name, namespace } = this.#options;
     const lease = await this.#client.get(LEASES, `${namespace}/${name}`);
     if (lease && lease.metadata.resourceVersion !== this.#seen?.lease.metadata.resourceVersion) {
       this.#seen = { lease, at: performance.now() };
     }
     if (this.#heldByRival()) return this.#stepDown();
+    await this.#claim(lease, lead);
+  }
 
+  /** False if the Lease has changed or gone since it was read. */
+  async #claim(lease: Lease | undefined, lead: Lead): Promise<boolean> {
     const sentAt = performance.now();
     try {
       this.#seen = { lease: await this.#write(lease), at: sentAt };
     } catch (error) {
-      if (hasStatus(error, 409)) return;
+      if (hasStatus(error, 404, 409)) return false;
       throw error;
     }
-    this.#trustedUntil = sentAt + leaseSeconds * 1000 * TRUSTED_SHARE;
+    this.#trustedUntil = sentAt + this.#options.leaseSeconds * 1000 * TRUSTED_SHARE;
     clearTimeout(this.#expiry);
     this.#expiry = setTimeout(() => this.#stepDown(), this.#trustedUntil - performance.now());
     if (!this.#term) this.#beginTerm(lead);
+    return true;
   }
 
   /** Goes by the Lease last seen, so deleting it does not give two leaders. */

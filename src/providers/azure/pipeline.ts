@@ -3,6 +3,7 @@ import pRetry from 'p-retry';
 import type { AzureSettings } from '../../api/config.ts';
 import { Failure } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
+import { withDeadline } from '../../kube/deadline.ts';
 import { log } from '../../telemetry/log.ts';
 import { AzureError, isTransient, isThrottling, type AzureAnswer } from './azure-error.ts';
 import { CLOUDS, DEADLINE_MS } from './clouds.ts';
@@ -66,7 +67,8 @@ async function send(
   await limiter.admit(kind, /\/publicIPAddresses\/[^/]+$/i.test(path) ? decodeURIComponent(path) : undefined);
   if (kind !== 'reads') beforeWrite?.();
 
-  const response = await withDeadline(request, next).catch((error: unknown) => {
+  const answered = withDeadline(DEADLINE_MS, (abortSignal) => next(Object.assign(request, { abortSignal })));
+  const response = await answered.catch((error: unknown) => {
     azureMetrics.requests.inc({ method, result: 'error' });
     const cause = (error as { code?: string }).code ?? 'no answer in time';
     throw new Failure(azureReasons.AzureUnavailable(`Azure could not be reached (${cause}). It is safe to try again.`));
@@ -89,16 +91,6 @@ async function send(
     limiter.pause(kind, answer.retryAfterMs);
   }
   throw new AzureError(answer);
-}
-
-async function withDeadline(request: PipelineRequest, next: SendRequest): Promise<PipelineResponse> {
-  const overdue = new AbortController();
-  const timer = setTimeout(() => overdue.abort(), DEADLINE_MS);
-  try {
-    return await next(Object.assign(request, { abortSignal: overdue.signal }));
-  } finally {
-    clearTimeout(timer);
-  }
 }
 
 function kindOf(method: string): RequestKind {

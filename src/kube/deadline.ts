@@ -1,0 +1,10 @@
+/** `AbortSignal.timeout` would keep each finished request in memory until its time was up, and then wake to abort it. */
+export async function withDeadline<T>(deadlineMs: number, request: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const overdue = new AbortController();
+  const timer = setTimeout(() => overdue.abort(), deadlineMs);
+  try {
+    return await request(overdue.signal);
+  } finally {
+    clearTimeout(timer);
+  }
+}
