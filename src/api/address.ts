@@ -13,5 +13,6 @@ export function canonicalAddress(text: string): string {
 }
 
 export function sameAddress(a: string | undefined, b: string | undefined): boolean {
-  return a !== undefined && b !== undefined && canonicalAddress(a) === canonicalAddress(b);
+  if (a === undefined || b === undefined) return false;
+  return a === b || (familyOf(a) === 'IPv6' && canonicalAddress(a) === canonicalAddress(b));
 }

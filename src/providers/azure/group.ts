@@ -39,7 +39,7 @@ export class Group {
 
   /** With any that a lagging list may have left out. Undefined until a list has succeeded. */
   get ips(): PublicIP[] | undefined {
-    return this.#listing.value && [...this.#tracked.values()].flatMap(({ ip }) => ip ?? []);
+    return this.#listing.value && [...this.#tracked.values()].map(({ ip }) => ip).filter((ip) => !!ip);
   }
 
   /** Those that are known to exist and to serve nothing. */

@@ -3,9 +3,10 @@ import { familyOf, sameAddress, type Family } from '../../api/address.ts';
 import { CLAIM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { allows, conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
+import type { Field } from '../../api/service-fields.ts';
 import type { Service } from '../../api/service.ts';
 import { GROUP, IP_ADDRESS, IP_NAME, LOAD_BALANCER_IP, PREFIX, settingOf } from './annotations.ts';
-import { fitsTemplate, recordedLocation, sameName } from './ids.ts';
+import { fitsTemplate, groupIn, lastSegment, sameName } from './ids.ts';
 import { isManagedGroup, type Knowledge } from './knowledge.ts';
 import { holderOf, ownerOf } from './public-ip.ts';
 import { azureReasons } from './reasons.ts';
@@ -28,14 +29,14 @@ export function objectionTo(service: Service, families: Family[], knowledge: Kno
   if (unpinned) {
     return `The Service names the resource group ${group}, which reserved-ip manages, but no ${unpinned} address in it, so Azure would create one there. Remove that annotation and claim a ReservedIP with ${CLAIM}.`;
   }
-  const pins: Pin[] = [
-    ...Object.values(IP_NAME).map((field) => ({ name: settingOf(service, field) })),
-    ...[...Object.values(IP_ADDRESS), LOAD_BALANCER_IP].map((field) => ({ address: settingOf(service, field) })),
+  const settings = (fields: Field[]): string[] => [
+    ...new Set(fields.flatMap((field) => settingOf(service, field) ?? [])),
   ];
-  return pins
-    .filter(({ name, address }) => name ?? address)
-    .map((pin) => objectionToPin(pin, group, service, knowledge))
-    .find(Boolean);
+  const pins: Pin[] = [
+    ...settings(Object.values(IP_NAME)).map((name) => ({ name })),
+    ...settings([...Object.values(IP_ADDRESS), LOAD_BALANCER_IP]).map((address) => ({ address })),
+  ];
+  return pins.map((pin) => objectionToPin(pin, group, service, knowledge)).find(Boolean);
 }
 
 /** In the cloud provider's order: a name, then a prefix, which creates an IP, then an address. */
@@ -55,9 +56,10 @@ function objectionToPin(pin: Pin, group: string, service: Service, knowledge: Kn
   const isNamed = (name: string | undefined, address: string | undefined): boolean =>
     sameName(pin.name, name) || sameAddress(pin.address, address);
   const reservation = knowledge.reservations().find((candidate) => {
-    const location = recordedLocation(candidate);
-    const disowned = conditionOf(candidate, 'Ready')?.reason === azureReasons.NotOwned.reason;
-    return !disowned && sameName(location?.group, group) && isNamed(location?.name, candidate.status?.address);
+    const { address, azure: { resourceID = '' } = {} } = candidate.status ?? {};
+    // The cheapest test comes first, because this goes through every reservation while a write waits.
+    if (!isNamed(lastSegment(resourceID), address) || !sameName(groupIn(resourceID), group)) return false;
+    return conditionOf(candidate, 'Ready')?.reason !== azureReasons.NotOwned.reason;
   });
   const ips = knowledge.ipsIn(group);
   const ip = ips?.find(({ name, ipAddress }) => isNamed(name, ipAddress));
