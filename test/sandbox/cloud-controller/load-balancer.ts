@@ -177,7 +177,12 @@ export class LoadBalancer {
 
     const properties = { ...this.#resource.properties, frontendIPConfigurations: frontends, loadBalancingRules: rules };
     const resource = { ...this.#resource, properties };
-    await this.#arm.call('PUT', this.#path, resource);
+    await this.#arm.call('PUT', this.#path, resource).catch(async (error: Error) => {
+      const unprovisioned = /ReferencedResourceNotProvisioned.*?"(\/subscriptions\/\S+)/s.exec(error.message)?.[1];
+      // Whatever comes of that, the sync fails with the first error.
+      if (unprovisioned) await this.#ips.putUnchanged(service, unprovisioned).catch(() => {});
+      throw error;
+    });
     this.#resource = resource;
     if (!sameFrontends) this.#ips.cache.drop(this.#ips.groupOf(service));
   }

@@ -150,6 +150,13 @@ export class PublicIPs {
     for (const family of families) await this.ensure(service, family);
   }
 
+  /** The controller's cure for an IP that Azure will not attach because its last operation failed. */
+  async putUnchanged(service: Service, id: string) {
+    const { group, name } = placeOf(id);
+    const ip = await this.cache.byName(group, name);
+    if (ip) await this.#put(service, ip);
+  }
+
   async #byAddress(service: Service, address: string) {
     fields.assertPublic(address);
     const group = this.groupOf(service);
