@@ -111,6 +111,25 @@ test('a cluster that lost the holder tag unawares reads it afresh, and does not 
   expect(inBlue.ip('web')).toBeDefined();
 });
 
+test('an IP that a live cluster failed to create and then gave up is reported, with a command that frees it', async () => {
+  const [inBlue, inGreen] = await inBoth('abandoned');
+  const name = inBlue.ipName('web');
+  const mend = azure.fault({
+    when: ({ method, path }) => method === 'PUT' && path.endsWith(name),
+    times: Infinity,
+    then: 'failedOperation',
+  });
+  await inBlue.reserve('web');
+  await until(() => inBlue.ip('web')?.properties.provisioningState === 'Failed');
+  await inBlue.remove('ReservedIP', 'web');
+
+  await inGreen.reserve('web');
+  const waiting = await inGreen.untilReason('web', 'Ready', 'CreationFailedElsewhere').finally(mend);
+  expect(conditionOf(waiting, 'Ready').message).toContain(`reserved-ip release ${name} --context THAT_CONTEXT`);
+  await sandbox.cli(['release', name, '--yes'], { cluster: blue });
+  await inGreen.untilReason('web', 'Active', 'HeldHere');
+});
+
 test('when the holder tag moves, the former holder keeps serving, and the new one binds once it is let go', async () => {
   const [inBlue, inGreen] = await inBoth('moved');
   const moved = await inBlue.serving('web');

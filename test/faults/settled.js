@@ -41,7 +41,9 @@ function obstaclesOf(reservation, { azure, site }) {
   if (reservation.metadata.deletionTimestamp) return ['ReservationTerminating'];
   if (reservation.spec.azure?.name) return [ip ? 'NotOwned' : 'IPNotFound'];
   if (known && known !== ip?.properties.ipAddress) return ['AddressLost'];
-  return holderOf(ip) === site.nodeGroup ? [] : ['HeldByAnotherCluster'];
+  if (holderOf(ip) === site.nodeGroup) return [];
+  const hasFailed = ip?.properties.provisioningState === 'Failed' && !ip.properties.ipAddress;
+  return [hasFailed ? 'CreationFailedElsewhere' : 'HeldByAnotherCluster'];
 }
 
 function checkReservation(reservation, view) {
@@ -56,6 +58,10 @@ function checkReservation(reservation, view) {
   if (obstacle === 'ReservationTerminating') {
     assert(ip?.properties.ipConfiguration && holderOf(ip) === view.site.nodeGroup, 'nothing keeps it from going');
     return assertSays(reservation, 'Reconciling', 'True', 'StillAttached');
+  }
+  if (obstacle === 'CreationFailedElsewhere') {
+    assert(view.liveNodeGroups.includes(holderOf(ip)), `it has not taken over from ${holderOf(ip)}`);
+    return assertSays(reservation, 'Ready', 'False', obstacle);
   }
   assert.equal(conditionOf(reservation, 'Reconciling'), undefined, 'it is still Reconciling');
   if (obstacle && obstacle !== 'HeldByAnotherCluster') {
@@ -94,7 +100,8 @@ function checkClaimants(reservation, { services }) {
 }
 
 function checkService(service, view) {
-  assert(!service.metadata.deletionTimestamp, 'it is stuck in deletion');
+  const lastSync = view.site.cluster.cloudController.attempts.findLast((attempt) => attempt.service === keyOf(service));
+  assert(!service.metadata.deletionTimestamp, `it is stuck in deletion, after the sync ${JSON.stringify(lastSync)}`);
   const shown = addressesOf(service).toSorted();
   // A claim that comes while the cloud provider attaches an address of its own is held with that address unpublished.
   // The checks after each step make sure that this happens only to a Service that was once without a claim.

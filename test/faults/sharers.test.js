@@ -9,9 +9,9 @@ const shared = sharedInstallation();
 const recordOn = async (tenant, name) => (await tenant.service(name)).metadata.annotations?.[SHARED_FRONTEND];
 
 /** The Services `first` and `second` on the ReservedIP `first`, and a ReservedIP `other` to move to. */
-async function sharers() {
+async function sharers(spec) {
   const tenant = await Tenant.create(shared.cluster);
-  const [address, other] = await Promise.all([tenant.serving('first'), tenant.reserved('other')]);
+  const [address, other] = await Promise.all([tenant.serving('first', spec), tenant.reserved('other')]);
   await tenant.expose('second', { claim: 'first', port: 443 });
   await tenant.untilServiceReason('second', 'Bound');
   await until(() => recordOn(tenant, 'second'), { what: 'a record of the frontend that second shares' });
@@ -75,7 +75,19 @@ test('a sharer whose ReservedIP is gone returns when the operator was down for t
   await scene.tenant.remove('ReservedIP', 'first');
   await scene.tenant.untilServiceReason('second', 'ReservationNotFound');
   await moveFirstUnseen(scene);
+  const release = await shared.sandbox.cli(['release', scene.address, '--yes'], { allowFailure: true });
+  expect(release.stderr).toContain(`The Service ${scene.tenant.key('second')} still shows ${scene.address}`);
   await shared.operator.start();
+  await expectSecondToReturn(scene);
+});
+
+test('a sharer whose IP was left failed returns to it', async () => {
+  const scene = await sharers();
+  const { tenant } = scene;
+  await tenant.remove('ReservedIP', 'first');
+  await tenant.untilServiceReason('second', 'ReservationNotFound');
+  shared.azure.changeIP('my-ips', tenant.ipName('first'), (ip) => (ip.properties.provisioningState = 'Failed'));
+  await moveFirst(tenant);
   await expectSecondToReturn(scene);
 });
 
@@ -85,6 +97,20 @@ test('a sharer returns when a newcomer attached its address while the operator w
   await scene.tenant.untilShows('third', scene.address);
   await shared.operator.start();
   await expectSecondToReturn(scene);
+});
+
+test('an address that is being deleted waits for a sharer that was taken off it', async () => {
+  const scene = await sharers({ reclaimPolicy: 'Delete' });
+  const { tenant } = scene;
+  await tenant.api.delete('ReservedIP', tenant.key('first'));
+  await tenant.untilReason('first', 'Reconciling', 'StillAttached');
+  await moveFirstUnseen(scene);
+  await shared.operator.start();
+  await expectSecondToReturn(scene);
+
+  await tenant.remove('Service', 'second');
+  await tenant.untilGone('ReservedIP', 'first');
+  expect(tenant.ip('first')).toBeUndefined();
 });
 
 test("only a Service on another's frontend has a record of it, and loses that with its claim", async () => {

@@ -4,6 +4,7 @@ import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import { kubectlOn } from '../../api/shell.ts';
+import type { Task } from '../provider.ts';
 import { sameName } from './ids.ts';
 import { attachmentOf, holderOf, isBusy, ownerOf, type PublicIP } from './public-ip.ts';
 
@@ -11,13 +12,18 @@ export type ReleasePlan =
   { step: 'delete'; ip: PublicIP } | { step: 'wait' } | { step: 'blocked' | 'done'; finding: Finding };
 
 /** The next step for a ReservedIP that is being deleted. `ip` must come from a read made just now. */
-export function planRelease(reservation: ReservedIP, ip: PublicIP | undefined, nodeResourceGroup: string): ReleasePlan {
+export function planRelease(
+  { reservation, servedBy }: Pick<Task, 'reservation' | 'servedBy'>,
+  ip: PublicIP | undefined,
+  nodeResourceGroup: string,
+): ReleasePlan {
   if (!ip) return { step: 'done', finding: reasons.AddressDeleted('The public IP no longer exists.') };
   const notOurs = whyNotOursToDelete(reservation, ip, nodeResourceGroup);
   if (notOurs) return { step: 'done', finding: reasons.AddressKept(`The IP ${ip.name} stays, because ${notOurs}.`) };
 
-  const attachment = attachmentOf(ip);
-  if (attachment) {
+  // A sharer's move can leave the IP unattached for a moment, with the other sharers about to return to it.
+  const user = attachmentOf(ip) ?? (servedBy[0] && `the Service ${keyOf(servedBy[0])}`);
+  if (user) {
     const retain = kubectlOn(
       'patch',
       'reservedip',
@@ -26,7 +32,7 @@ export function planRelease(reservation: ReservedIP, ip: PublicIP | undefined, n
       '-p',
       '{"spec":{"reclaimPolicy":"Retain"}}',
     );
-    const message = `The IP is deleted once ${attachment} no longer uses it. To keep the IP and let this object go, run: ${retain}`;
+    const message = `The IP is deleted once ${user} no longer uses it. To keep the IP and let this object go, run: ${retain}`;
     return { step: 'blocked', finding: reasons.StillAttached(message) };
   }
   return isBusy(ip) ? { step: 'wait' } : { step: 'delete', ip };

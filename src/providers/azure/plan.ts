@@ -57,7 +57,8 @@ export function planIP(situation: Situation): Plan {
 
   const { mayHold, active } = holdingOf(ip, reservation, place.nodeResourceGroup, rivalState);
   if (!mayHold && ip.ipAddress) return { step: 'none', ip, holds: false, active };
-  if (!mayHold || isBusy(ip)) return { step: 'wait' };
+  if (isBusy(ip)) return { step: 'wait' };
+  if (!mayHold) return { step: 'refuse', finding: creationFailedElsewhere(ip) };
 
   const body = withSpec(ip, situation);
   const isSettled = ip.provisioningState === 'Succeeded' && !!ip.ipAddress && isDeepStrictEqual(body, ip);
@@ -67,6 +68,13 @@ export function planIP(situation: Situation): Plan {
 export function addressLost(address: string, what: string): Finding {
   return reasons.AddressLost(
     `${address} is lost: ${what}. Nothing is created in its place. If the IP was moved, move it back. To accept a new address, delete this ReservedIP and apply it again, without spec.address or the annotation ${ADDRESS}.`,
+  );
+}
+
+function creationFailedElsewhere(ip: PublicIP): Finding {
+  const release = command('reserved-ip', 'release', ip.name, '--context', 'THAT_CONTEXT');
+  return azureReasons.CreationFailedElsewhere(
+    `The cluster with the node resource group ${holderOf(ip)} began to create the IP ${ip.name}, and Azure gave it no address. That cluster tries again if it still has this ReservedIP. Otherwise delete the empty IP, and this cluster will create it: ${release}`,
   );
 }
 

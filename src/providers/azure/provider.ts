@@ -1,7 +1,7 @@
 import { canonicalAddress } from '../../api/address.ts';
 import { classNamed, type AzureClass, type AzureConfig } from '../../api/config.ts';
 import { keyOf } from '../../api/object.ts';
-import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
 import { Informer } from '../../kube/informer.ts';
 import { repeat } from '../../kube/repeat.ts';
@@ -26,7 +26,7 @@ import { clientOptions } from './pipeline.ts';
 import { ownerOf } from './public-ip.ts';
 import { releaseIP } from './release.ts';
 import { azureRules } from './service-rules.ts';
-import { sharedFrontendsByRead, sharedFrontendsByStatus } from './shared-frontends.ts';
+import { followsItsIP, sharedFrontendsByRead, sharedFrontendsByStatus } from './shared-frontends.ts';
 import { Subscription } from './subscription.ts';
 import { Surveys } from './surveys.ts';
 
@@ -103,7 +103,7 @@ export class AzureProvider implements Provider {
 
   async sharedFrontends(service: Service): Promise<string[] | undefined> {
     const reservations = addressesOf(service).map((address) =>
-      this.#context.reservations.find(canonicalAddress(address)).find((it) => isTrue(it, 'Ready')),
+      this.#context.reservations.find(canonicalAddress(address)).find(followsItsIP),
     );
     if (reservations.every((reservation) => !!reservation)) return sharedFrontendsByStatus(service, reservations);
     return this.rules.isBound(service) ? sharedFrontendsByRead(service, (await this.#subscription.get()).arm) : [];

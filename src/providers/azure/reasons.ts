@@ -19,6 +19,12 @@ export const azureReasons = defineReasons({
     meaning: 'Another cluster holds the address, so this one stands by.',
     fix: 'Run `reserved-ip handover`, or delete the other cluster.',
   },
+  CreationFailedElsewhere: {
+    severity: 'wait',
+    meaning:
+      "Another cluster's creation of the IP failed and left it with no address. Only that cluster may try again.",
+    fix: 'If that cluster no longer has the ReservedIP, run `reserved-ip release` with its context.',
+  },
   ReleaseRequired: {
     severity: 'wait',
     meaning: 'Another cluster now holds the address, and this one still serves it.',

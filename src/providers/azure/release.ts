@@ -32,7 +32,7 @@ export async function releaseIP(
 
 async function step(task: Task, tracked: TrackedIP, subscription: Subscription): Promise<Released | Pending> {
   const planAfresh = async (): Promise<ReleasePlan> =>
-    planRelease(task.reservation, await tracked.read(), subscription.place.nodeResourceGroup);
+    planRelease(task, await tracked.read(), subscription.place.nodeResourceGroup);
   const plan = await planAfresh();
   if (plan.step !== 'delete') return apply(plan, task, tracked, subscription);
   return tracked.inTurn('deletes', async (hasWaited) =>

@@ -1,4 +1,4 @@
-import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, showsAddress, type Service } from '../../api/service.ts';
 import { GROUP, IP_NAME, settingOf } from './annotations.ts';
 import type { Arm } from './arm.ts';
@@ -9,13 +9,18 @@ import { attachmentOf } from './public-ip.ts';
 /** A Service can hold any text. What is no IP's name stays out of the URL. */
 const ANY_IP_NAME = /^[a-z0-9][\w.-]{0,79}$/i;
 
-/** For a Service whose addresses all have a Ready ReservedIP. Undefined while one is unattached. */
+/** Whether the status is kept up to date with the IP's attachment. */
+export function followsItsIP(reservation: ReservedIP): boolean {
+  return isTrue(reservation, 'Ready') && !reservation.metadata.deletionTimestamp;
+}
+
+/** For a Service whose addresses all have such a ReservedIP. Undefined while one is unattached. */
 export function sharedFrontendsByStatus(service: Service, reservations: ReservedIP[]): string[] | undefined {
   const frontends = reservations.map(({ status }) => status?.azure?.attachedTo);
   return frontends.every((frontend) => frontend !== undefined) ? notItsOwn(frontends, service) : undefined;
 }
 
-/** For a Service that is kept on an address with no Ready ReservedIP. Undefined unless Azure shows each IP. */
+/** For a Service that is kept on an address with no such ReservedIP. Undefined unless Azure shows each IP. */
 export async function sharedFrontendsByRead(service: Service, arm: Arm): Promise<string[] | undefined> {
   const group = settingOf(service, GROUP) ?? '';
   const names = Object.values(IP_NAME).flatMap((field) => ANY_IP_NAME.exec(settingOf(service, field) ?? '')?.[0] ?? []);

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import * as fc from 'fast-check';
 import { planRelease } from '../../../src/providers/azure/plan-release.ts';
 import { planIP } from '../../../src/providers/azure/plan.ts';
-import { ADDRESS, reservedIP } from '../../support/manifests.js';
+import { ADDRESS, loadBalancer, reservedIP } from '../../support/manifests.js';
 import { check, mostly } from './check.js';
 
 const STEPS = ['create', 'update', 'wait', 'refuse', 'none'];
@@ -83,6 +83,7 @@ const situations = fc
     ip: fc.option(ips, { nil: undefined, freq: 6 }),
     settings: fc.record({ tags: tagsFrom('env', 'ENV', 'policy'), prefixID: mostly(undefined, 'a-prefix') }),
     rivalState: fc.constantFrom('alive', 'gone', 'unreadable'),
+    servedBy: mostly([], [loadBalancer('shop', 'web')]),
   })
   .map((situation) => ({
     ...situation,
@@ -154,6 +155,14 @@ describe('planIP', () => {
     });
   });
 
+  test('waits only for an operation that is under way', async () => {
+    await checkPlans(['wait'], ({ step }, { ip }, reach) => {
+      if (step !== 'wait') return;
+      reach(step);
+      assert(['Updating', 'Deleting'].includes(ip.provisioningState));
+    });
+  });
+
   test('keeps the etag and every tag and property that the spec does not set', async () => {
     await checkPlans(['update'], ({ step, body }, { ip, reservation, settings }, reach) => {
       if (step !== 'update') return;
@@ -189,7 +198,7 @@ describe('planIP', () => {
 
 describe('planRelease', () => {
   const checkPlans = (cases, holds) =>
-    check(situations, cases, (it, reach) => holds(planRelease(it.reservation, it.ip, HERE), it, reach));
+    check(situations, cases, (it, reach) => holds(planRelease(it, it.ip, HERE), it, reach));
 
   test('lets a Retain object go at once, and deletes nothing', async () => {
     await checkPlans(['Retain'], ({ step }, { reservation }, reach) => {
@@ -200,11 +209,12 @@ describe('planRelease', () => {
   });
 
   test('deletes only its own idle IP, with the expected address, on the cluster that holds it', async () => {
-    await checkPlans(['delete', 'blocked', 'wait', 'done'], ({ step }, { ip, reservation }, reach) => {
+    await checkPlans(['delete', 'blocked', 'wait', 'done'], ({ step }, { ip, reservation, servedBy }, reach) => {
       reach(step);
       if (step === 'done') return;
       assert(isOwned(ip) && holderOf(ip) === HERE);
       if (step !== 'delete') return;
+      assert.deepEqual(servedBy, []);
       assert(!ip.ipConfiguration && !ip.natGateway && ['Succeeded', 'Failed'].includes(ip.provisioningState));
       for (const expected of [knownAddressOf(reservation), reservation.spec.address]) {
         assert(!expected || !ip.ipAddress || expected === ip.ipAddress);
