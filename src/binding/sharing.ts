@@ -3,16 +3,17 @@ import { byAge, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import { showsAddress, type Service } from '../api/service.ts';
+import { hasClaim } from './claim.ts';
 import { markerOf } from './marker.ts';
 import { resolveClaim } from './resolve-claim.ts';
-import type { World } from './world.ts';
+import { reservationTerms, type World } from './world.ts';
 
 /** A lower rank has the better right to a port. */
 const SERVED = 0;
 const BOUND = 1;
 const WAITING = 2;
 
-/** The other claimants that come before this Service on its addresses. `stored` is its stored version. */
+/** The other Services that come before this Service on its addresses. `stored` is its stored version. */
 export function seniorSharers(
   service: Service,
   stored: Service | undefined,
@@ -20,14 +21,14 @@ export function seniorSharers(
   world: World,
 ): Service[] {
   const rankOf = (candidate: Service | undefined, reservation: ReservedIP): number => {
-    if (!candidate || !world.rules.pointsAt(candidate, reservation)) return WAITING;
-    return showsAddress(candidate, reservation.status?.address) ? SERVED : BOUND;
+    if (candidate && showsAddress(candidate, reservation.status?.address)) return SERVED;
+    return candidate && world.rules.pointsAt(candidate, reservation) ? BOUND : WAITING;
   };
   return reservations.flatMap((reservation) => {
     const ownRank = rankOf(stored, reservation);
-    const others = world.services
-      .find(keyOf(reservation))
-      .filter(({ metadata, spec }) => metadata.name !== service.metadata.name && spec.type === 'LoadBalancer');
+    const others = contendersFor(reservation, world).filter(
+      ({ metadata, spec }) => metadata.name !== service.metadata.name && spec.type === 'LoadBalancer',
+    );
     const bound = others.filter((other) => rankOf(other, reservation) < WAITING);
     return others.filter((other) => {
       const rank = rankOf(other, reservation);
@@ -35,6 +36,12 @@ export function seniorSharers(
       return isSenior && (rank < WAITING || isAboutToBind(other, bound, world));
     });
   });
+}
+
+/** Its claimants, and those that claim something else by now and are still on its address. */
+function contendersFor(reservation: ReservedIP, { services }: World): Service[] {
+  const terms = [keyOf(reservation), ...reservationTerms(reservation)];
+  return [...new Set(terms.flatMap((term) => services.find(term)))].filter(hasClaim);
 }
 
 /** A held Service keeps its place only if nothing else holds it, since one with a fault may wait for ever. */

@@ -57,9 +57,11 @@ export async function lead(context: ControllerContext, term: AbortSignal): Promi
     cache.servicesShowing(address).forEach((service) => sharerQueue.add(keyOf(service)));
   const addAround = (service: Service, priority: Priority): void => {
     serviceQueue.add(keyOf(service));
-    claimedKeys(service).forEach(addClaimants);
     addressesOf(service).forEach(addSharers);
-    reservationsOf(service, context).forEach((reservation) => addReservation(reservation, priority));
+    for (const reservation of reservationsOf(service, context)) {
+      addClaimants(keyOf(reservation));
+      addReservation(reservation, priority);
+    }
   };
 
   cache.reservations.onChange((before, after) => {

@@ -1,7 +1,7 @@
 // When the Service that came first leaves a shared address, Azure's cloud provider takes the others' rules along.
 import { until } from '../sandbox/until.ts';
 import { sharedInstallation } from '../support/installation.js';
-import { CLAIM, SHARED_FRONTEND } from '../support/manifests.js';
+import { bindingOf, CLAIM, SHARED_FRONTEND } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation();
@@ -111,6 +111,24 @@ test('an address that is being deleted waits for a sharer that was taken off it'
   await tenant.remove('Service', 'second');
   await tenant.untilGone('ReservedIP', 'first');
   expect(tenant.ip('first')).toBeUndefined();
+});
+
+test('a Service that claims something else keeps its port for as long as it is on the address', async () => {
+  const tenant = await Tenant.create(shared.cluster);
+  const [left, right, spare] = await Promise.all([
+    tenant.serving('left'),
+    tenant.serving('right'),
+    tenant.reserved('spare'),
+  ]);
+  await tenant.annotate('Service', 'left', { [CLAIM]: 'right' });
+  await tenant.annotate('Service', 'right', { [CLAIM]: 'left' });
+  expect(bindingOf(await tenant.untilServiceReason('left', 'PortConflict')).loadBalancerIP).toBe(left);
+  expect(bindingOf(await tenant.service('right')).loadBalancerIP).toBe(right);
+  await tenant.untilServiceReason('right', 'PortConflict');
+
+  await tenant.annotate('Service', 'left', { [CLAIM]: 'spare' });
+  await tenant.untilShows('left', spare);
+  await tenant.untilShows('right', left);
 });
 
 test("only a Service on another's frontend has a record of it, and loses that with its claim", async () => {
