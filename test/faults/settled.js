@@ -7,6 +7,10 @@ import { claimsOf, CLASS_GROUP, consentOf, holderOf, ipNameFor, isHeld, knownAdd
 
 /** Throws unless the site is as it should end up. Gives each object's reason. */
 export async function assertSettled(site, { azure, addresses, liveNodeGroups }) {
+  // Kubernetes waits some seconds before it empties a deleted namespace, and until then all in it looks settled.
+  const going = (await site.api.list('Namespace')).filter(({ metadata }) => metadata.deletionTimestamp);
+  assert.deepEqual(going.map(keyOf), [], `${site.name} has a namespace that is stuck in deletion`);
+
   const [reservations, services] = await Promise.all([site.api.list('ReservedIP'), site.api.list('Service')]);
   const view = { site, azure, addresses, liveNodeGroups, reservations, services };
   const judge = (check) => (object) => {
