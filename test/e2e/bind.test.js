@@ -573,3 +573,29 @@ describe('Helm 4', () => {
     expect(detaches(team)).toEqual([]);
   });
 });
+
+test('a Service that is held after an attach which was never published is reported, and lets go when deleted', async () => {
+  const { azure, cluster } = shared;
+  const team = await newTenant();
+  const address = await team.reserved('web');
+  // The cloud provider attaches, and then fails to delete this leftover before it writes the status.
+  const { id } = azure.createIP(cluster.aks.nodeResourceGroup, 'leftover', {
+    tags: { 'k8s-azure-service': team.key('web') },
+  });
+  azure.attach(id, `${azure.groupID('other-ips')}/providers/Microsoft.Network/natGateways/out`);
+  // Making an IP for this one has it list the node group again.
+  await team.expose('refresh');
+  await team.untilShows('refresh');
+  await team.expose('web', { claim: 'web' });
+  await team.untilServiceReason('web', 'LoadBalancerFailed');
+
+  await team.annotate('Service', 'web', { [CLAIM]: 'missing' });
+  await until(async () => (await team.service('web')).metadata.annotations[MARKER] === 'held');
+  await team.untilReason('web', 'Bound', 'UnaccountedFrontend');
+  expect(served(team, 'web')).toEqual([address]);
+
+  azure.detach(id);
+  await team.remove('Service', 'web');
+  await team.untilReason('web', 'Bound', 'Unclaimed');
+  expect(team.ip('web').properties.ipConfiguration).toBeUndefined();
+});

@@ -1,10 +1,15 @@
-import { namePrefixOf } from './facts.js';
+import { addressesOf } from '../support/manifests.js';
+import { isHeld, namePrefixOf } from './facts.js';
 
 const lastSegment = (id) => id.split('/').at(-1);
 
+/** Its sync attached an address and then failed, so it was held as one that had none. A hold detaches nothing. */
+const wasNeverPublished = (service) => isHeld(service) && addressesOf(service).length === 0;
+
 /**
- * Azure's cloud controller leaves rules and frontends behind when Services that share an address come and go. The
- * operator never edits a load balancer, so this does what its status asks of an administrator. Gives how many went.
+ * Azure's cloud controller leaves rules and frontends behind when Services that share an address come and go, and when
+ * a sync fails halfway. The operator never edits a load balancer, so this does what its status asks of an
+ * administrator. Gives how many went.
  */
 export async function clearLeaks(azure, { api, cluster, nodeGroup }) {
   const path = `${azure.groupID(nodeGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
@@ -16,7 +21,7 @@ export async function clearLeaks(azure, { api, cluster, nodeGroup }) {
     const services = await api.list('Service');
     // A replace drops the finalizer of a Service that has no claim, and that Service is still served.
     const balanced = services.filter(({ metadata, spec }) => spec.type === 'LoadBalancer' || metadata.finalizers);
-    const prefixes = balanced.map(namePrefixOf);
+    const prefixes = balanced.filter((service) => !wasNeverPublished(service)).map(namePrefixOf);
     const rules = loadBalancingRules.filter(({ name }) => prefixes.some((prefix) => name.startsWith(prefix)));
     const inUse = rules.map(({ properties }) => lastSegment(properties.frontendIPConfiguration.id));
     const frontends = frontendIPConfigurations.filter(({ name }) => inUse.includes(name));
