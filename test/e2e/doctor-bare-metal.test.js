@@ -1,29 +1,11 @@
 import { parse } from 'yaml';
 import { until } from '../sandbox/index.ts';
+import { installFleetKind } from '../support/agones.js';
 import { BareMetalTenant, foreignPool, METALLB, sharedBareMetal } from '../support/bare-metal.js';
 import { Tenant } from '../support/tenant.js';
 
 // The tests run in order on one cluster, which gains MetalLB and then the operator.
-const shared = sharedBareMetal(async ({ api }) => {
-  await api.create({
-    kind: 'CustomResourceDefinition',
-    metadata: { name: 'fleets.agones.dev' },
-    spec: {
-      group: 'agones.dev',
-      scope: 'Namespaced',
-      names: { kind: 'Fleet', plural: 'fleets' },
-      versions: [
-        {
-          name: 'v1',
-          served: true,
-          storage: true,
-          schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
-        },
-      ],
-    },
-  });
-  await until(() => api.list('Fleet'));
-});
+const shared = sharedBareMetal(({ api }) => installFleetKind(api));
 
 const EXCLUDED = 'node.kubernetes.io/exclude-from-external-load-balancers';
 

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { parse } from 'yaml';
 import { until } from '../sandbox/index.ts';
 import { watchKubeWrites } from '../support/activity.js';
+import { installFleetKind } from '../support/agones.js';
 import {
   BareMetalTenant,
   foreignPool,
@@ -278,17 +279,7 @@ describe('announcing', () => {
   test.concurrent("examples/agones is announced with the labels of the Fleet's inner template", async () => {
     const tenant = await newTenant();
     const { namespace } = tenant;
-    const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-    await shared.api.apply({
-      kind: 'CustomResourceDefinition',
-      metadata: { name: 'fleets.agones.dev' },
-      spec: {
-        group: 'agones.dev',
-        scope: 'Namespaced',
-        names: { kind: 'Fleet', plural: 'fleets' },
-        versions: [{ name: 'v1', served: true, storage: true, schema }],
-      },
-    });
+    await installFleetKind(shared.api);
     await until(() => shared.cluster.kubectl(['apply', '-n', namespace, '-f', example('agones')]));
     await tenant.untilReason('bungee', 'Bound', 'NoReadyEndpoint');
 
