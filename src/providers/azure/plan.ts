@@ -74,7 +74,7 @@ export function addressLost(address: string, what: string): Finding {
 function creationFailedElsewhere(ip: PublicIP): Finding {
   const release = command('reserved-ip', 'release', ip.name, '--context', 'THAT_CONTEXT');
   return azureReasons.CreationFailedElsewhere(
-    `The cluster with the node resource group ${holderOf(ip)} began to create the IP ${ip.name}, and Azure gave it no address. That cluster tries again if it still has this ReservedIP. Otherwise delete the empty IP, and this cluster will create it: ${release}`,
+    `The cluster with the node resource group ${holderOf(ip)} began to create the IP ${ip.name}, and Azure gave it no address. Unless that cluster still has this ReservedIP and is trying again, delete the empty IP so that this one can create it: ${release}`,
   );
 }
 
