@@ -1,10 +1,8 @@
 import { sameAddress } from '../api/address.ts';
 import { keyOf } from '../api/object.ts';
 import { knownAddress } from '../api/reserved-ip.ts';
-import { showsAddress } from '../api/service.ts';
 import { kubectlOn } from '../api/shell.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { SERVICES } from '../kube/resources.ts';
 import type { Entry } from '../providers/address-book.ts';
 import { pickAddressBook } from '../providers/pick.ts';
 import { findInstallation, type InstallationOptions } from './installation.ts';
@@ -25,7 +23,6 @@ export async function release(reference: string, options: ReleaseOptions): Promi
       `${address} is in use by ${entry.attachment.id}. Delete the Service, or whatever else uses it, first.`,
     );
   }
-  await refuseIfShown(entry, kube);
   await refuseIfReserved(entry, kube);
   const change = await book.prepareRelease(entry);
 
@@ -35,12 +32,6 @@ export async function release(reference: string, options: ReleaseOptions): Promi
   await refuseIfReserved(entry, kube);
   await change.apply(person);
   say(`Released ${address}.`);
-}
-
-/** A sharer's move can leave an address unattached, with the other sharers about to return to it. */
-async function refuseIfShown({ address }: Entry, kube: KubeClient | undefined): Promise<void> {
-  const service = (await kube?.list(SERVICES))?.find((candidate) => showsAddress(candidate, address));
-  if (service) throw new Error(`The Service ${keyOf(service)} still shows ${address}. Delete it, or move it, first.`);
 }
 
 async function refuseIfReserved({ name, address, owner }: Entry, kube: KubeClient | undefined): Promise<void> {

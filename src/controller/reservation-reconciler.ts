@@ -13,7 +13,7 @@ import {
   type ReservedIPStatus,
 } from '../api/reserved-ip.ts';
 import { hasClaim } from '../binding/claim.ts';
-import { decideStored } from '../binding/decide.ts';
+import { decideStored, servedVersion } from '../binding/decide.ts';
 import { standingWith } from '../binding/standing.ts';
 import type { World } from '../binding/world.ts';
 import { KubeError } from '../kube/client.ts';
@@ -80,11 +80,17 @@ export class ReservationReconciler {
   }
 
   #taskFor(reservation: ReservedIP): Task {
-    const { kube, cache } = this.#context;
+    const {
+      kube,
+      cache,
+      world: { rules },
+    } = this.#context;
     const address = knownAddress(reservation);
     return {
       reservation,
       servedBy: address ? cache.servicesShowing(address) : [],
+      askedForBy: () =>
+        cache.services.all().filter((service) => rules.pointsAt(service, reservation) && servedVersion(service, rules)),
       fresh: annotationOf(reservation, RECONCILE_AT) !== reservation.status?.lastHandledReconcileAt,
       confirm: async () => {
         const stored = await kube.get(RESERVED_IPS, keyOf(reservation));

@@ -1,7 +1,7 @@
 // When the Service that came first leaves a shared address, Azure's cloud provider takes the others' rules along.
 import { until } from '../sandbox/until.ts';
 import { sharedInstallation } from '../support/installation.js';
-import { bindingOf, CLAIM, SHARED_FRONTEND } from '../support/manifests.js';
+import { bindingOf, CLAIM, conditionOf, SHARED_FRONTEND } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation();
@@ -76,7 +76,9 @@ test('a sharer whose ReservedIP is gone returns when the operator was down for t
   await scene.tenant.untilServiceReason('second', 'ReservationNotFound');
   await moveFirstUnseen(scene);
   const release = await shared.sandbox.cli(['release', scene.address, '--yes'], { allowFailure: true });
-  expect(release.stderr).toContain(`The Service ${scene.tenant.key('second')} still shows ${scene.address}`);
+  expect(release.stderr).toContain(
+    `The Service ${scene.tenant.key('second')} still shows or asks for ${scene.address}`,
+  );
   await shared.operator.start();
   await expectSecondToReturn(scene);
 });
@@ -111,6 +113,28 @@ test('an address that is being deleted waits for a sharer that was taken off it'
   await tenant.remove('Service', 'second');
   await tenant.untilGone('ReservedIP', 'first');
   expect(tenant.ip('first')).toBeUndefined();
+});
+
+test('an address that is being deleted waits for a Service that is moving to it', async () => {
+  const tenant = await Tenant.create(shared.cluster);
+  const [, doomed] = await Promise.all([tenant.serving('web'), tenant.reserved('doomed', { reclaimPolicy: 'Delete' })]);
+  await shared.cluster.cloudController.pause();
+  try {
+    await tenant.annotate('Service', 'web', { [CLAIM]: 'doomed' });
+    await tenant.annotate('Service', 'web', { [CLAIM]: 'missing' });
+    await tenant.untilServiceReason('web', 'ReservationNotFound');
+    await tenant.api.delete('ReservedIP', tenant.key('doomed'));
+    const waiting = await tenant.untilReason('doomed', 'Reconciling', 'StillAttached');
+    expect(conditionOf(waiting, 'Reconciling').message).toContain(`the Service ${tenant.key('web')}`);
+
+    await tenant.changeSpec('doomed', { reclaimPolicy: 'Retain' });
+    await tenant.untilGone('ReservedIP', 'doomed');
+    const release = await shared.sandbox.cli(['release', doomed, '--yes'], { allowFailure: true });
+    expect(release.stderr).toContain(`The Service ${tenant.key('web')} still shows or asks for ${doomed}`);
+  } finally {
+    shared.cluster.cloudController.resume();
+  }
+  await tenant.untilShows('web', doomed);
 });
 
 test('a Service that claims something else keeps its port for as long as it is on the address', async () => {

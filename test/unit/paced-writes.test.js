@@ -13,7 +13,12 @@ const { Subscription } = await import('../../src/providers/azure/subscription.ts
 
 const CLASS = { resourceGroup: 'my-ips', nameTemplate: '{namespace}_{name}', role: 'None', lock: false };
 const heldBy = (holder) => ({ 'reservedip-owner': 'shop/web', 'reservedip-holder': holder });
-const taskFor = (spec) => ({ reservation: reservedIP('shop', 'web', spec), servedBy: [], confirm: async () => {} });
+const taskFor = (spec) => ({
+  reservation: reservedIP('shop', 'web', spec),
+  servedBy: [],
+  askedForBy: () => [],
+  confirm: async () => {},
+});
 
 let azure, subscription;
 

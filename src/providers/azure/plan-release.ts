@@ -8,21 +8,19 @@ import type { Task } from '../provider.ts';
 import { sameName } from './ids.ts';
 import { attachmentOf, holderOf, isBusy, ownerOf, type PublicIP } from './public-ip.ts';
 
+type ReleaseTask = Pick<Task, 'reservation' | 'servedBy' | 'askedForBy'>;
+
 export type ReleasePlan =
   { step: 'delete'; ip: PublicIP } | { step: 'wait' } | { step: 'blocked' | 'done'; finding: Finding };
 
 /** The next step for a ReservedIP that is being deleted. `ip` must come from a read made just now. */
-export function planRelease(
-  { reservation, servedBy }: Pick<Task, 'reservation' | 'servedBy'>,
-  ip: PublicIP | undefined,
-  nodeResourceGroup: string,
-): ReleasePlan {
+export function planRelease(task: ReleaseTask, ip: PublicIP | undefined, nodeResourceGroup: string): ReleasePlan {
+  const { reservation } = task;
   if (!ip) return { step: 'done', finding: reasons.AddressDeleted('The public IP no longer exists.') };
   const notOurs = whyNotOursToDelete(reservation, ip, nodeResourceGroup);
   if (notOurs) return { step: 'done', finding: reasons.AddressKept(`The IP ${ip.name} stays, because ${notOurs}.`) };
 
-  // A sharer's move can leave the IP unattached for a moment, with the other sharers about to return to it.
-  const user = attachmentOf(ip) ?? (servedBy[0] && `the Service ${keyOf(servedBy[0])}`);
+  const user = attachmentOf(ip) ?? serviceOnItsWay(task);
   if (user) {
     const retain = kubectlOn(
       'patch',
@@ -36,6 +34,15 @@ export function planRelease(
     return { step: 'blocked', finding: reasons.StillAttached(message) };
   }
   return isBusy(ip) ? { step: 'wait' } : { step: 'delete', ip };
+}
+
+/**
+ * A sharer that another's move took along is about to return, and a Service that moves here has yet to arrive.
+ * Either names the IP, so it would take any other that is later given that name.
+ */
+function serviceOnItsWay({ servedBy, askedForBy }: ReleaseTask): string | undefined {
+  const service = servedBy[0] ?? askedForBy()[0];
+  return service && `the Service ${keyOf(service)}`;
 }
 
 function whyNotOursToDelete(reservation: ReservedIP, ip: PublicIP, nodeResourceGroup: string): string | undefined {

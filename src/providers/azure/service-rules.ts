@@ -1,4 +1,4 @@
-import { sameAddress } from '../../api/address.ts';
+import { familyOf, sameAddress } from '../../api/address.ts';
 import { CLAIM } from '../../api/names.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { readField, type FieldValues } from '../../api/service-fields.ts';
@@ -16,7 +16,7 @@ import {
 } from './annotations.ts';
 import { deliveryOf } from './delivery.ts';
 import { objectionTo } from './hand-written.ts';
-import { recordedLocation, sameName } from './ids.ts';
+import { recordedLocation, sameName, type IPLocation } from './ids.ts';
 import { isManagedGroup, type Knowledge } from './knowledge.ts';
 import { cloudProviderTagOf } from './public-ip.ts';
 import { azureReasons } from './reasons.ts';
@@ -61,12 +61,19 @@ function bindFields(reservations: ReservedIP[], setLoadBalancerIP: boolean): Fie
 
 function pointsAt(service: Service, reservation: ReservedIP): boolean {
   const location = recordedLocation(reservation);
-  if (!location || !sameName(settingOf(service, GROUP), location.group)) return false;
+  return !!location && asksFor(service, location, reservation.status?.address);
+}
+
+/** Whether the Service's fields lead the cloud provider to this IP. */
+export function asksFor(service: Service, location: IPLocation, address = ''): boolean {
+  if (!sameName(settingOf(service, GROUP), location.group)) return false;
   const names = Object.values(IP_NAME).flatMap((field) => settingOf(service, field) ?? []);
   // A name wins over an address.
   if (names.length > 0) return names.some((name) => sameName(name, location.name));
-  const address = settingOf(service, IP_ADDRESS[reservation.spec.ipFamily]) ?? settingOf(service, LOAD_BALANCER_IP);
-  return sameAddress(address, reservation.status?.address);
+  return sameAddress(
+    settingOf(service, IP_ADDRESS[familyOf(address)]) ?? settingOf(service, LOAD_BALANCER_IP),
+    address,
+  );
 }
 
 function groupConflict({ reservations }: Candidate): Conflict | undefined {

@@ -84,12 +84,14 @@ const situations = fc
     settings: fc.record({ tags: tagsFrom('env', 'ENV', 'policy'), prefixID: mostly(undefined, 'a-prefix') }),
     rivalState: fc.constantFrom('alive', 'gone', 'unreadable'),
     servedBy: mostly([], [loadBalancer('shop', 'web')]),
+    arriving: mostly([], [loadBalancer('shop', 'api')]),
   })
   .map((situation) => ({
     ...situation,
     rivalState: holderOf(situation.ip) === 'mc_green' ? situation.rivalState : undefined,
     place: { location: 'westeurope', nodeResourceGroup: HERE },
     location: { group: 'my-ips', name: 'shop_web' },
+    askedForBy: () => situation.arriving,
     now: new Date('2030-01-01'),
   }));
 
@@ -209,16 +211,19 @@ describe('planRelease', () => {
   });
 
   test('deletes only its own idle IP, with the expected address, on the cluster that holds it', async () => {
-    await checkPlans(['delete', 'blocked', 'wait', 'done'], ({ step }, { ip, reservation, servedBy }, reach) => {
-      reach(step);
-      if (step === 'done') return;
-      assert(isOwned(ip) && holderOf(ip) === HERE);
-      if (step !== 'delete') return;
-      assert.deepEqual(servedBy, []);
-      assert(!ip.ipConfiguration && !ip.natGateway && ['Succeeded', 'Failed'].includes(ip.provisioningState));
-      for (const expected of [knownAddressOf(reservation), reservation.spec.address]) {
-        assert(!expected || !ip.ipAddress || expected === ip.ipAddress);
-      }
-    });
+    await checkPlans(
+      ['delete', 'blocked', 'wait', 'done'],
+      ({ step }, { ip, reservation, servedBy, arriving }, reach) => {
+        reach(step);
+        if (step === 'done') return;
+        assert(isOwned(ip) && holderOf(ip) === HERE);
+        if (step !== 'delete') return;
+        assert.deepEqual([...servedBy, ...arriving], []);
+        assert(!ip.ipConfiguration && !ip.natGateway && ['Succeeded', 'Failed'].includes(ip.provisioningState));
+        for (const expected of [knownAddressOf(reservation), reservation.spec.address]) {
+          assert(!expected || !ip.ipAddress || expected === ip.ipAddress);
+        }
+      },
+    );
   });
 });

@@ -4,8 +4,12 @@ import { familyOf, sameAddress } from '../../../api/address.ts';
 import { IP_NAME_PATTERN } from '../../../api/azure-schema.ts';
 import { classNamed, type AzureConfig } from '../../../api/config.ts';
 import { Failure, messageOf } from '../../../api/finding.ts';
+import { keyOf } from '../../../api/object.ts';
 import type { ReservedIP } from '../../../api/reserved-ip.ts';
+import { showsAddress } from '../../../api/service.ts';
 import { command } from '../../../api/shell.ts';
+import type { KubeClient } from '../../../kube/client.ts';
+import { SERVICES } from '../../../kube/resources.ts';
 import type { AddressBook, AddressBookContext, Change, Entry, Import, ImportRequest } from '../../address-book.ts';
 import type { Dialogue } from '../../dialogue.ts';
 import { LOCK_NAME, type Arm } from '../arm.ts';
@@ -15,6 +19,7 @@ import { unfitness } from '../fitness.ts';
 import { isLockedBy, scopesOf } from '../group-locks.ts';
 import { groupIn, ipID, locate, locationOf, sameName } from '../ids.ts';
 import { attachmentOf, holderOf, isFrontendOf, ownerOf, reservedSince, type PublicIP } from '../public-ip.ts';
+import { asksFor } from '../service-rules.ts';
 import { readRivalState } from '../subscription.ts';
 import { changeTags, readAtRest, readExisting } from './change-ip.ts';
 import { manualMove, planImport, tagsLeftByAKS } from './import-plan.ts';
@@ -32,7 +37,7 @@ export async function openAzureAddressBook(config: AzureConfig, { kube }: Addres
   });
   const subscriptionID = config.azure.subscriptionID ?? place?.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
   if (!subscriptionID) throw new Error('No cluster shows which subscription the group is in. Give --subscription.');
-  return new AzureAddressBook(armForPerson(subscriptionID, config.azure), config, place);
+  return new AzureAddressBook(armForPerson(subscriptionID, config.azure), config, place, kube);
 }
 
 /** The public IPs in the classes' resource groups. */
@@ -40,13 +45,15 @@ class AzureAddressBook implements AddressBook {
   readonly #arm: Arm;
   readonly #config: AzureConfig;
   readonly #place: Place | undefined;
+  readonly #kube: KubeClient | undefined;
   readonly #groups: string[];
 
-  constructor(arm: Arm, config: AzureConfig, place: Place | undefined) {
+  constructor(arm: Arm, config: AzureConfig, place: Place | undefined, kube: KubeClient | undefined) {
     const groups = Object.values(config.classes).map(({ resourceGroup }) => resourceGroup);
     this.#arm = arm;
     this.#config = config;
     this.#place = place;
+    this.#kube = kube;
     this.#groups = groups.filter((group, index) => groups.findIndex((other) => sameName(other, group)) === index);
   }
 
@@ -103,6 +110,7 @@ class AzureAddressBook implements AddressBook {
         `The cluster with the node resource group ${holder} holds ${name}, and may still have its ReservedIP. Run this with that cluster's --context.`,
       );
     }
+    await this.#refuseIfAwaited(entry);
     const ip = await readExisting(this.#arm, location);
     const locks = (await this.#arm.listLocks(location.group)).filter((lock) => isLockedBy(scopesOf([lock]), ip));
     const foreign = locks.find((lock) => lock.name !== LOCK_NAME || !sameName(lock.scope, ip.id));
@@ -145,7 +153,20 @@ class AzureAddressBook implements AddressBook {
     }
   }
 
+  /** An IP is unattached while a Service is on its way to it, or has been taken off it by a sharer's move. */
+  async #refuseIfAwaited({ resourceID, address, name }: AzureEntry): Promise<void> {
+    const service = (await this.#kube?.list(SERVICES))?.find(
+      (it) =>
+        it.spec.type === 'LoadBalancer' && (showsAddress(it, address) || asksFor(it, locationOf(resourceID), address)),
+    );
+    if (!service) return;
+    throw new Error(
+      `The Service ${keyOf(service)} still shows or asks for ${address ?? name}. Delete it, or move it, first.`,
+    );
+  }
+
   async #release(entry: AzureEntry, isLocked: boolean): Promise<void> {
+    await this.#refuseIfAwaited(entry);
     const location = locationOf(entry.resourceID);
     const ip = await readExisting(this.#arm, location);
     requireUnchanged(ip, entry, [entry.owner]);
