@@ -13,7 +13,7 @@ import { predictFamilies } from './families.ts';
 import { MARKER_FIELD, markerOf, type Marker } from './marker.ts';
 import { fieldsAfterRelease, withoutHold } from './release.ts';
 import { resolveClaim } from './resolve-claim.ts';
-import { portConflict, seniorSharers } from './sharing.ts';
+import { isShutOut, portConflict, seniorSharers } from './sharing.ts';
 import type { World } from './world.ts';
 
 export type Decision = {
@@ -102,6 +102,8 @@ function bindIfFree(claim: Claim, reservations: ReservedIP[], world: World): Dec
   const sharers = seniorSharers(service, before, reservations, world);
 
   const conflict = portConflict(service, sharers) ?? rules.conflict({ service, reservations, sharers, alreadyBound });
+  if (conflict && alreadyBound && isShutOut(before, reservations, sharers) && !awaitsController(claim, before, rules))
+    return hold(service, conflict, rules);
   // The load balancer may be attaching it this moment, and a hold would strand that attachment.
   if (conflict) return alreadyBound ? keep(service, before, conflict, rules) : holdOrKeep(claim, conflict, rules);
 
@@ -116,6 +118,10 @@ function holdOrKeep(claim: Claim, finding: Conflict, rules: ServiceRules): Decis
   const { service, before } = claim;
   if (before && (isLive(before, rules) || awaitsController(claim, before, rules)))
     return keep(service, before, finding, rules);
+  return hold(service, finding, rules);
+}
+
+function hold(service: Service, finding: Finding, rules: ServiceRules): Decision {
   return { action: 'hold', finding, service: write(service, rules, rules.holdFields, 'held') };
 }
 

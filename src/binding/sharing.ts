@@ -55,6 +55,16 @@ function isAboutToBind(service: Service, sharers: Service[], world: World): bool
   );
 }
 
+/**
+ * Whether a bound Service has lost its port to one that is served, which two bindings from a lagging cache can cause.
+ * Left bound, it would take that port the moment that a sharer's move took the other off the address.
+ */
+export function isShutOut(bound: Service, reservations: ReservedIP[], seniors: Service[]): boolean {
+  const isServed = (service: Service): boolean =>
+    reservations.some(({ status }) => showsAddress(service, status?.address));
+  return !isServed(bound) && portConflict(bound, seniors.filter(isServed)) !== undefined;
+}
+
 export function portConflict(service: Service, seniors: Service[]): Finding | undefined {
   const portsOf = ({ spec }: Service): string[] => spec.ports?.map((it) => `${it.port}/${it.protocol ?? 'TCP'}`) ?? [];
   const wanted = new Set(portsOf(service));

@@ -1,7 +1,7 @@
 // When the Service that came first leaves a shared address, Azure's cloud provider takes the others' rules along.
 import { until } from '../sandbox/until.ts';
 import { sharedInstallation } from '../support/installation.js';
-import { bindingOf, CLAIM, conditionOf, SHARED_FRONTEND } from '../support/manifests.js';
+import { bindingOf, CLAIM, conditionOf, HELD, SHARED_FRONTEND } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation();
@@ -135,6 +135,30 @@ test('an address that is being deleted waits for a Service that is moving to it'
     shared.cluster.cloudController.resume();
   }
   await tenant.untilShows('web', doomed);
+});
+
+test('a Service that was bound to a taken port cannot get in ahead of a sharer that is returning', async () => {
+  const { cluster } = shared;
+  const tenant = await Tenant.create(cluster);
+  const [address, other, own] = await Promise.all([
+    tenant.serving('first'),
+    tenant.reserved('other'),
+    tenant.serving('late', {}, { port: 443 }),
+  ]);
+  await cluster.dropWatches({
+    whileAway: async () => {
+      await tenant.expose('second', { claim: 'first', port: 443 });
+      await tenant.untilShows('second', address);
+      expect(bindingOf(await tenant.annotate('Service', 'late', { [CLAIM]: 'first' })).loadBalancerIP).toBe(address);
+    },
+  });
+  expect(bindingOf(await tenant.untilServiceReason('late', 'PortConflict'))).toEqual(HELD);
+
+  await moveFirst(tenant);
+  await expectSecondToReturn({ tenant, address, other });
+  expect(cluster.cloudController.servedAddresses(tenant.key('late'))).toEqual([own]);
+  await tenant.annotate('Service', 'late', { [CLAIM]: 'late' });
+  expect(bindingOf(await tenant.untilServiceReason('late', 'Bound')).loadBalancerIP).toBe(own);
 });
 
 test('a Service that claims something else keeps its port for as long as it is on the address', async () => {
