@@ -126,8 +126,14 @@ test('an IP that a live cluster failed to create and then gave up is reported, w
   await inGreen.reserve('web');
   const waiting = await inGreen.untilReason('web', 'Ready', 'CreationFailedElsewhere').finally(mend);
   expect(conditionOf(waiting, 'Ready').message).toContain(`reserved-ip release ${name} --context THAT_CONTEXT`);
+  // Green has its own IP there before the command can look for the old one.
+  const greenHasIt = () => {
+    azure.finishOperations();
+    return inGreen.untilReason('web', 'Active', 'HeldHere');
+  };
+  azure.fault({ when: ({ method, path }) => method === 'DELETE' && path.endsWith(name), then: { after: greenHasIt } });
   await sandbox.cli(['release', name, '--yes'], { cluster: blue });
-  await inGreen.untilReason('web', 'Active', 'HeldHere');
+  expect(holderOf(inGreen.ip('web'))).toBe(nodeGroupOf(green));
 });
 
 test('when the holder tag moves, the former holder keeps serving, and the new one binds once it is let go', async () => {

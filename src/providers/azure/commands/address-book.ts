@@ -171,14 +171,18 @@ class AzureAddressBook implements AddressBook {
     const ip = await readExisting(this.#arm, location);
     requireUnchanged(ip, entry, [entry.owner]);
     if (attachmentOf(ip) || holderOf(ip) !== entry.holder) throw changedMeanwhile(entry);
+    // A ReservedIP that waits for the name may have a new IP there at once.
+    const isStillThere = async (): Promise<boolean> => {
+      const now = await readAtRest(this.#arm, location);
+      return !!now && now.resourceGuid === ip.resourceGuid;
+    };
     try {
       if (isLocked) await this.#arm.unlockIP(location);
       await this.#arm.deleteIP(location, ip);
-      if (await readAtRest(this.#arm, location))
-        throw new Error('Azure accepted the deletion, but the IP is still there.');
+      if (await isStillThere()) throw new Error('Azure accepted the deletion, but the IP is still there.');
     } catch (error) {
       // Only the answer may have been lost.
-      if (!(await readAtRest(this.#arm, location))) return;
+      if (!(await isStillThere())) return;
       if (isLocked) await this.#arm.lockIP(location);
       throw new Error(`${entry.name} was not deleted. ${messageOf(error)}`, { cause: error });
     }
