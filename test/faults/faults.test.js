@@ -4,6 +4,7 @@ import { Trial } from './trial.js';
 import { USER_STEPS } from './user-steps.js';
 
 const SEED = 1;
+const EXTRA_STEPS = 30;
 const DEADLINE_MS = 600_000;
 
 test(
@@ -22,6 +23,11 @@ test(
       await stepUntil(() => trial.traps.waiting.size === 0 && !USER_STEPS.some(isNew), favouringNew);
       for (const step of OUTAGE_STEPS) await trial.step([step]);
       await trial.endRound();
+      // By chance a round can end with no Service bound, and its quiet checks then prove too little.
+      while (!trial.tallies.settled.has('Service Bound') && Date.now() < giveUpAt) {
+        for (let left = EXTRA_STEPS; left > 0; left--) await trial.step(USER_STEPS);
+        await trial.endRound();
+      }
     });
 
     const missing = (kinds, tally) => kinds.map(({ name }) => name).filter((name) => !tally.has(name));
