@@ -6,6 +6,12 @@ import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation();
 
+// A test that fails halfway must not take the later ones with it.
+afterEach(() => {
+  shared.cluster.cloudController.resume();
+  return shared.operator.start();
+});
+
 const recordOn = async (tenant, name) => (await tenant.service(name)).metadata.annotations?.[SHARED_FRONTEND];
 
 /** The Services `first` and `second` on the ReservedIP `first`, and a ReservedIP `other` to move to. */
@@ -49,7 +55,10 @@ test('a sharer returns to its address when a newcomer has attached it again at o
   await expectSecondToReturn(scene);
 });
 
-/** Lets the cloud provider finish the move, and then `meanwhile`, with no operator to see either. */
+/**
+ * Lets the cloud provider finish the move, and then `meanwhile`, with no operator to see either. The operator must
+ * have done with `second`: any write to it after the move would make the cloud provider put it back at once.
+ */
 async function moveFirstUnseen(scene, meanwhile = () => {}) {
   const { cluster, operator } = shared;
   await cluster.cloudController.pause();
@@ -106,6 +115,7 @@ test('an address that is being deleted waits for a sharer that was taken off it'
   const { tenant } = scene;
   await tenant.api.delete('ReservedIP', tenant.key('first'));
   await tenant.untilReason('first', 'Reconciling', 'StillAttached');
+  await tenant.untilServiceReason('second', 'ReservationTerminating');
   await moveFirstUnseen(scene);
   await shared.operator.start();
   await expectSecondToReturn(scene);
