@@ -1,3 +1,4 @@
+import { IP_NAME_PATTERN } from '../../api/azure-schema.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, showsAddress, type Service } from '../../api/service.ts';
 import { GROUP, IP_NAME, settingOf } from './annotations.ts';
@@ -5,9 +6,6 @@ import type { Arm } from './arm.ts';
 import { AzureError, isTransient } from './azure-error.ts';
 import { lastSegment } from './ids.ts';
 import { attachmentOf } from './public-ip.ts';
-
-/** A Service can hold any text. What is no IP's name stays out of the URL. */
-const ANY_IP_NAME = /^[a-z0-9][\w.-]{0,79}$/i;
 
 /** Whether the status is kept up to date with the IP's attachment. */
 export function followsItsIP(reservation: ReservedIP): boolean {
@@ -23,7 +21,10 @@ export function sharedFrontendsByStatus(service: Service, reservations: Reserved
 /** For a Service that is kept on an address with no such ReservedIP. Undefined unless Azure shows each IP. */
 export async function sharedFrontendsByRead(service: Service, arm: Arm): Promise<string[] | undefined> {
   const group = settingOf(service, GROUP) ?? '';
-  const names = Object.values(IP_NAME).flatMap((field) => ANY_IP_NAME.exec(settingOf(service, field) ?? '')?.[0] ?? []);
+  // A Service can hold any text. What is no IP's name stays out of the URL.
+  const names = Object.values(IP_NAME)
+    .map((field) => settingOf(service, field) ?? '')
+    .filter((name) => IP_NAME_PATTERN.test(name));
   const read = await Promise.all(names.map((name) => arm.getIP({ group, name }))).catch((error: unknown) => {
     if (error instanceof AzureError && !isTransient(error)) return [];
     throw error;
