@@ -12,12 +12,13 @@ import {
   type ReservedIP,
   type ReservedIPStatus,
 } from '../api/reserved-ip.ts';
+import { showsAddress, type Service } from '../api/service.ts';
 import { hasClaim } from '../binding/claim.ts';
 import { decideStored, servedVersion } from '../binding/decide.ts';
 import { standingWith } from '../binding/standing.ts';
 import type { World } from '../binding/world.ts';
 import { KubeError } from '../kube/client.ts';
-import { RESERVED_IPS } from '../kube/resources.ts';
+import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
 import type { Result } from '../kube/work-queue.ts';
 import type { Released, Task } from '../providers/provider.ts';
 import type { ControllerContext } from './context.ts';
@@ -80,17 +81,12 @@ export class ReservationReconciler {
   }
 
   #taskFor(reservation: ReservedIP): Task {
-    const {
-      kube,
-      cache,
-      world: { rules },
-    } = this.#context;
+    const { kube, cache } = this.#context;
     const address = knownAddress(reservation);
     return {
       reservation,
       servedBy: address ? cache.servicesShowing(address) : [],
-      askedForBy: () =>
-        cache.services.all().filter((service) => rules.pointsAt(service, reservation) && servedVersion(service, rules)),
+      listUsers: () => this.#listUsers(reservation),
       fresh: annotationOf(reservation, RECONCILE_AT) !== reservation.status?.lastHandledReconcileAt,
       confirm: async () => {
         const stored = await kube.get(RESERVED_IPS, keyOf(reservation));
@@ -99,6 +95,16 @@ export class ReservationReconciler {
         }
       },
     };
+  }
+
+  async #listUsers(reservation: ReservedIP): Promise<Service[]> {
+    const { kube, world } = this.#context;
+    const isUser = (service: Service): boolean =>
+      showsAddress(service, knownAddress(reservation)) ||
+      (world.rules.pointsAt(service, reservation) && !!servedVersion(service, world.rules));
+    // Page by page, because every worker may be at it at once.
+    const pages = kube.pages(SERVICES, { namespace: reservation.metadata.namespace });
+    return (await Array.fromAsync(pages, ({ items }) => items.filter(isUser))).flat();
   }
 
   async #report(reservation: ReservedIP, outcome: Outcome): Promise<void> {

@@ -40,8 +40,8 @@ export interface Task {
   reservation: ReservedIP;
   /** Every Service of the cluster that shows the address, with or without a claim. */
   servedBy: Service[];
-  /** The Services whose fields ask the load balancer for it, shown or not. This goes through them all. */
-  askedForBy: () => Service[];
+  /** Asks the API server for the Services of its namespace that show the address, or ask the load balancer for it. */
+  listUsers: () => Promise<Service[]>;
   /** A user asked for a fresh read. */
   fresh: boolean;
   /** Throws unless the API server still has this version of the object. Call it before a step that cannot be undone. */

@@ -1,7 +1,7 @@
 // When the Service that came first leaves a shared address, Azure's cloud provider takes the others' rules along.
 import { until } from '../sandbox/until.ts';
 import { sharedInstallation } from '../support/installation.js';
-import { bindingOf, CLAIM, conditionOf, HELD, SHARED_FRONTEND } from '../support/manifests.js';
+import { bindingOf, CLAIM, conditionOf, GROUP, HELD, PIP_NAME, SHARED_FRONTEND } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation();
@@ -129,22 +129,36 @@ test('an address that is being deleted waits for a Service that is moving to it'
   const tenant = await Tenant.create(shared.cluster);
   const [, doomed] = await Promise.all([tenant.serving('web'), tenant.reserved('doomed', { reclaimPolicy: 'Delete' })]);
   await shared.cluster.cloudController.pause();
-  try {
-    await tenant.annotate('Service', 'web', { [CLAIM]: 'doomed' });
-    await tenant.annotate('Service', 'web', { [CLAIM]: 'missing' });
-    await tenant.untilServiceReason('web', 'ReservationNotFound');
-    await tenant.api.delete('ReservedIP', tenant.key('doomed'));
-    const waiting = await tenant.untilReason('doomed', 'Reconciling', 'StillAttached');
-    expect(conditionOf(waiting, 'Reconciling').message).toContain(`the Service ${tenant.key('web')}`);
+  await tenant.annotate('Service', 'web', { [CLAIM]: 'doomed' });
+  await tenant.annotate('Service', 'web', { [CLAIM]: 'missing' });
+  await tenant.untilServiceReason('web', 'ReservationNotFound');
+  await tenant.api.delete('ReservedIP', tenant.key('doomed'));
+  const waiting = await tenant.untilReason('doomed', 'Reconciling', 'StillAttached');
+  expect(conditionOf(waiting, 'Reconciling').message).toContain(`the Service ${tenant.key('web')}`);
 
-    await tenant.changeSpec('doomed', { reclaimPolicy: 'Retain' });
-    await tenant.untilGone('ReservedIP', 'doomed');
-    const release = await shared.sandbox.cli(['release', doomed, '--yes'], { allowFailure: true });
-    expect(release.stderr).toContain(`The Service ${tenant.key('web')} still shows or asks for ${doomed}`);
-  } finally {
-    shared.cluster.cloudController.resume();
-  }
+  await tenant.changeSpec('doomed', { reclaimPolicy: 'Retain' });
+  await tenant.untilGone('ReservedIP', 'doomed');
+  const release = await shared.sandbox.cli(['release', doomed, '--yes'], { allowFailure: true });
+  expect(release.stderr).toContain(`The Service ${tenant.key('web')} still shows or asks for ${doomed}`);
+  shared.cluster.cloudController.resume();
   await tenant.untilShows('web', doomed);
+});
+
+// The operator's cache has no entry for it, just as it has none for a Service that a lagging watch has yet to bring.
+test('an address that is being deleted waits for a pending Service that names it by hand', async () => {
+  const tenant = await Tenant.create(shared.cluster);
+  const doomed = await tenant.reserved('doomed', { reclaimPolicy: 'Delete' });
+  await shared.cluster.cloudController.pause();
+  await tenant.expose('by-hand', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: tenant.ipName('doomed') } });
+  await tenant.api.delete('ReservedIP', tenant.key('doomed'));
+  const waiting = await tenant.untilReason('doomed', 'Reconciling', 'StillAttached');
+  expect(conditionOf(waiting, 'Reconciling').message).toContain(`the Service ${tenant.key('by-hand')}`);
+
+  shared.cluster.cloudController.resume();
+  await tenant.untilShows('by-hand', doomed);
+  await tenant.remove('Service', 'by-hand');
+  await tenant.untilGone('ReservedIP', 'doomed');
+  expect(tenant.ip('doomed')).toBeUndefined();
 });
 
 test('a Service that was bound to a taken port cannot get in ahead of a sharer that is returning', async () => {

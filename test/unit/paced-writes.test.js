@@ -16,7 +16,7 @@ const heldBy = (holder) => ({ 'reservedip-owner': 'shop/web', 'reservedip-holder
 const taskFor = (spec) => ({
   reservation: reservedIP('shop', 'web', spec),
   servedBy: [],
-  askedForBy: () => [],
+  listUsers: async () => [],
   confirm: async () => {},
 });
 
@@ -33,7 +33,18 @@ beforeEach(async () => {
 });
 afterEach(() => azure.stop());
 
-test('an IP that another cluster creates during the wait stays in its hands', async () => {
+/** It needs no update, which If-Match would guard. */
+async function listAnEarlierIP() {
+  azure.createIP('my-ips', 'shop_web', { tags: { ...heldBy('blue'), 'reservedip-since': '2020-01-01T00:00:00Z' } });
+  await subscription.group('my-ips').survey();
+  azure.destroyIP('my-ips', 'shop_web');
+}
+
+test.each([
+  ['was never listed', () => {}],
+  ['the last list still had', listAnEarlierIP],
+])('an IP that another cluster creates during the wait, under a name that %s, stays in its hands', async (_, setUp) => {
+  await setUp();
   duringTheWait.mockImplementation(() => azure.createIP('my-ips', 'shop_web', { tags: heldBy('green') }));
   const outcome = await ensureIP(taskFor({ ipFamily: 'IPv4', reclaimPolicy: 'Retain' }), CLASS, subscription);
   expect(outcome.active?.reason).toBe('HeldByAnotherCluster');

@@ -91,10 +91,11 @@ test('a 429 stops its own kind for as long as it asks, including requests that a
 
 test('a write in its turn leaves at once, ahead of those that came during the wait', async () => {
   limiter.noteRemaining('writes', 0);
-  const inTurn = limiter.inTurn('writes', IP, async (hasWaited) => {
+  const askedAt = performance.now();
+  const inTurn = limiter.inTurn('writes', IP, async () => {
     const startedAt = performance.now();
     await limiter.admit('writes', IP.toUpperCase());
-    return { hasWaited, thenWaitedMs: performance.now() - startedAt };
+    return { hasWaited: startedAt > askedAt, thenWaitedMs: performance.now() - startedAt };
   });
   await send(24, 'writes', `${IP}-other`);
   expect(await inTurn).toEqual({ hasWaited: true, thenWaitedMs: 0 });

@@ -42,8 +42,7 @@ export async function ensureIP(
     const work = { task, settings, subscription, group, tracked };
     // The grant comes first: it takes longest to work, and without it a new address would be of no use.
     const grant = await grantFor(work);
-    const mayCreate = tracked.seemsAbsent && (await planFromTracked(work)).step === 'create';
-    return await (mayCreate ? tracked.inTurn('writes', () => takeStep(work, grant)) : takeStep(work, grant));
+    return await planAndTakeStep(work, grant);
   } catch (error) {
     const cause = await group.flawBehind(error);
     if (cause) return reportFlaw(reservation, cause, group);
@@ -51,8 +50,18 @@ export async function ensureIP(
   }
 }
 
-async function takeStep(work: Work, grant: Grant | undefined): Promise<Report | Pending> {
-  const plan = await trustworthyPlan(work, grant);
+/** A creation waits for its turn and is then planned from a read, so one that is foreseen needs no read before that. */
+async function planAndTakeStep(work: Work, grant: Grant | undefined): Promise<Report | Pending> {
+  const { tracked } = work;
+  const foreseesCreation = tracked.seemsAbsent && (await planFromTracked(work)).step === 'create';
+  if (!foreseesCreation) {
+    const plan = await trustworthyPlan(work, grant);
+    if (plan.step !== 'create') return takeStep(plan, work, grant);
+  }
+  return tracked.inTurn('writes', async () => takeStep(await trustworthyPlan(work, grant), work, grant));
+}
+
+async function takeStep(plan: Plan, work: Work, grant: Grant | undefined): Promise<Report | Pending> {
   if (plan.step === 'none' || plan.step === 'refuse') work.tracked.settle();
   return apply(plan, work, grant).catch((error: unknown) => {
     const isRefusedUpdate = plan.step === 'update' && error instanceof Failure && !isTransient(error);

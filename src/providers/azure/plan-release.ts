@@ -3,24 +3,26 @@ import type { Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
+import type { Service } from '../../api/service.ts';
 import { kubectlOn } from '../../api/shell.ts';
-import type { Task } from '../provider.ts';
 import { sameName } from './ids.ts';
 import { attachmentOf, holderOf, isBusy, ownerOf, type PublicIP } from './public-ip.ts';
-
-type ReleaseTask = Pick<Task, 'reservation' | 'servedBy' | 'askedForBy'>;
 
 export type ReleasePlan =
   { step: 'delete'; ip: PublicIP } | { step: 'wait' } | { step: 'blocked' | 'done'; finding: Finding };
 
 /** The next step for a ReservedIP that is being deleted. `ip` must come from a read made just now. */
-export function planRelease(task: ReleaseTask, ip: PublicIP | undefined, nodeResourceGroup: string): ReleasePlan {
-  const { reservation } = task;
+export function planRelease(
+  reservation: ReservedIP,
+  users: Service[],
+  ip: PublicIP | undefined,
+  nodeResourceGroup: string,
+): ReleasePlan {
   if (!ip) return { step: 'done', finding: reasons.AddressDeleted('The public IP no longer exists.') };
   const notOurs = whyNotOursToDelete(reservation, ip, nodeResourceGroup);
   if (notOurs) return { step: 'done', finding: reasons.AddressKept(`The IP ${ip.name} stays, because ${notOurs}.`) };
 
-  const user = attachmentOf(ip) ?? serviceOnItsWay(task);
+  const user = attachmentOf(ip) ?? serviceOnItsWay(users);
   if (user) {
     const retain = kubectlOn(
       'patch',
@@ -40,8 +42,7 @@ export function planRelease(task: ReleaseTask, ip: PublicIP | undefined, nodeRes
  * A sharer that another's move took along is about to return, and a Service that moves here has yet to arrive.
  * Either names the IP, so it would take any other that is later given that name.
  */
-function serviceOnItsWay({ servedBy, askedForBy }: ReleaseTask): string | undefined {
-  const service = servedBy[0] ?? askedForBy()[0];
+function serviceOnItsWay([service]: Service[]): string | undefined {
   return service && `the Service ${keyOf(service)}`;
 }
 

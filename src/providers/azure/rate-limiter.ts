@@ -78,12 +78,12 @@ export class RateLimiter {
    * Waits for one write's turn before `work`, in which that write then leaves at once. So the read that justifies
    * it can come just before it. A turn that is not used is given back.
    */
-  async inTurn<T>(kind: RequestKind, ipID: string, work: (hasWaited: boolean) => Promise<T>): Promise<T> {
-    const { waitMs, leavesAt } = await this.#wait(kind, true);
+  async inTurn<T>(kind: RequestKind, ipID: string, work: () => Promise<T>): Promise<T> {
+    const leavesAt = await this.#wait(kind, true);
     const key = turnKey(kind, ipID);
     this.#turns.add(key);
     try {
-      return await work(waitMs > 0);
+      return await work();
     } finally {
       if (this.#turns.delete(key)) this.#giveBack(kind, leavesAt);
     }
@@ -99,7 +99,8 @@ export class RateLimiter {
     bucket.pausedUntil = Math.max(bucket.pausedUntil, performance.now() + forMs);
   }
 
-  async #wait(kind: RequestKind, toNetwork: boolean): Promise<{ waitMs: number; leavesAt: number }> {
+  /** Gives the time at which the request is counted as leaving. */
+  async #wait(kind: RequestKind, toNetwork: boolean): Promise<number> {
     const bucket = this.#buckets[kind];
     const countsForNetwork = toNetwork && kind !== 'reads';
     const waitMs = Math.max(bucket.waitMs(), countsForNetwork ? this.#networkWaitMs() : 0);
@@ -110,7 +111,7 @@ export class RateLimiter {
     bucket.take();
     if (countsForNetwork) this.#networkWrites.push(leavesAt);
     if (waitMs > 0) await sleep(waitMs);
-    return { waitMs, leavesAt };
+    return leavesAt;
   }
 
   #giveBack(kind: RequestKind, leavesAt: number): void {

@@ -1,5 +1,6 @@
 import type { AzureClass } from '../../api/config.ts';
 import { reasons } from '../../api/reasons.ts';
+import type { Service } from '../../api/service.ts';
 import type { Pending, Released, Task } from '../provider.ts';
 import { LOCK_NAME } from './arm.ts';
 import { hasCode } from './azure-error.ts';
@@ -31,12 +32,13 @@ export async function releaseIP(
 }
 
 async function step(task: Task, tracked: TrackedIP, subscription: Subscription): Promise<Released | Pending> {
-  const planAfresh = async (): Promise<ReleasePlan> =>
-    planRelease(task, await tracked.read(), subscription.place.nodeResourceGroup);
-  const plan = await planAfresh();
+  const planAfresh = async (users: Service[]): Promise<ReleasePlan> =>
+    planRelease(task.reservation, users, await tracked.read(), subscription.place.nodeResourceGroup);
+  const plan = await planAfresh(task.servedBy);
   if (plan.step !== 'delete') return apply(plan, task, tracked, subscription);
-  return tracked.inTurn('deletes', async (hasWaited) =>
-    apply(hasWaited ? await planAfresh() : plan, task, tracked, subscription),
+  // The cache of Services is enough to wait on, but not to delete on.
+  return tracked.inTurn('deletes', async () =>
+    apply(await planAfresh(await task.listUsers()), task, tracked, subscription),
   );
 }
 

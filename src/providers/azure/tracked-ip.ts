@@ -102,7 +102,7 @@ export class TrackedIP {
   }
 
   /** For a creation or a deletion, which no etag is known to guard: the rate limit must not come between it and its read. */
-  inTurn<T>(kind: RequestKind, work: (hasWaited: boolean) => Promise<T>): Promise<T> {
+  inTurn<T>(kind: RequestKind, work: () => Promise<T>): Promise<T> {
     return this.#arm.options.limiter.inTurn(kind, ipID(this.#arm.subscriptionID, this.location), work);
   }
 

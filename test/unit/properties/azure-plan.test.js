@@ -83,15 +83,13 @@ const situations = fc
     ip: fc.option(ips, { nil: undefined, freq: 6 }),
     settings: fc.record({ tags: tagsFrom('env', 'ENV', 'policy'), prefixID: mostly(undefined, 'a-prefix') }),
     rivalState: fc.constantFrom('alive', 'gone', 'unreadable'),
-    servedBy: mostly([], [loadBalancer('shop', 'web')]),
-    arriving: mostly([], [loadBalancer('shop', 'api')]),
+    users: mostly([], [loadBalancer('shop', 'web')]),
   })
   .map((situation) => ({
     ...situation,
     rivalState: holderOf(situation.ip) === 'mc_green' ? situation.rivalState : undefined,
     place: { location: 'westeurope', nodeResourceGroup: HERE },
     location: { group: 'my-ips', name: 'shop_web' },
-    askedForBy: () => situation.arriving,
     now: new Date('2030-01-01'),
   }));
 
@@ -200,7 +198,7 @@ describe('planIP', () => {
 
 describe('planRelease', () => {
   const checkPlans = (cases, holds) =>
-    check(situations, cases, (it, reach) => holds(planRelease(it, it.ip, HERE), it, reach));
+    check(situations, cases, (it, reach) => holds(planRelease(it.reservation, it.users, it.ip, HERE), it, reach));
 
   test('lets a Retain object go at once, and deletes nothing', async () => {
     await checkPlans(['Retain'], ({ step }, { reservation }, reach) => {
@@ -211,19 +209,16 @@ describe('planRelease', () => {
   });
 
   test('deletes only its own idle IP, with the expected address, on the cluster that holds it', async () => {
-    await checkPlans(
-      ['delete', 'blocked', 'wait', 'done'],
-      ({ step }, { ip, reservation, servedBy, arriving }, reach) => {
-        reach(step);
-        if (step === 'done') return;
-        assert(isOwned(ip) && holderOf(ip) === HERE);
-        if (step !== 'delete') return;
-        assert.deepEqual([...servedBy, ...arriving], []);
-        assert(!ip.ipConfiguration && !ip.natGateway && ['Succeeded', 'Failed'].includes(ip.provisioningState));
-        for (const expected of [knownAddressOf(reservation), reservation.spec.address]) {
-          assert(!expected || !ip.ipAddress || expected === ip.ipAddress);
-        }
-      },
-    );
+    await checkPlans(['delete', 'blocked', 'wait', 'done'], ({ step }, { ip, reservation, users }, reach) => {
+      reach(step);
+      if (step === 'done') return;
+      assert(isOwned(ip) && holderOf(ip) === HERE);
+      if (step !== 'delete') return;
+      assert.deepEqual(users, []);
+      assert(!ip.ipConfiguration && !ip.natGateway && ['Succeeded', 'Failed'].includes(ip.provisioningState));
+      for (const expected of [knownAddressOf(reservation), reservation.spec.address]) {
+        assert(!expected || !ip.ipAddress || expected === ip.ipAddress);
+      }
+    });
   });
 });
