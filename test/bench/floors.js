@@ -1,6 +1,7 @@
 /** Resource Manager's documented token buckets, for one principal in one subscription. */
 const BUCKETS = { reads: { size: 250, perSecond: 25 }, writes: { size: 200, perSecond: 10 } };
 
+export const WRITES_IN_A_BURST = BUCKETS.writes.size;
 export const OPERATION_MS = 1000;
 /** How long the slower of the buckets takes to fill from empty. */
 export const REFILL_MS = Math.max(...Object.values(BUCKETS).map(({ size, perSecond }) => (size / perSecond) * 1000));

@@ -36,7 +36,7 @@ export async function measureResync(rig, count) {
   return { cpuSeconds, row: row(`ARM requests per resync of ${count}`, result, 'pages of IPs + 2, no writes', isMet) };
 }
 
-/** One new reservation with nothing else to do, and one just as a resync queues all the others. */
+/** A new reservation and then its Service: once with nothing else to do, and once as a resync queues all the others. */
 export async function measureNewcomer(rig, names) {
   // A group holds at most 800 IPs, so two must make room.
   for (const name of names.slice(-2)) await rig.remove(name);
@@ -48,12 +48,14 @@ export async function measureNewcomer(rig, names) {
     const first = await until(() => run.requests.find(({ path }) => path.endsWith(`/${ipNameOf(name)}`)));
     return `first request after ${first.at - appliedAt} ms, Ready after ${seconds(run.seconds)}`;
   };
-  const idle = await reserve('newcomer-idle');
-  await startResync(rig);
-  const busy = await reserve('newcomer-busy');
-  await rig.untilQuiet();
-  return [
-    row('A new reservation, operator idle', idle),
-    row(`A new reservation, in a resync of ${names.length - 1}`, busy),
-  ];
+  const serve = async (name) => `Bound after ${Math.round((await rig.serve([name])).seconds * 1000)} ms`;
+
+  const rows = [];
+  for (const [what, measure] of Object.entries({ 'A new reservation': reserve, 'Its Service': serve })) {
+    rows.push(row(`${what}, operator idle`, await measure('newcomer-idle')));
+    await startResync(rig);
+    rows.push(row(`${what}, in a resync of all the others`, await measure('newcomer-busy')));
+    await rig.untilQuiet();
+  }
+  return rows;
 }

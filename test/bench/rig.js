@@ -37,9 +37,10 @@ export class Rig {
   #reservations;
   #onChange = () => {};
 
-  static async start(sandbox, { name = 'blue', lock = true, cloudController } = {}) {
+  static async start(sandbox, { name = 'blue', lock = true, cloudController, profileDir } = {}) {
     const cluster = await sandbox.createCluster({ name, dualStack: false, controllerManager: false, cloudController });
-    const rig = new Rig(cluster, await cluster.install({ values: { classes: { default: { lock } } } }));
+    const env = profileDir && { NODE_OPTIONS: `--cpu-prof --cpu-prof-dir=${JSON.stringify(profileDir)}` };
+    const rig = new Rig(cluster, await cluster.install({ values: { classes: { default: { lock } } }, env }));
     await rig.#reservations.start();
     return rig;
   }
@@ -89,14 +90,14 @@ export class Rig {
     this.cluster.cloudController.stop();
     const { requests } = this.watchAzure();
     const done = this.#untilAll(names, ['Bound']);
+    const startedAt = performance.now();
     const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
     await inParallel(names, async (name) => {
       await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim: name })));
       this.azure.attach(this.azure.ipID(GROUP, ipNameOf(name)), `${balancer}/frontendIPConfigurations/${name}`);
       await this.#showAddress(name, this.reservation(name).status.address);
     });
-    await done;
-    return { requests: requests() };
+    return { seconds: ((await done) - startedAt) / 1000, requests: requests() };
   }
 
   /** Services that claim nothing. One in five is a LoadBalancer with an address of its own. */

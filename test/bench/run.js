@@ -1,18 +1,22 @@
 import { cpus, loadavg, totalmem } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { measureGrant } from './grant.js';
+import { measurePace } from './pace.js';
 import { measureRace } from './race.js';
 import { measureRecovery } from './recovery.js';
 import { tableOf } from './report.js';
 import { measureBurst, measureScale } from './scale.js';
 
 const RACE_SIZE = 100;
+/** With their locks they fit in one burst. */
+const PACE_SIZE = 80;
 /** What one resource group holds. */
 const LARGEST_SIZE = 800;
 
 const MEASURES = {
   race: (size) => measureRace(Math.min(size, RACE_SIZE)),
   scale: measureScale,
+  pace: (size) => measurePace(Math.min(size, PACE_SIZE)),
   burst: measureBurst,
   recovery: measureRecovery,
   grant: measureGrant,
@@ -28,8 +32,9 @@ const program = new Command('npm run bench --')
   .description('Measures the built operator on real control planes and a simulated Azure.')
   .addOption(new Option('--only <measure...>', 'run only these').choices(Object.keys(MEASURES)))
   .option('--size <reservations>', 'the targets are set for the default', parseSize, LARGEST_SIZE)
+  .option('--profile <folder>', "write the operator's CPU profiles of scale there, which spoils its figures")
   .parse();
-const { only = Object.keys(MEASURES), size } = program.opts();
+const { only = Object.keys(MEASURES), size, profile } = program.opts();
 if (process.platform !== 'linux')
   program.error('The benchmark reads memory and CPU time from /proc, so it needs Linux.');
 
@@ -37,7 +42,7 @@ async function measure(...names) {
   const rows = [];
   for (const name of names.filter((candidate) => only.includes(candidate))) {
     console.error(`${Math.round(process.uptime())} s: measuring ${name}`);
-    const measured = await MEASURES[name](size);
+    const measured = await MEASURES[name](size, profile);
     for (const { measure, result } of measured) console.error(`  ${measure}: ${result}`);
     rows.push(...measured);
   }
@@ -45,7 +50,7 @@ async function measure(...names) {
 }
 
 const [load] = loadavg();
-const rows = await measure('race', 'scale');
+const rows = await measure('race', 'scale', 'pace');
 // The last mostly waits for a backoff, so it runs beside the others.
 rows.push(...(await Promise.all([measure('burst', 'recovery'), measure('grant')])).flat());
 

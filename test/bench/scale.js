@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { measureAdmission } from './admission.js';
 import { floorSeconds, operationsFloorSeconds } from './floors.js';
 import { costRow, floorRow, memoryRow, row } from './report.js';
@@ -8,12 +9,12 @@ const SERVICES_PER_RESERVATION = 5000 / 800;
 const GROWTH = 10;
 
 /** One operator process through the life of a cluster: reserve with locks, bind, resync, admit, and restart. */
-function measureAt(count) {
+function measureAt(count, profileRoot) {
   return withSandbox({}, async (sandbox) => {
     const services = Math.round(count * SERVICES_PER_RESERVATION);
     const size = `${count} reservations and ${services} Services`;
     const names = namesOf('address', count);
-    const rig = await Rig.start(sandbox);
+    const rig = await Rig.start(sandbox, { profileDir: profileRoot && resolve(profileRoot, String(count)) });
     await rig.untilQuiet();
 
     const cpuAtStart = rig.cpuSeconds;
@@ -60,10 +61,10 @@ function measureAt(count) {
   });
 }
 
-export async function measureScale(count) {
+export async function measureScale(count, profileRoot) {
   const fewer = Math.ceil(count / GROWTH);
-  const small = await measureAt(fewer);
-  const large = await measureAt(count);
+  const small = await measureAt(fewer, profileRoot);
+  const large = await measureAt(count, profileRoot);
   const growthRows = Object.entries(large.costs).map(([cost, after]) => {
     const before = small.costs[cost];
     const result = `${before.toFixed(2)} to ${after.toFixed(2)}: ${(after / before).toFixed(1)} ×`;

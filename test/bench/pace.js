@@ -1,0 +1,26 @@
+import { WRITES_IN_A_BURST } from './floors.js';
+import { row, seconds } from './report.js';
+import { namesOf, Rig, withSandbox } from './rig.js';
+
+const WITH_LOCK = ['Ready', 'Active', 'Protected'];
+
+/** What Azure's pace alone costs: two batches of one size in one process, with the write bucket empty and then full. */
+export function measurePace(count) {
+  return withSandbox({}, async (sandbox) => {
+    const rig = await Rig.start(sandbox);
+    const measureBatch = async (prefix, how) => {
+      const cpuBefore = rig.cpuSeconds;
+      const run = await rig.reserve(namesOf(prefix, count), WITH_LOCK);
+      const cpuMs = ((rig.cpuSeconds - cpuBefore) * 1000) / count;
+      return row(`CPU for each of ${count} addresses, ${how}`, `${cpuMs.toFixed(1)} ms, in ${seconds(run.seconds)}`);
+    };
+
+    // An address and its lock are two writes.
+    await rig.reserve(namesOf('drain', WRITES_IN_A_BURST / 2), WITH_LOCK);
+    const paced = await measureBatch('paced', 'paced by an empty bucket');
+    await rig.untilBucketsAreFull();
+    const burst = await measureBatch('burst', 'in one burst');
+    await rig.close();
+    return [paced, burst];
+  });
+}
