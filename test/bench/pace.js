@@ -18,9 +18,19 @@ export function measurePace(count) {
     // An address and its lock are two writes.
     await rig.reserve(namesOf('drain', WRITES_IN_A_BURST / 2), WITH_LOCK);
     const paced = await measureBatch('paced', 'paced by an empty bucket');
-    await rig.untilBucketsAreFull();
+    const idle = await measureIdle(rig);
     const burst = await measureBatch('burst', 'in one burst');
     await rig.close();
-    return [paced, burst];
+    return [paced, burst, idle];
   });
+}
+
+/** While the buckets fill again. */
+async function measureIdle(rig) {
+  await rig.untilQuiet();
+  const cpuBefore = rig.cpuSeconds;
+  const startedAt = performance.now();
+  await rig.untilBucketsAreFull();
+  const share = ((rig.cpuSeconds - cpuBefore) * 1000) / (performance.now() - startedAt);
+  return row('CPU while idle', `${(share * 1000).toFixed(1)} ms a second`);
 }
