@@ -10,6 +10,7 @@ import {
   conditionOf,
   GROUP,
   HELD,
+  IPV4,
   loadBalancer,
   PIP_NAME,
 } from '../support/manifests.js';
@@ -28,8 +29,8 @@ beforeAll(async () => {
 });
 
 /** One namespace in both clusters. */
-async function pair() {
-  const blue = await Tenant.create(shared.cluster);
+async function pair(namespace) {
+  const blue = await Tenant.create(shared.cluster, namespace);
   return { blue, green: await Tenant.create(greenCluster, blue.namespace) };
 }
 
@@ -190,6 +191,18 @@ describe('with both load balancers running', () => {
     expect(holderOf(blue)).toBe(nodeGroupOf(blue));
     expect(servedBy(blue)).toEqual([address]);
   });
+
+  test.concurrent('it leaves a Service in kube-system, which no webhook would hold afterwards', async () => {
+    const { blue, green } = await pair('kube-system');
+    const address = await blue.reserved('web');
+    // With these fields from the start, neither cloud provider makes an IP before the controller has written.
+    await blue.expose('web', { claim: 'web', annotations: { [GROUP]: 'my-ips', [PIP_NAME]: blue.ipName('web') } });
+    await blue.untilReason('web', 'Bound', 'Bound');
+    await standBy(green, 'web', { annotations: { [PIP_NAME]: HELD.name, [IPV4]: HELD.ipv4 } });
+    expect(await refusal(blue, green)).toContain('The webhook holds no Service in kube-system');
+    expect(holderOf(blue)).toBe(nodeGroupOf(blue));
+    expect(servedBy(blue)).toEqual([address]);
+  });
 });
 
 describe('when it is cut short', () => {
@@ -268,6 +281,22 @@ describe('when it is cut short', () => {
     expect((await finished).stderr).toContain('a LoadBalancer again');
     await expectMoved(blue, green, [address]);
     expect((await blue.service('dns')).spec.loadBalancerSourceRanges).toEqual(RANGES);
+  });
+
+  test('it stops when the type is put back four times, and goes on once that has ended', async () => {
+    const { blue, green, address } = await blueServing();
+    await shared.cluster.cloudController.pause();
+    const stopped = refusal(blue, green);
+    for (let undone = 0; undone < 4; undone++) {
+      await until(() => isParked(blue));
+      await blue.api.patch('Service', blue.key('web'), { spec: { type: 'LoadBalancer' } });
+    }
+    expect(await stopped).toContain(`Something keeps making ${blue.key('web')} in blue a LoadBalancer again`);
+    expect(servedBy(blue)).toEqual([address]);
+    shared.cluster.cloudController.resume();
+
+    await handOver(blue, green);
+    await expectMoved(blue, green, [address]);
   });
 
   test("nothing moves while the target's operator is down", async () => {
