@@ -30,3 +30,8 @@ export const AZURE_FIELDS: { fields: Field[]; relatedFields: Field[]; holdFields
 export function settingOf(service: Service, field: Field): string | undefined {
   return readField(service, field)?.trim() || undefined;
 }
+
+/** The values of those that are set. */
+export function settingsOf(service: Service, fields: Field[]): string[] {
+  return fields.flatMap((field) => settingOf(service, field) ?? []);
+}

@@ -5,7 +5,7 @@ import { keyOf } from '../../api/object.ts';
 import { allows, conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Field } from '../../api/service-fields.ts';
 import type { Service } from '../../api/service.ts';
-import { GROUP, IP_ADDRESS, IP_NAME, LOAD_BALANCER_IP, PREFIX, settingOf } from './annotations.ts';
+import { GROUP, IP_ADDRESS, IP_NAME, LOAD_BALANCER_IP, PREFIX, settingOf, settingsOf } from './annotations.ts';
 import { fitsTemplate, groupIn, lastSegment, sameName } from './ids.ts';
 import { isManagedGroup, type Knowledge } from './knowledge.ts';
 import { holderOf, ownerOf } from './public-ip.ts';
@@ -29,9 +29,7 @@ export function objectionTo(service: Service, families: Family[], knowledge: Kno
   if (unpinned) {
     return `The Service names the resource group ${group}, which reserved-ip manages, but no ${unpinned} address in it, so Azure would create one there. Remove that annotation and claim a ReservedIP with ${CLAIM}.`;
   }
-  const settings = (fields: Field[]): string[] => [
-    ...new Set(fields.flatMap((field) => settingOf(service, field) ?? [])),
-  ];
+  const settings = (fields: Field[]): string[] => [...new Set(settingsOf(service, fields))];
   const pins: Pin[] = [
     ...settings(Object.values(IP_NAME)).map((name) => ({ name })),
     ...settings([...Object.values(IP_ADDRESS), LOAD_BALANCER_IP]).map((address) => ({ address })),

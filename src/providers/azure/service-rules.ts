@@ -13,6 +13,7 @@ import {
   IP_NAME,
   LOAD_BALANCER_IP,
   settingOf,
+  settingsOf,
 } from './annotations.ts';
 import { deliveryOf } from './delivery.ts';
 import { objectionTo } from './hand-written.ts';
@@ -67,7 +68,7 @@ function pointsAt(service: Service, reservation: ReservedIP): boolean {
 /** Whether the Service's fields lead the cloud provider to this IP. */
 export function asksFor(service: Service, location: IPLocation, address = ''): boolean {
   if (!sameName(settingOf(service, GROUP), location.group)) return false;
-  const names = Object.values(IP_NAME).flatMap((field) => settingOf(service, field) ?? []);
+  const names = settingsOf(service, Object.values(IP_NAME));
   // A name wins over an address.
   if (names.length > 0) return names.some((name) => sameName(name, location.name));
   return sameAddress(

@@ -1,7 +1,7 @@
 import { IP_NAME_PATTERN } from '../../api/azure-schema.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, showsAddress, type Service } from '../../api/service.ts';
-import { GROUP, IP_NAME, settingOf } from './annotations.ts';
+import { GROUP, IP_NAME, settingOf, settingsOf } from './annotations.ts';
 import type { Arm } from './arm.ts';
 import { AzureError, isTransient } from './azure-error.ts';
 import { lastSegment } from './ids.ts';
@@ -22,9 +22,7 @@ export function sharedFrontendsByStatus(service: Service, reservations: Reserved
 export async function sharedFrontendsByRead(service: Service, arm: Arm): Promise<string[] | undefined> {
   const group = settingOf(service, GROUP) ?? '';
   // A Service can hold any text. What is no IP's name stays out of the URL.
-  const names = Object.values(IP_NAME)
-    .map((field) => settingOf(service, field) ?? '')
-    .filter((name) => IP_NAME_PATTERN.test(name));
+  const names = settingsOf(service, Object.values(IP_NAME)).filter((name) => IP_NAME_PATTERN.test(name));
   const read = await Promise.all(names.map((name) => arm.getIP({ group, name }))).catch((error: unknown) => {
     if (error instanceof AzureError && !isTransient(error)) return [];
     throw error;
