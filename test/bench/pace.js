@@ -1,8 +1,6 @@
 import { WRITES_IN_A_BURST } from './floors.js';
 import { row, seconds } from './report.js';
-import { namesOf, Rig, withSandbox } from './rig.js';
-
-const WITH_LOCK = ['Ready', 'Active', 'Protected'];
+import { namesOf, Rig, WITH_LOCK, withSandbox } from './rig.js';
 
 /** What Azure's pace alone costs: two batches of one size in one process, with the write bucket empty and then full. */
 export function measurePace(count) {
@@ -31,6 +29,7 @@ async function measureIdle(rig) {
   const cpuBefore = rig.cpuSeconds;
   const startedAt = performance.now();
   await rig.untilBucketsAreFull();
-  const share = ((rig.cpuSeconds - cpuBefore) * 1000) / (performance.now() - startedAt);
-  return row('CPU while idle', `${(share * 1000).toFixed(1)} ms a second`);
+  const cpuMs = (rig.cpuSeconds - cpuBefore) * 1000;
+  const idleSeconds = (performance.now() - startedAt) / 1000;
+  return row('CPU while idle', `${(cpuMs / idleSeconds).toFixed(1)} ms a second`);
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { floorSeconds, operationsFloorSeconds } from './floors.js';
 import { countWhere, floorRow, row } from './report.js';
-import { GROUP, ipNameOf, NAMESPACE, namesOf, Rig, withSandbox } from './rig.js';
+import { GROUP, ipNameOf, NAMESPACE, namesOf, Rig, WITH_LOCK, withSandbox } from './rig.js';
 
 /**
  * Leaves locked IPs as a deleted cluster would. They are put there directly: writes by an operator would
@@ -27,7 +27,7 @@ async function leaveAddresses(azure, names) {
 async function recover(sandbox, names, addresses) {
   const rig = await Rig.start(sandbox, { name: 'green' });
   await rig.untilBucketsAreFull();
-  const run = await rig.reserve(names, ['Ready', 'Active', 'Protected']);
+  const run = await rig.reserve(names, WITH_LOCK);
   assert.deepEqual(
     names.map((name) => rig.reservation(name).status.address),
     addresses,

@@ -8,6 +8,8 @@ import { cpuSecondsOf, memoryOf } from './process-usage.js';
 
 export const GROUP = 'my-ips';
 export const NAMESPACE = 'default';
+/** The conditions of an address that is ready to use and locked. */
+export const WITH_LOCK = ['Ready', 'Active', 'Protected'];
 export const PATIENCE = { timeoutMs: 6 * 60_000 };
 /** How many requests a user's tools have open at once. */
 const CLIENTS = 8;

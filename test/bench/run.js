@@ -15,7 +15,7 @@ const LARGEST_SIZE = 800;
 
 const MEASURES = {
   race: (size) => measureRace(Math.min(size, RACE_SIZE)),
-  scale: measureScale,
+  scale: (size) => measureScale(size, profile),
   pace: (size) => measurePace(Math.min(size, PACE_SIZE)),
   burst: measureBurst,
   recovery: measureRecovery,
@@ -42,7 +42,7 @@ async function measure(...names) {
   const rows = [];
   for (const name of names.filter((candidate) => only.includes(candidate))) {
     console.error(`${Math.round(process.uptime())} s: measuring ${name}`);
-    const measured = await MEASURES[name](size, profile);
+    const measured = await MEASURES[name](size);
     for (const { measure, result } of measured) console.error(`  ${measure}: ${result}`);
     rows.push(...measured);
   }

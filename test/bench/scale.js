@@ -3,7 +3,7 @@ import { measureAdmission } from './admission.js';
 import { floorSeconds, operationsFloorSeconds } from './floors.js';
 import { costRow, floorRow, memoryRow, row } from './report.js';
 import { measureNewcomer, measureResync } from './resync.js';
-import { namesOf, Rig, withSandbox } from './rig.js';
+import { namesOf, Rig, WITH_LOCK, withSandbox } from './rig.js';
 
 const SERVICES_PER_RESERVATION = 5000 / 800;
 const GROWTH = 10;
@@ -18,7 +18,7 @@ function measureAt(count, profileRoot) {
     await rig.untilQuiet();
 
     const cpuAtStart = rig.cpuSeconds;
-    const created = await rig.reserve(names, ['Ready', 'Active', 'Protected']);
+    const created = await rig.reserve(names, WITH_LOCK);
     const cpuWhenReserved = rig.cpuSeconds;
     await rig.addBystanders(services - count);
     await rig.serve(names);
