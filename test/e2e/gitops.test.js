@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { until } from '../sandbox/until.ts';
 import { objectsIn, template } from '../support/chart.js';
+import { serviceOfGateway } from '../support/gateway.js';
 import { sharedInstallation } from '../support/installation.js';
 import { Tenant } from '../support/tenant.js';
 
@@ -69,22 +70,23 @@ test.concurrent("a Service with the example Gateway's annotations is bound", asy
   const objects = await load('gateway-api');
   const [gateway] = ofKind(objects, 'Gateway');
   await kubectlWith(ofKind(objects, 'ReservedIP'), tenant, 'apply');
-  await tenant.expose('web-istio', { annotations: gateway.spec.infrastructure.annotations });
+  await tenant.api.create(serviceOfGateway(gateway, tenant.namespace));
   await tenant.untilShows('web-istio', await boundAddress(tenant, 'gateway'));
 });
 
 describe('a repository', () => {
-  async function expectToWork({ operatorValues, addresses, ingress }) {
+  async function expectToWork({ operatorValues, addresses, workloads }) {
     expect(ofKind(objectsIn(template(JSON.stringify(operatorValues))), 'Deployment')).toHaveLength(1);
 
-    const tenant = new Tenant(shared.cluster, ingress.namespace);
+    const [gateway] = ofKind(workloads, 'Gateway');
+    const tenant = new Tenant(shared.cluster, gateway.metadata.namespace);
     await kubectlWith(addresses, tenant, 'apply', '--server-side');
     const { status } = await tenant.untilReason('ingress', 'Ready', 'Reserved');
-    await tenant.expose('controller', { annotations: ingress.values.controller.service.annotations });
-    await tenant.untilShows('controller', status.address);
+    const { name } = (await tenant.api.create(serviceOfGateway(gateway))).metadata;
+    await tenant.untilShows(name, status.address);
     expect((await kubectlWith(addresses, tenant, 'diff', '--server-side')).stdout).toBe('');
 
-    await tenant.remove('Service', 'controller');
+    await tenant.remove('Service', name);
     await tenant.remove('ReservedIP', 'ingress');
   }
 
@@ -98,11 +100,10 @@ describe('a repository', () => {
     const [operator, addresses, workloads] = await Promise.all(
       stages.map(({ spec }) => load('gitops/flux', spec.path)),
     );
-    const [ingress] = ofKind(workloads, 'HelmRelease');
     await expectToWork({
       operatorValues: ofKind(operator, 'HelmRelease')[0].spec.values,
       addresses,
-      ingress: { namespace: ingress.metadata.namespace, values: ingress.spec.values },
+      workloads,
     });
   });
 
@@ -110,11 +111,11 @@ describe('a repository', () => {
     const [root] = await load('gitops/argocd/root.yaml');
     const waveOf = ({ metadata }) => metadata.annotations['argocd.argoproj.io/sync-wave'];
     const waves = Object.groupBy(await load('gitops/argocd', root.spec.source.path), waveOf);
-    const [[operator], [addresses], [ingress]] = Object.values(waves);
+    const [[operator], [addresses], [workloads]] = Object.values(waves);
     await expectToWork({
       operatorValues: operator.spec.source.helm.valuesObject,
       addresses: await load('gitops/argocd', addresses.spec.source.path),
-      ingress: { namespace: ingress.spec.destination.namespace, values: ingress.spec.source.helm.valuesObject },
+      workloads: await load('gitops/argocd', workloads.spec.source.path),
     });
   });
 });

@@ -3,4 +3,4 @@ kind: Kustomization
 resources:
   - operator.yaml
   - addresses.yaml
-  - ingress-nginx.yaml
+  - workloads.yaml

@@ -1,11 +1,11 @@
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: ingress-nginx
+  name: gateway
 ---
 apiVersion: reservedip.io/v1alpha1
 kind: ReservedIP
 metadata:
   name: ingress
-  namespace: ingress-nginx
+  namespace: gateway
 spec: {}
