@@ -6,7 +6,9 @@ import type { FederatedCredential, Identity, Principal } from './identities.ts';
 import type { AddressEvent } from './ip-lifecycle.ts';
 import { LaggingTable } from './lagging-table.ts';
 import type { LoadBalancer } from './load-balancers.ts';
+import type { DenyAssignment } from './lockdown.ts';
 import type { Lock } from './locks.ts';
+import type { Move } from './moves.ts';
 import { Operations } from './operations.ts';
 import type { Prefix } from './prefixes.ts';
 import { gatewayError } from './protocol.ts';
@@ -29,6 +31,8 @@ export class Cloud {
   readonly operations: Operations;
   readonly addresses = new AddressPool();
   readonly history: AddressEvent[] = [];
+  /** Those that are under way. */
+  readonly moves = new Set<Move>();
 
   readonly groups = new Table<Group>();
   readonly ips = new Table<PublicIP>();
@@ -42,6 +46,7 @@ export class Cloud {
   readonly credentials = new Table<FederatedCredential>();
   readonly locks = new Table<Lock>();
   readonly assignments = new Table<Assignment>();
+  readonly denyAssignments = new Table<DenyAssignment>();
   readonly roles = new Table<Role>();
   readonly principals = new Table<Principal>();
 
@@ -114,5 +119,6 @@ export class Cloud {
   forgetScope(scope: string): void {
     this.locks.deleteWithin(scope);
     this.assignments.deleteWithin(scope);
+    this.denyAssignments.deleteWithin(scope);
   }
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Cloud } from './cloud.ts';
 import { removeIdentity } from './identities.ts';
 import { holderOf, removeIP, setHolder } from './ip-lifecycle.ts';
-import { SUCCEEDED } from './operations.ts';
+import { subscriptionPollURL, SUCCEEDED } from './operations.ts';
 import type { OperationResult } from './operations.ts';
 import { page, readablePage } from './paging.ts';
 import { ArmError, GROUP, ok, parseBody, SUBSCRIPTION } from './protocol.ts';
@@ -98,8 +98,7 @@ function deleteGroup(cloud: Cloud, request: ArmRequest): Reply {
     group.properties.provisioningState = 'Deleting';
     cloud.operations.start(operation, group.id, () => finishDeletion(cloud, group, request.principalID));
   }
-  const location = `${cloud.url}${cloud.subscriptionScope}/operationresults/${operation}${request.url.search}`;
-  return { status: 202, headers: { location } };
+  return { status: 202, headers: { location: subscriptionPollURL(cloud, request, operation) } };
 }
 
 function listResources(cloud: Cloud, request: ArmRequest): Reply {

@@ -16,6 +16,8 @@ import { detachIP, removeIP, setHolder } from './ip-lifecycle.ts';
 import type { AddressEvent } from './ip-lifecycle.ts';
 import { BALANCER_TYPE } from './load-balancers.ts';
 import type { LoadBalancer } from './load-balancers.ts';
+import { restrictNodeGroup } from './lockdown.ts';
+import type { RestrictionLevel } from './lockdown.ts';
 import type { Lock } from './locks.ts';
 import { createNodeNetwork } from './node-network.ts';
 import { createPrefix } from './prefixes.ts';
@@ -222,7 +224,21 @@ export class SimulatedAzure {
   }
 
   createCluster(options: ClusterOptions): ClusterFacts {
-    return createCluster(this.#cloud, options);
+    const cluster = createCluster(this.#cloud, options);
+    if (options.automatic) this.restrictNodeGroup(cluster, 'ReadOnly');
+    return cluster;
+  }
+
+  /** Sets or lifts the lockdown of a cluster's node group. AKS Automatic starts with it. */
+  restrictNodeGroup(cluster: { id: string; principalID: string }, level: RestrictionLevel): void {
+    restrictNodeGroup(this.#cloud, cluster, level);
+  }
+
+  /** Freezes a group as somebody else's move does. Returns a function that thaws it. */
+  freeze(group: string): () => void {
+    const move = { sourceID: this.groupID(group), targetID: this.groupID(group), resources: [] };
+    this.#cloud.moves.add(move);
+    return () => void this.#cloud.moves.delete(move);
   }
 
   /** A subnet, a security group, and a load balancer with an outbound IP. */

@@ -5,7 +5,7 @@ import { sameID } from './resource-ids.ts';
 
 export interface AddressEvent {
   at: number;
-  what: 'created' | 'deleted' | 'attached' | 'detached';
+  what: 'created' | 'deleted' | 'attached' | 'detached' | 'moved';
   id: string;
   address: string | undefined;
   principalID?: string;
@@ -51,6 +51,14 @@ export function detachIP(cloud: Cloud, ipID: string): void {
     balancer.etag = cloud.etag();
   }
   setHolder(cloud, ipID, undefined);
+}
+
+/** Gives an IP another id. It keeps its address and whatever holds it. */
+export function relocateIP(cloud: Cloud, ip: PublicIP, id: string, principalID: string): PublicIP {
+  cloud.ips.delete(ip.id);
+  const moved = cloud.ips.put({ ...ip, id, etag: cloud.etag() });
+  record(cloud, 'moved', moved, principalID);
+  return moved;
 }
 
 export function removeIP(cloud: Cloud, id: string, principalID?: string): void {

@@ -5,7 +5,9 @@ import type { Settings } from './settings.ts';
 
 export interface OperationResult {
   status: 'InProgress' | 'Succeeded' | 'Failed' | 'Canceled';
-  error?: { code: string; message: string };
+  error?: { code: string; message: string; details?: { code: string; message: string }[] };
+  /** Its last poll is answered with 204. */
+  noContent?: boolean;
 }
 
 export const SUCCEEDED: OperationResult = { status: 'Succeeded' };
@@ -41,10 +43,9 @@ export class Operations {
     this.#settings = settings;
   }
 
-  start(id: string, resourceID: string, finish: () => OperationResult): void {
+  start(id: string, resourceID: string, finish: () => OperationResult, ms = this.#settings.operationMs): void {
     const key = resourceID.toLowerCase();
-    const { operationMs } = this.#settings;
-    const timer = Number.isFinite(operationMs) ? setTimeout(() => this.#end(key), operationMs) : undefined;
+    const timer = Number.isFinite(ms) ? setTimeout(() => this.#end(key), ms) : undefined;
     this.results.set(id, { status: 'InProgress' });
     this.#running.set(key, { id, finish, timer });
   }
@@ -92,6 +93,11 @@ export function pollHeaders(cloud: Cloud, request: ArmRequest, location: string,
   };
 }
 
+/** Where to poll an operation of ARM itself. */
+export function subscriptionPollURL(cloud: Cloud, request: ArmRequest, id: string): string {
+  return `${cloud.url}${cloud.subscriptionScope}/operationresults/${id}${request.url.search}`;
+}
+
 function resultOf(cloud: Cloud, request: ArmRequest): OperationResult {
   const result = cloud.operations.results.get(request.name);
   if (!result) throw networkError('NotFound', `Operation ${request.name} not found.`, 404);
@@ -104,9 +110,9 @@ function pollStatus(cloud: Cloud, request: ArmRequest): Reply {
 }
 
 function pollLocation(cloud: Cloud, request: ArmRequest, statusWhenDone: number): Reply {
-  const { status, error } = resultOf(cloud, request);
-  if (error) throw new ArmError(409, error.code, error.message);
-  if (status === 'Succeeded') return { status: statusWhenDone };
+  const { status, error, noContent } = resultOf(cloud, request);
+  if (error) throw new ArmError(409, error.code, error.message, { details: error.details });
+  if (status === 'Succeeded') return { status: noContent ? 204 : statusWhenDone };
   return { status: 202, headers: { location: request.url.href, 'retry-after': '2' } };
 }
 

@@ -14,6 +14,8 @@ export type RequestKind =
   | 'group'
   | 'cluster'
   | 'loadBalancer'
+  | 'move'
+  | 'moveValidation'
   | 'operation'
   | 'other';
 
@@ -43,7 +45,7 @@ export interface Route {
   /** `{}` stands for one segment, and a leading `{scope}` for any number. */
   path: string;
   kind: RequestKind;
-  /** The resource type whose read, write or delete action the caller needs. Without one, any caller may ask. */
+  /** The resource type whose read, write, delete or (for a POST) action right the caller needs. Without one, any caller may ask. */
   type?: string;
   /** A list over the subscription, which leaves out what the caller may not read instead of refusing. */
   filtersByRights?: boolean;

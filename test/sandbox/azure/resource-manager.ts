@@ -5,8 +5,10 @@ import type { Cloud } from './cloud.ts';
 import { Faults } from './faults.ts';
 import type { Effect, Hooks, LoggedRequest } from './faults.ts';
 import { refuseIfDeleting } from './groups.ts';
+import { refuseIfDenied } from './lockdown.ts';
 import { refuseIfLocked } from './locks.ts';
 import { refuseWithoutMFA } from './mfa.ts';
+import { refuseIfFrozen } from './moves.ts';
 import { ArmError, gatewayError, ok } from './protocol.ts';
 import type { ArmRequest, HeaderMap, Reply, Route } from './protocol.ts';
 import { RateLimits } from './rate-limits.ts';
@@ -140,6 +142,12 @@ function dispatch(cloud: Cloud, request: ArmRequest, route: Route | undefined): 
     const group = cloud.groupOf(path);
     if (method === 'PUT' || method === 'PATCH') refuseIfDeleting(group);
   }
-  if (method !== 'GET' && method !== 'HEAD' && route.kind !== 'lock') refuseIfLocked(cloud, request);
+  if (method !== 'GET' && method !== 'HEAD') guardWrite(cloud, request, route);
   return handler(cloud, request);
+}
+
+function guardWrite(cloud: Cloud, request: ArmRequest, route: Route): void {
+  refuseIfDenied(cloud, request);
+  refuseIfFrozen(cloud, request.path);
+  if (route.kind !== 'lock') refuseIfLocked(cloud, request);
 }

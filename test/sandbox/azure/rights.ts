@@ -7,7 +7,14 @@ import { isWithin, lastSegment, sameID, scopeOf } from './resource-ids.ts';
 import type { Assignment } from './role-assignments.ts';
 import type { Permission } from './role-definitions.ts';
 
-const VERBS: Record<string, string> = { GET: 'read', HEAD: 'read', PUT: 'write', PATCH: 'write', DELETE: 'delete' };
+const VERBS: Record<string, string> = {
+  GET: 'read',
+  HEAD: 'read',
+  PUT: 'write',
+  PATCH: 'write',
+  DELETE: 'delete',
+  POST: 'action',
+};
 
 function workingAssignments(cloud: Cloud, principalID: string): Assignment[] {
   const now = Date.now();

@@ -4,6 +4,7 @@ import { groupRoutes } from './groups.ts';
 import { identityRoutes } from './identities.ts';
 import { loadBalancerRoutes } from './load-balancers.ts';
 import { lockRoutes } from './locks.ts';
+import { moveRoutes } from './moves.ts';
 import { operationRoutes } from './operations.ts';
 import { prefixRoutes } from './prefixes.ts';
 import type { Route } from './protocol.ts';
@@ -24,6 +25,7 @@ const ROUTES = [
   lockRoutes,
   assignmentRoutes,
   groupRoutes,
+  moveRoutes,
   clusterRoutes,
   identityRoutes,
   prefixRoutes,

@@ -19,6 +19,16 @@ export interface Settings {
   /** Nobody has confirmed that Azure honours these two, so a client must be safe both ways. */
   honourIfNoneMatch: boolean;
   honourIfMatchOnPatchAndDelete: boolean;
+  /** How long a move freezes its two groups, where that is not `operationMs`. */
+  moveMs?: number;
+  /** Nobody has recorded a move of a public IP, so a client must be safe both ways with each of these four. */
+  attachedIPsMove: boolean;
+  /** Validation passes, and the move then leaves these IPs in the source. */
+  moveFails: boolean | ((ip: PublicIP) => boolean);
+  /** Otherwise an IP's locks stay under its old id, where they guard nothing but still block deleting the group. */
+  locksTravel: boolean;
+  /** Otherwise the frontend keeps the old id, and its load balancer takes no write that repeats it. */
+  frontendFollowsMove: boolean;
   /** Azure has three ways to refuse a write to a resource that is still being changed. */
   busyReply: '429' | '429WithRetryAfter' | '409';
   /** Public IPs per region. */
@@ -51,6 +61,10 @@ export function defaultSettings(): Settings {
     rateLimits: false,
     honourIfNoneMatch: false,
     honourIfMatchOnPatchAndDelete: false,
+    attachedIPsMove: true,
+    moveFails: false,
+    locksTravel: false,
+    frontendFollowsMove: true,
     busyReply: '429',
     ipQuota: 1000,
     assignmentLimit: 4000,

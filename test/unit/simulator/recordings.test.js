@@ -7,8 +7,6 @@ const PRINCIPAL = '11111111-1111-1111-1111-000000000001';
 const STANDARD = { sku: { name: 'Standard' }, properties: { publicIPAllocationMethod: 'Static' } };
 
 const NOT_REPLAYED = {
-  'error-deny-assignment': 'deny assignments are not simulated; a fault can inject the code',
-  'move-resources': 'the project never moves a resource',
   'network-504-gateway-timeout': 'an outage, which only a fault produces',
   'network-usages': 'the project does not read quota counters',
   'tags-api-merge': 'the project writes tags through the IP itself',
@@ -60,6 +58,12 @@ const REPLAYED = {
   },
   'lock-on-group': {},
   'lock-on-resource': { 4: existingScope },
+  'move-resources': {
+    8: (azure, { requestBody: { resources, targetResourceGroup } }) => {
+      azure.createGroup(groupIn(targetResourceGroup));
+      for (const id of resources) createIP(azure, id);
+    },
+  },
   'page-empty-with-next-link': {
     50: (azure) => {
       azure.settings.emptyFirstPage = true;
@@ -128,6 +132,11 @@ async function writeTwice(azure, busyReply) {
 
 /** Recordings of an error alone, or of one on another resource type: how to get the same from an IP or a group. */
 const PROVOKED = {
+  'error-deny-assignment': (azure) => {
+    const cluster = azure.createCluster({ name: 'locked-down' });
+    azure.restrictNodeGroup(cluster, 'ReadOnly');
+    return azure.call('admin', 'DELETE', azure.createIP(cluster.nodeResourceGroup, 'web').id);
+  },
   'error-dns-record-in-use': (azure) => {
     azure.createIP('group', 'first', { dnsLabel: 'shop' });
     return putIP(azure, 'second', { properties: { ...STANDARD.properties, dnsSettings: { domainNameLabel: 'shop' } } });
@@ -154,7 +163,7 @@ function load(name) {
     .replaceAll('https://management.azure.com', '')
     .replaceAll('/subscriptions/00000000-0000-0000-0000-000000000000', `/subscriptions/${azure.subscriptionID}`)
     .replace(
-      /Microsoft\.(Network\/virtualNetworks|ContainerRegistry\/registries)/g,
+      /Microsoft\.(Network\/virtualNetworks|Network\/networkSecurityGroups|ContainerRegistry\/registries)/g,
       'Microsoft.Network/publicIPAddresses',
     )
     .replaceAll('7f951dda-4ed3-4680-a7ca-43fe172d538d', 'acdd72a7-3385-48ef-bd42-f606fba81ae7');
@@ -221,14 +230,15 @@ recorded('recorded Azure traffic (needs ARM_RECORDINGS)', () => {
     for (const exchange of exchanges) {
       const { responseBody, method, requestBody, requestHeaders } = exchange;
       const state = responseBody?.status ?? responseBody?.properties?.provisioningState;
-      if (state !== 'InProgress' && state !== 'Deleting') azure.finishOperations();
+      const stillPolling = method === 'GET' && exchange.status === 202;
+      if (state !== 'InProgress' && state !== 'Deleting' && !stillPolling) azure.finishOperations();
       const { caller = 'admin', url = exchange.url } = (await steps[exchange.index]?.(azure, exchange)) ?? {};
-      const target = links[/\/(operations|operationResults)\//.exec(url)?.[1]] ?? url;
+      const target = links[/\/(operations|operationresults)\//.exec(url.toLowerCase())?.[1]] ?? url;
 
       const reply = await azure.call(caller, method, target, requestBody ?? undefined, requestHeaders);
       compare(reply, exchange);
-      const { 'azure-asyncoperation': operations, location: operationResults } = reply.headers;
-      if (operations) links = { operations, operationResults };
+      const { 'azure-asyncoperation': operations, location: operationresults } = reply.headers;
+      if (operations || method === 'POST') links = { operations, operationresults };
     }
   });
 
