@@ -24,7 +24,8 @@ export async function releaseAddress(
   return entry;
 }
 
-function refuseIfAttached({ name, address = name, attachment }: InventoryEntry): void {
+function refuseIfAttached({ name, address = name, attachment, outbound }: InventoryEntry): void {
+  if (outbound) throw new Error(`${address} is kept, because ${outbound} sends outbound traffic from it.`);
   if (!attachment) return;
   throw new Error(`${address} is in use by ${attachment.id}. Delete the Service, or whatever else uses it, first.`);
 }

@@ -19,6 +19,8 @@ export interface InventoryEntry {
   environment?: string;
   /** What uses it now: in full, and short enough for a table. */
   attachment?: { id: string; summary: string };
+  /** What sends outbound traffic from it, for a sentence. */
+  outbound?: string;
   reservedAt?: string;
   /** Absent where locks do not apply. */
   locked?: boolean;

@@ -266,6 +266,19 @@ describe('sharing a frontend', () => {
 });
 
 describe('refusals by Azure', () => {
+  test('an outbound IP that the cluster may not join fails every later Service, until the grant is made', async () => {
+    const { id } = azure.createIP(group, 'outbound');
+    azure.revoke(grant);
+    azure.setOutbound(cluster.aks.id, { ips: [id], managed: 1 });
+    await team.expose('web');
+    await untilFailure('web', 'LinkedAuthorizationFailed');
+    allow();
+    await until(async () => (await shown('web')).length > 0);
+    azure.setOutbound(cluster.aks.id, {});
+    expect(azure.ip(group, 'outbound').properties.ipConfiguration).toBeUndefined();
+    expect(served('web')).toEqual(await shown('web'));
+  });
+
   test('without a grant, a sync costs three lists for each frontend, and two reads more', async () => {
     for (const name of ['one', 'two']) await servingOnItsOwn(name);
     const frontends = balancer().frontendIPConfigurations.length;

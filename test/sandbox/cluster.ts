@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { ClusterFacts, SimulatedAzure } from './azure/index.ts';
+import type { ClusterFacts, Outbound, SimulatedAzure } from './azure/index.ts';
 import type { CloudController, CloudControllerOptions } from './cloud-controller/contract.ts';
 import { SimulatedCloudController } from './cloud-controller/service-controller.ts';
 import { Forwarder } from './host/forwarder.ts';
@@ -20,6 +20,7 @@ export interface ClusterOptions extends Omit<Parameters<SimulatedAzure['createCl
   cloud?: 'azure' | 'none';
   controllerManager?: boolean;
   cloudController?: CloudControllerOptions;
+  outbound?: Outbound;
 }
 
 /** A real control plane with one Node. On Azure it is also a simulated AKS cluster with its cloud controller. */
@@ -46,7 +47,14 @@ export class Cluster {
   }
 
   async start() {
-    const { dualStack = true, controllerManager = true, cloud, cloudController, ...aksOptions } = this.#options;
+    const {
+      dualStack = true,
+      controllerManager = true,
+      cloud,
+      cloudController,
+      outbound,
+      ...aksOptions
+    } = this.#options;
     await this.#controlPlane.start({ dualStack, controllerManager });
     this.kubeconfig = this.write('kubeconfig', kubeconfigFor([this.context]));
     this.#forwarder = this.#own(
@@ -56,7 +64,7 @@ export class Cluster {
     if (cloud === 'azure') {
       const { azure } = this.sandbox;
       const aks = azure.createCluster({ ...aksOptions, issuer: this.#controlPlane.issuer });
-      azure.createNodeNetwork(aks.nodeResourceGroup);
+      azure.createNodeNetwork(aks.nodeResourceGroup, outbound);
       const { subscriptionID, location } = azure;
       await createNode(this.api, { dualStack, aks: { subscriptionID, location, nodeGroup: aks.nodeResourceGroup } });
       this.#azure = { aks, cloudController: this.#own(this.#newCloudController(aks, cloudController)) };

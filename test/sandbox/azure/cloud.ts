@@ -9,6 +9,7 @@ import type { LoadBalancer } from './load-balancers.ts';
 import type { DenyAssignment } from './lockdown.ts';
 import type { Lock } from './locks.ts';
 import type { Move } from './moves.ts';
+import type { NatGateway } from './nat-gateways.ts';
 import { Operations } from './operations.ts';
 import type { Prefix } from './prefixes.ts';
 import { gatewayError } from './protocol.ts';
@@ -39,6 +40,7 @@ export class Cloud {
   readonly listedIPs = new LaggingTable(this.ips);
   readonly prefixes = new Table<Prefix>();
   readonly loadBalancers = new Table<LoadBalancer>();
+  readonly natGateways = new Table<NatGateway>();
   readonly securityGroups = new Table<SecurityGroup>();
   readonly subnets = new Table<Subnet>();
   readonly clusters = new Table<Cluster>();
@@ -71,7 +73,7 @@ export class Cloud {
   }
 
   get resourceTables(): Table<{ id: string }>[] {
-    const network = [this.ips, this.prefixes, this.loadBalancers, this.securityGroups, this.subnets];
+    const network = [this.ips, this.prefixes, this.loadBalancers, this.natGateways, this.securityGroups, this.subnets];
     return [...network, this.clusters, this.identities];
   }
 

@@ -41,6 +41,7 @@ export interface Cluster {
   properties: {
     nodeResourceGroup: string;
     oidcIssuerProfile: { enabled: boolean; issuerURL?: string };
+    networkProfile?: { outboundType: string; [field: string]: unknown };
     [field: string]: unknown;
   };
 }

@@ -19,7 +19,11 @@ import type { LoadBalancer } from './load-balancers.ts';
 import { restrictNodeGroup } from './lockdown.ts';
 import type { RestrictionLevel } from './lockdown.ts';
 import type { Lock } from './locks.ts';
+import { NAT_GATEWAY_TYPE, storeNatGateway } from './nat-gateways.ts';
+import type { NatGatewayOptions } from './nat-gateways.ts';
 import { createNodeNetwork } from './node-network.ts';
+import { setOutbound } from './outbound.ts';
+import type { Outbound } from './outbound.ts';
 import { createPrefix } from './prefixes.ts';
 import type { HeaderMap } from './protocol.ts';
 import { createIP, IP_TYPE } from './public-ips.ts';
@@ -33,7 +37,7 @@ import { listen } from './server.ts';
 import { defaultSettings } from './settings.ts';
 import type { Settings } from './settings.ts';
 
-export type { AddressEvent, ClusterFacts, ClusterOptions, Fault, LoggedRequest, PublicIP, Settings };
+export type { AddressEvent, ClusterFacts, ClusterOptions, Fault, LoggedRequest, Outbound, PublicIP, Settings };
 
 /** A value as a client would receive it: detached from the store, and without unset fields. */
 function overTheWire<Value>(value: Value): Value {
@@ -241,9 +245,20 @@ export class SimulatedAzure {
     return () => void this.#cloud.moves.delete(move);
   }
 
-  /** A subnet, a security group, and a load balancer with an outbound IP. */
-  createNodeNetwork(nodeGroup: string): void {
-    createNodeNetwork(this.#cloud, nodeGroup);
+  /** A subnet, a security group, and the outbound path: by default a load balancer with an IP that AKS makes. */
+  createNodeNetwork(nodeGroup: string, outbound: Outbound = {}): void {
+    createNodeNetwork(this.#cloud, nodeGroup, outbound);
+  }
+
+  /** Replaces the cluster's outbound profile, as `az aks update` does. */
+  setOutbound(clusterID: string, outbound: Outbound): void {
+    setOutbound(this.#cloud, this.#cloud.find(this.#cloud.clusters, clusterID), outbound);
+  }
+
+  /** Makes or replaces a NAT gateway of the user's, and gives its id. */
+  putNatGateway(group: string, name: string, options: NatGatewayOptions = {}): string {
+    ensureGroup(this.#cloud, group);
+    return storeNatGateway(this.#cloud, this.#cloud.resourceID(group, NAT_GATEWAY_TYPE, name), options).id;
   }
 
   loadBalancer(group: string, name: string): LoadBalancer | undefined {

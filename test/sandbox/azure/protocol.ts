@@ -16,6 +16,7 @@ export type RequestKind =
   | 'loadBalancer'
   | 'move'
   | 'moveValidation'
+  | 'natGateway'
   | 'operation'
   | 'other';
 

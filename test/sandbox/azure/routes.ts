@@ -5,6 +5,7 @@ import { identityRoutes } from './identities.ts';
 import { loadBalancerRoutes } from './load-balancers.ts';
 import { lockRoutes } from './locks.ts';
 import { moveRoutes } from './moves.ts';
+import { natGatewayRoutes } from './nat-gateways.ts';
 import { operationRoutes } from './operations.ts';
 import { prefixRoutes } from './prefixes.ts';
 import type { Route } from './protocol.ts';
@@ -20,6 +21,7 @@ const ROUTES = [
   operationRoutes,
   loadBalancerRoutes,
   backendPoolRoutes,
+  natGatewayRoutes,
   securityGroupRoutes,
   subnetRoutes,
   lockRoutes,

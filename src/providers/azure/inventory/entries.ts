@@ -5,6 +5,7 @@ import type { InventoryEntry, ListedEntry } from '../../../provider-api/inventor
 import type { Arm } from '../arm/client.ts';
 import { groupIn, recordedLocation, sameName } from '../arm/ids.ts';
 import { isLockedBy, scopesOf } from '../cache/group-locks.ts';
+import { OutboundUses } from '../outbound/in-use.ts';
 import { attachmentOf, isFrontendOf, type Attachment } from '../public-ip/attachment.ts';
 import { environmentOf, holderOf, ownerOf, reservedSince, type PublicIP } from '../public-ip/model.ts';
 import { duplicatesOf } from '../public-ip/ownership.ts';
@@ -25,8 +26,11 @@ export async function listEntries(scope: Scope): Promise<ListedEntry[]> {
   ]);
   const leftBehind = await leftBehindAmong(ips, reservations, scope);
   const byOwner = Map.groupBy(ips, ownerOf);
-  return ips.map((ip) => ({
+  const uses = new OutboundUses(arm);
+  const outbound = await Promise.all(ips.map((ip) => uses.of(ip)));
+  return ips.map((ip, index) => ({
     ...entryOf(ip, config),
+    outbound: outbound[index]?.by,
     locked: isLockedBy(locks, ip),
     leftBehind: leftBehind.includes(ip),
     duplicates: duplicatesOf(ip, byOwner.get(ownerOf(ip))!).map(({ name }) => name),

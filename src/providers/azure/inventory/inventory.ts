@@ -1,5 +1,6 @@
 import type { AzureConfig } from '../../../config/schema.ts';
 import type { Inventory, InventoryContext } from '../../../provider-api/inventory.ts';
+import { OutboundUses } from '../outbound/in-use.ts';
 import { entryOf, listEntries, type AzureEntry } from './entries.ts';
 import { findIP } from './find.ts';
 import { prepareImport } from './import.ts';
@@ -11,7 +12,10 @@ export async function openAzureInventory(config: AzureConfig, context: Inventory
   const scope = await openScope(config, context);
   return {
     entries: () => listEntries(scope),
-    find: async (reference) => entryOf(await findIP(reference, scope), config),
+    find: async (reference) => {
+      const ip = await findIP(reference, scope);
+      return { ...entryOf(ip, config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };
+    },
     prepareImport: (entry: AzureEntry, request, ui) => prepareImport(entry, request, { ...scope, ui }),
     prepareRelease: (entry: AzureEntry, ui) => prepareRelease(entry, { ...scope, ui }),
   };

@@ -1,0 +1,73 @@
+import { get as getLoadBalancer } from '@azure/arm-network/api/loadBalancers';
+import { unlessMissing, type Arm } from '../arm/client.ts';
+import { isForbidden } from '../arm/errors.ts';
+import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
+import { attachmentOf, type Attachment } from '../public-ip/attachment.ts';
+import { tagOf, type PublicIP } from '../public-ip/model.ts';
+import { idsOf, namesIP, outboundPathOf } from './path.ts';
+
+/** Traffic leaves from an IP by this attachment. */
+export interface OutboundUse extends Attachment {
+  /** For a sentence: `the NAT gateway network/out`. */
+  by: string;
+}
+
+/** Whether AKS made the IP for outbound traffic. It can be neither moved nor named as the user's own. */
+export function isAKSOutboundIP(ip: PublicIP): boolean {
+  return ['aks-managed-type', 'type'].some((key) => /^aks-.*outbound-ip/.test(tagOf(ip, key) ?? ''));
+}
+
+/** Tells a command which IPs serve outbound traffic. It reads each load balancer once, so make another for a fresh look. */
+export class OutboundUses {
+  readonly #arm: Arm;
+  readonly #tests = new Map<string, Promise<(ip: PublicIP) => boolean>>();
+
+  constructor(arm: Arm) {
+    this.#arm = arm;
+  }
+
+  async of(ip: PublicIP): Promise<OutboundUse | undefined> {
+    const attachment = attachmentOf(ip);
+    if (attachment?.kind === 'natGateway') {
+      return { ...attachment, by: `the NAT gateway ${groupIn(attachment.id)}/${lastSegment(attachment.id)}` };
+    }
+    if (!attachment?.loadBalancerGroup) return undefined;
+    const isOutbound = await this.#testFor(attachment.id.replace(/\/frontendIPConfigurations\/.*/i, '').toLowerCase());
+    return isOutbound(ip) ? { ...attachment, by: `the load balancer in ${attachment.loadBalancerGroup}` } : undefined;
+  }
+
+  /** The frontend of an IP that serves both directions may have a Service's name, so names are the last resort. */
+  #testFor(balancerID: string): Promise<(ip: PublicIP) => boolean> {
+    const test =
+      this.#tests.get(balancerID) ??
+      this.#byRules(balancerID)
+        .catch(ifForbidden(() => this.#byCluster(groupIn(balancerID)!)))
+        .catch(ifForbidden(() => hasOutboundName));
+    this.#tests.set(balancerID, test);
+    return test;
+  }
+
+  async #byRules(id: string): Promise<(ip: PublicIP) => boolean> {
+    const read = getLoadBalancer(this.#arm.network, groupIn(id)!, lastSegment(id));
+    const balancer = await unlessMissing(read, 'ResourceNotFound', 'NotFound', 'ResourceGroupNotFound');
+    const frontends = (balancer?.outboundRules ?? []).flatMap((rule) => idsOf(rule.frontendIPConfigurations));
+    return (ip) => frontends.some((frontend) => sameName(frontend, ip.ipConfiguration?.id));
+  }
+
+  async #byCluster(nodeResourceGroup: string): Promise<(ip: PublicIP) => boolean> {
+    const clusterID = (await this.#arm.getGroup(nodeResourceGroup))?.managedBy;
+    const cluster = clusterID && (await this.#arm.getCluster(clusterID));
+    return cluster ? (ip) => namesIP(outboundPathOf(cluster, []), ip.id) : hasOutboundName;
+  }
+}
+
+function hasOutboundName(ip: PublicIP): boolean {
+  return attachmentOf(ip)?.kind === 'outboundRule';
+}
+
+function ifForbidden<T>(fallback: () => T): (error: unknown) => T {
+  return (error) => {
+    if (isForbidden(error)) return fallback();
+    throw error;
+  };
+}
