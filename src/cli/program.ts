@@ -3,6 +3,7 @@ import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { PROGRAM } from '../api/names.ts';
 import { messageOf } from '../findings/finding.ts';
+import { Interrupted } from '../steps/interruption.ts';
 import type { DoctorOptions } from './doctor.ts';
 import type { ExportOptions } from './export.ts';
 import * as flags from './flags.ts';
@@ -13,7 +14,8 @@ import type { PlanOptions } from './plan.ts';
 import type { ReleaseOptions } from './release.ts';
 import type { RunOptions } from './run.ts';
 import type { SetupOptions } from './setup.ts';
-import { complain, warn } from './terminal.ts';
+import { INTERRUPTED_EXIT_CODE } from './signals.ts';
+import { complain, interruptions, say, warn } from './terminal.ts';
 
 interface Definition {
   name: string;
@@ -31,14 +33,31 @@ export async function runProgram(argv: string[]): Promise<void> {
     complain(`Cannot write the output: ${error.message}`);
     process.exitCode = 1;
   });
+  // A terminal that has closed must not end a command that is making things safe.
+  process.stderr.on('error', () => {});
   // The Azure SDK renews tokens in the background and handles no failure of that. It must not end a webhook or a handover.
   process.on('unhandledRejection', (error) => warn(`Work in the background failed: ${messageOf(error)}`));
+  const program = buildProgram(isPlugin ? 'kubectl reservedip' : PROGRAM).hook('preAction', (_, command) => {
+    // For the operator, a signal is the usual way to end.
+    if (command.name() !== 'run') interruptions.listen();
+  });
   try {
-    await buildProgram(isPlugin ? 'kubectl reservedip' : PROGRAM).parseAsync(argv);
+    await program.parseAsync(argv);
   } catch (error) {
-    complain(messageOf(error));
-    process.exit(1);
+    (wasInterrupted(error) ? say : complain)(messageOf(error));
+    await exit(1);
   }
+  if (interruptions.signal.aborted) await exit(INTERRUPTED_EXIT_CODE);
+}
+
+function wasInterrupted(error: unknown): boolean {
+  return error instanceof Interrupted || (error instanceof Error && wasInterrupted(error.cause));
+}
+
+/** Exiting drops whatever a slow pipe has not taken yet, so that goes first. */
+async function exit(code: number): Promise<never> {
+  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
+  process.exit(interruptions.signal.aborted ? INTERRUPTED_EXIT_CODE : code);
 }
 
 /** Each command is imported when it runs, so that the operator loads none of the others' libraries. */

@@ -1,5 +1,4 @@
 import type { Holders } from '../provider-api/custody.ts';
-import type { UserInterface } from '../steps/user-interface.ts';
 import type { WaitOptions } from '../steps/waiting.ts';
 import type { Cluster } from './cluster.ts';
 
@@ -8,5 +7,4 @@ export interface HandoverContext extends WaitOptions {
   source?: Cluster;
   target: Cluster;
   holders: Holders;
-  ui: UserInterface;
 }

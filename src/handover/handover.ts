@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { readyEndpointsIn } from '../api/endpoints.ts';
 import { keyOf, type Namespaced } from '../api/object.ts';
 import { ENDPOINT_SLICES } from '../kube/resources.ts';
-import { resumable } from '../steps/waiting.ts';
+import { resumable } from '../steps/interruption.ts';
 import type { HandoverContext } from './context.ts';
 import { howToGoOn, outcomeOf, questionOf, stepsOf } from './messages.ts';
 import { Move } from './move.ts';
@@ -23,7 +23,7 @@ export async function handOver(reservation: Namespaced, context: HandoverContext
   const plan = await planHandover(reservation, context);
   requireSameSteps(stepsOf(agreed, context), stepsOf(plan, context));
 
-  const result = await resumable(howToGoOn(context), () => new Move(plan, context).carryOut());
+  const result = await resumable(ui, howToGoOn(context), () => new Move(plan, context).carryOut());
   return outcomeOf(plan, context, result);
 }
 

@@ -7,7 +7,8 @@ import { knownAddress, type ReservedIP, type ReservedIPSpec } from '../api/reser
 import { classNamed, isOpenTo } from '../config/classes.ts';
 import type { Config } from '../config/schema.ts';
 import { listReservations, requestFreshRead } from '../kube/reservations.ts';
-import type { Import, InventoryEntry } from '../provider-api/inventory.ts';
+import { IMPORT_UNFINISHED, type Import, type InventoryEntry } from '../provider-api/inventory.ts';
+import { atomic } from '../steps/interruption.ts';
 import type { UserInterface } from '../steps/user-interface.ts';
 import type { InventoryCommandContext } from './context.ts';
 
@@ -37,7 +38,11 @@ export async function importAddress(
   const change = await inventory.prepareImport(entry, { ...request, owner }, ui);
 
   await askIfTaken(entry, owner, change, ui);
-  await change.apply();
+  await atomic(
+    ui,
+    () => IMPORT_UNFINISHED,
+    () => change.apply(),
+  );
   await Promise.all(affected.map((it) => requestFreshRead(kube!, keyOf(it))));
 
   warnOfMissingClass(className, context);

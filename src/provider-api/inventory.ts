@@ -51,6 +51,9 @@ export interface ImportRequest {
   timeoutMs: number;
 }
 
+export const IMPORT_UNFINISHED =
+  'The import is unfinished, so do not apply the ReservedIP yet. Run the same command to go on.';
+
 export interface Import extends Change {
   /** What the ReservedIP needs, besides its class, address and family, to find this address. */
   spec: Partial<ReservedIPSpec>;

@@ -5,7 +5,6 @@ import { messageOf } from '../findings/finding.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { SERVICES } from '../kube/resources.ts';
 import { isParked, parked, recordOf, restored, withoutTrace } from './parking.ts';
-import type { UserInterface } from './user-interface.ts';
 import { waitFor, type WaitOptions } from './waiting.ts';
 
 /** How often a Service is parked before whatever keeps undoing that is left to win. */
@@ -13,7 +12,6 @@ const MAX_PARKINGS = 4;
 
 export interface ParkerContext extends WaitOptions {
   kube: KubeClient;
-  ui: UserInterface;
   /** Reads the Services in question afresh, parked or not. */
   listServices: () => Promise<Service[]>;
 }

@@ -3,7 +3,8 @@ import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import { classNamed } from '../../../config/classes.ts';
 import { Failure } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
-import type { Import, ImportRequest } from '../../../provider-api/inventory.ts';
+import { IMPORT_UNFINISHED, type Import, type ImportRequest } from '../../../provider-api/inventory.ts';
+import { resumable } from '../../../steps/interruption.ts';
 import { groupIn, ipID, locate, locationOf, recordedLocation, sameName } from '../arm/ids.ts';
 import { regionName } from '../discovery.ts';
 import { describeIPs } from '../public-ip/describe.ts';
@@ -51,7 +52,7 @@ export async function prepareImport(
     takesFrom,
     isFoundBy: (reservation) => isFoundBy(reservation, ip, scope),
     apply: async () => {
-      await importer.run();
+      await resumable(scope.ui, IMPORT_UNFINISHED, () => importer.run());
       // A list that shows this import also shows any that came just before it.
       await refuseSecondIP(() => importer.undo());
     },

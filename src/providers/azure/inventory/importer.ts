@@ -1,6 +1,6 @@
 import { messageOf } from '../../../findings/finding.ts';
 import type { ImportRequest } from '../../../provider-api/inventory.ts';
-import { resumable, waitFor } from '../../../steps/waiting.ts';
+import { pause, waitFor } from '../../../steps/waiting.ts';
 import { isForbidden } from '../arm/errors.ts';
 import { locationOf, sameName, type IPLocation } from '../arm/ids.ts';
 import {
@@ -35,6 +35,7 @@ export class Importer {
 
   async run(): Promise<void> {
     for (;;) {
+      this.#scope.ui.signal.throwIfAborted();
       const ip = await readExisting(this.#scope.arm, this.#location);
       const plan = this.#plan(ip);
       if (plan.step === 'done') break;
@@ -86,8 +87,9 @@ export class Importer {
   async #waitOutCache(remainingMs: number): Promise<void> {
     const lagged = await this.#untilListed("the IP without the cloud provider's tags", (ip) => !cloudProviderTagOf(ip));
     const ms = lagged ? this.#wanted.settleMs : remainingMs;
-    this.#scope.ui.say(`Waiting ${Math.ceil(ms / 1000)} s for the cloud provider to forget that the IP was its own.`);
-    await this.#scope.arm.clock.sleep(ms);
+    const { arm, ui } = this.#scope;
+    ui.say(`Waiting ${Math.ceil(ms / 1000)} s for the cloud provider to forget that the IP was its own.`);
+    await pause("the cloud provider's cache to expire", ms, { clock: arm.clock, ui });
   }
 
   async #own(ip: PublicIP): Promise<void> {
@@ -112,18 +114,14 @@ export class Importer {
   async #untilListed(what: string, isCurrent: (ip: PublicIP) => boolean): Promise<boolean> {
     const { arm, ui } = this.#scope;
     const { group, name } = this.#location;
-    const options = { clock: arm.clock, timeoutMs: this.#wanted.timeoutMs, pollMs: LIST_POLL_MS };
+    const options = { clock: arm.clock, ui, timeoutMs: this.#wanted.timeoutMs, pollMs: LIST_POLL_MS };
     let lagged = false;
-    await resumable(
-      'The import is unfinished, so do not apply the ReservedIP yet. Run the same command to go on.',
-      () =>
-        waitFor(`Azure's list of ${group} to show ${what}`, options, async () => {
-          if ((await arm.listIPs(group)).some((ip) => sameName(ip.name, name) && isCurrent(ip))) return undefined;
-          if (!lagged) ui.say(`Waiting until Azure's lists show ${what}.`);
-          lagged = true;
-          return 'Lists can lag by minutes.';
-        }),
-    );
+    await waitFor(`Azure's list of ${group} to show ${what}`, options, async () => {
+      if ((await arm.listIPs(group)).some((ip) => sameName(ip.name, name) && isCurrent(ip))) return undefined;
+      if (!lagged) ui.say(`Waiting until Azure's lists show ${what}.`);
+      lagged = true;
+      return 'Lists can lag by minutes.';
+    });
     return lagged;
   }
 }

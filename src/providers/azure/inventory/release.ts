@@ -4,6 +4,7 @@ import { messageOf } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
 import { SERVICES } from '../../../kube/resources.ts';
 import type { Change } from '../../../provider-api/inventory.ts';
+import { atomic } from '../../../steps/interruption.ts';
 import { LOCK_NAME, type Arm } from '../arm/client.ts';
 import { azCommandOn } from '../arm/hints.ts';
 import { groupIn, locationOf, sameName } from '../arm/ids.ts';
@@ -34,7 +35,12 @@ export async function prepareRelease(entry: AzureEntry, scope: InteractiveScope)
     ],
     apply: async () => {
       await refuseIfAwaited(entry, scope);
-      await deleteIP(await readUnchanged(entry, scope), isLocked, scope.arm);
+      const current = await readUnchanged(entry, scope);
+      await atomic(
+        scope.ui,
+        () => cutShort(current, isLocked),
+        () => deleteIP(current, isLocked, scope),
+      );
     },
   };
 }
@@ -89,7 +95,14 @@ async function hasOnlyOurLock(ip: PublicIP, arm: Arm): Promise<boolean> {
   );
 }
 
-async function deleteIP(ip: PublicIP, isLocked: boolean, arm: Arm): Promise<void> {
+function cutShort({ id, name }: PublicIP, wasLocked: boolean): string {
+  const again = `${name} may or may not be deleted. To finish, run the same command.`;
+  if (!wasLocked) return again;
+  const lock = azCommandOn(id, 'lock', 'create', '--name', LOCK_NAME, '--lock-type', 'CanNotDelete', '--resource', id);
+  return `${again} If it is still there, it may have no lock. To keep it, run: ${lock}`;
+}
+
+async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: InteractiveScope): Promise<void> {
   const location = locationOf(ip.id);
   // A ReservedIP that waits for the name may have a new IP there at once.
   const isStillThere = async (): Promise<boolean> => {
@@ -98,12 +111,15 @@ async function deleteIP(ip: PublicIP, isLocked: boolean, arm: Arm): Promise<void
   };
   try {
     if (isLocked) await arm.unlockIP(location);
+    ui.signal.throwIfAborted();
     await arm.deleteIP(location, ip);
     if (await isStillThere()) throw new Error('Azure accepted the deletion, but the IP is still there.');
   } catch (error) {
     // Only the answer may have been lost.
     if (!(await isStillThere())) return;
     if (isLocked) await arm.lockIP(location);
-    throw new Error(`${ip.name} was not deleted. ${messageOf(error)}`, { cause: error });
+    throw new Error(`${ip.name} was not deleted${isLocked ? ', and has its lock' : ''}. ${messageOf(error)}`, {
+      cause: error,
+    });
   }
 }

@@ -3,7 +3,7 @@ import { ManagedServiceIdentityClient, type Identity } from '@azure/arm-msi';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
 import pRetry from 'p-retry';
 import { PROGRAM } from '../../../api/names.ts';
-import type { UserInterface } from '../../../steps/user-interface.ts';
+import type { Progress, UserInterface } from '../../../steps/user-interface.ts';
 import { unlessMissing, type Arm } from '../arm/client.ts';
 import { hasCode, isTransient } from '../arm/errors.ts';
 import { derivedGUID, groupIn, lastSegment, sameName } from '../arm/ids.ts';
@@ -65,17 +65,20 @@ export class Access {
   }
 
   #onceReplicated<T>(request: () => Promise<T>): Promise<T> {
+    const ui = this.#ui;
+    let progress: Progress | undefined;
     return pRetry(request, {
       retries: Infinity,
       maxRetryTime: REPLICATION_MS,
       maxTimeout: LONGEST_PAUSE_MS,
-      shouldRetry: ({ error, attemptNumber }) => {
-        const isEarly = hasCode(error, ...NOT_REPLICATED, ...IDENTITY_NOT_REPLICATED);
-        if (isEarly && attemptNumber === 1)
-          this.#ui.say('    Waiting for Azure to spread what was just made, for up to 5 minutes.');
-        return isEarly;
+      shouldRetry: ({ error }) => {
+        if (!hasCode(error, ...NOT_REPLICATED, ...IDENTITY_NOT_REPLICATED)) return false;
+        ui.signal.throwIfAborted();
+        if (!progress) ui.say('    Waiting for Azure to spread what was just made, for up to 5 minutes.');
+        progress ??= ui.progress('Azure');
+        return true;
       },
-    });
+    }).finally(() => progress?.end());
   }
 
   #getRole({ guid }: CustomRole): Promise<RoleDefinition | undefined> {

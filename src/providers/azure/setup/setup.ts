@@ -5,9 +5,10 @@ import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../
 import { messageOf } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
 import type { Clock } from '../../../runtime/clock.ts';
+import { resumable } from '../../../steps/interruption.ts';
 import type { UserInterface } from '../../../steps/user-interface.ts';
 import type { Arm } from '../arm/client.ts';
-import { hasCode } from '../arm/errors.ts';
+import { hasCode, type AzureError } from '../arm/errors.ts';
 import { groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../arm/ids.ts';
 import { armForPerson } from '../arm/sign-in.ts';
 import { controlPlanePrincipal } from '../discovery.ts';
@@ -40,12 +41,16 @@ export async function setUp(request: SetupRequest, ui: UserInterface, clock: Clo
   try {
     return await converge(armForPerson(subscriptionIn(clusterID)!, { cloud, endpoint }, clock), clusterID, request, ui);
   } catch (error) {
-    if (!hasCode(error, 'AuthorizationFailed', 'LinkedAuthorizationFailed')) throw error;
+    if (!isDenied(error)) throw error;
     throw new Error(
       `setup defines and assigns roles, so an Owner of the subscription must run it. It is safe to repeat.\n  Azure said: ${error.answer.detail}`,
       { cause: error },
     );
   }
+}
+
+function isDenied(error: unknown): error is AzureError {
+  return hasCode(error, 'AuthorizationFailed', 'LinkedAuthorizationFailed');
 }
 
 async function converge(
@@ -106,11 +111,20 @@ function wantedFor(cluster: ManagedCluster, clusterID: string, request: SetupReq
 
 async function carryOut(steps: Step[], access: Access, { dryRun }: SetupRequest, ui: UserInterface): Promise<void> {
   if (steps.length === 0) return ui.say('Everything is in place already.');
-  ui.say(dryRun ? 'Dry run. Without --dry-run, setup would:' : 'Setting up:');
-  for (const step of steps) {
-    ui.say(`  - ${step.text}`);
-    if (!dryRun) await access.apply(step);
-  }
+  if (dryRun)
+    return ui.say(['Dry run. Without --dry-run, setup would:', ...steps.map(({ text }) => `  - ${text}`)].join('\n'));
+  ui.say('Setting up:');
+  const unfinished = 'The setup is unfinished. What it has made does no harm. Run the same command to go on.';
+  await resumable(ui, unfinished, async () => {
+    for (const step of steps) {
+      ui.signal.throwIfAborted();
+      ui.say(`  - ${step.text}`);
+      await access.apply(step);
+    }
+  }).catch((error: Error) => {
+    // A missing right has an explanation of its own.
+    throw isDenied(error.cause) ? error.cause : error;
+  });
 }
 
 function warnOfSharedIdentity(wanted: Wanted, identity: OperatorIdentity | undefined, ui: UserInterface): void {
