@@ -8,6 +8,7 @@ import type { Decision, Write } from '../binding/decision.ts';
 import { predictFamilies } from '../binding/families.ts';
 import { servedVersion } from '../binding/refusal.ts';
 import { warningsOf } from '../binding/status.ts';
+import { printable } from '../findings/finding.ts';
 import type { ServiceRules } from '../provider-api/provider.ts';
 
 export type Verdict =
@@ -27,7 +28,7 @@ export function admitStatus(service: Service, stored: Service, rules: ServiceRul
 export function admit(write: Write, view: ClusterView): Verdict {
   const decision = decide(write, view);
   const message = denyIfFamiliesCannotChange(write, view) ?? denial(decision, write, view);
-  if (message) return { decision: 'deny', message };
+  if (message) return { decision: 'deny', message: printable(message) };
 
   const service = withStoredFinalizers(decision.service, write.stored, view.rules);
   const change = { service: write.service, before: servedVersion(write.stored, view.rules) };

@@ -1,20 +1,29 @@
-import { stringify } from 'yaml';
+import { Document, visit } from 'yaml';
 import { printable } from '../findings/finding.ts';
+import { escapeInvisible, escapeInvisibleInJSON, hasInvisible } from '../findings/invisible.ts';
 
 export type Format = 'json' | 'yaml';
 
 export function printData(data: unknown, format: Format): void {
-  process.stdout.write(format === 'json' ? `${JSON.stringify(data, null, 2)}\n` : stringify(data, YAML_STYLE));
+  process.stdout.write(format === 'json' ? `${escapeInvisibleInJSON(JSON.stringify(data, null, 2))}\n` : yamlOf(data));
 }
 
 /** YAML documents that can be appended to a file, even one whose last line is not ended. In JSON, a List. */
 export function printManifests(items: object[], format: Format): void {
   if (format === 'json') return printData({ apiVersion: 'v1', kind: 'List', items }, format);
-  process.stdout.write(items.map((item) => `\n---\n${stringify(item, YAML_STYLE)}`).join(''));
+  process.stdout.write(items.map((item) => `\n---\n${yamlOf(item)}`).join(''));
 }
 
-// kubectl and Helm read YAML 1.1, in which a bare `no` or `on` is not a string.
-const YAML_STYLE = { version: '1.1', lineWidth: 0 } as const;
+function yamlOf(data: unknown): string {
+  // kubectl and Helm read YAML 1.1, in which a bare `no` or `on` is not a string.
+  const document = new Document(data, { version: '1.1' });
+  visit(document, {
+    Scalar: (_, scalar) => {
+      if (typeof scalar.value === 'string' && hasInvisible(scalar.value)) scalar.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return escapeInvisible(document.toString({ lineWidth: 0 }));
+}
 
 /** Columns as kubectl lays them out. A missing cell reads `<none>`. */
 export function printTable(headings: string[], rows: (string | undefined)[][]): void {

@@ -65,6 +65,7 @@ export function buildProgram(name: string = PROGRAM): Command {
   const program = new Command(name)
     .description(manifest.description)
     .version(manifest.version)
+    .configureOutput({ outputError: (text) => say(text.trimEnd()) })
     .showHelpAfterError('Add --help for the options and examples.');
 
   define(program, {

@@ -1,4 +1,5 @@
 import { MAX_MESSAGE_LENGTH } from '../api/limits.ts';
+import { escapeInvisible } from './invisible.ts';
 
 /**
  * - `good`: nothing is wrong.
@@ -66,9 +67,9 @@ function endingOf({ fix, command }: Remedy): string {
   return [fix, command].map((part) => (part ? ` ${part}` : '')).join('');
 }
 
-/** Messages quote text from users, which must not move a terminal's cursor or start a new line. */
+/** Messages quote text from users, which must not move a terminal's cursor, start a new line, or read as other text. */
 export function printable(text: string): string {
-  return text.replace(/\p{Cc}+/gu, ' ');
+  return escapeInvisible(text.replace(/\p{Cc}+/gu, ' '));
 }
 
 /** Work that could not be done, for a known reason. */

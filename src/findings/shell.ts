@@ -1,9 +1,18 @@
 import { RECONCILE_AT } from '../api/names.ts';
 import type { KubeObject } from '../api/object.ts';
+import { printable } from './finding.ts';
 
 /** A command for a person to paste, in which every word stays one word whatever it holds. */
 export function command(...words: string[]): string {
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)).join(' ');
+  return words.map(quoted).join(' ');
+}
+
+function quoted(word: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+  if (printable(word) === word) return `'${word.replaceAll("'", `'\\''`)}'`;
+  // What cannot be shown is spelt in bytes, so that the command still names the same thing.
+  const bytesOf = (text: string): string => Buffer.from(text).toString('hex').replace(/../g, '\\x$&');
+  return `$'${word.replace(/[^\w ./-]+/g, bytesOf)}'`;
 }
 
 /** A kubectl command about one object: `kubectlOn('get', 'service', web)`. */
