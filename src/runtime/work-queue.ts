@@ -13,6 +13,8 @@ export interface Result {
   afterMs?: number;
   /** Run again after a pause that doubles with each failure. */
   failed?: boolean;
+  /** Leave the key alone for this long, so that one run serves all the additions meanwhile. */
+  restMs?: number;
 }
 
 export interface WorkQueueOptions {
@@ -30,14 +32,17 @@ export class WorkQueue {
   /** For each priority, its keys in order of arrival, with the time of arrival. */
   readonly #waiting = PRIORITIES.map(() => new Map<string, number>());
   readonly #running = new Map<string, Promise<void>>();
-  readonly #addedWhileRunning = new Map<string, Priority>();
+  readonly #resting = new Map<string, NodeJS.Timeout>();
+  /** The keys that were added while they ran or rested. */
+  readonly #deferred = new Map<string, Priority>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
   readonly #failures = new Map<string, number>();
+  #busyWorkers = 0;
 
   constructor(options: WorkQueueOptions) {
     this.#options = options;
     options.signal.addEventListener('abort', () => {
-      this.#timers.forEach((timer) => clearTimeout(timer));
+      [...this.#timers.values(), ...this.#resting.values()].forEach((timer) => clearTimeout(timer));
       for (const keys of this.#waiting) {
         metrics.queueDepth.dec({ name: options.name }, keys.size);
         keys.clear();
@@ -49,8 +54,8 @@ export class WorkQueue {
     if (this.#options.signal.aborted) return;
     // A resync brings no news, so it does not cut a backoff short.
     if (priority === 'resync' && this.#timers.has(key)) return;
-    if (this.#running.has(key)) {
-      if (priority !== 'resync' || !this.#addedWhileRunning.has(key)) this.#addedWhileRunning.set(key, priority);
+    if (this.#running.has(key) || this.#resting.has(key)) {
+      if (priority !== 'resync' || !this.#deferred.has(key)) this.#deferred.set(key, priority);
       return;
     }
     this.#enqueue(key, PRIORITIES.indexOf(priority));
@@ -76,7 +81,8 @@ export class WorkQueue {
     const { name, workers } = this.#options;
     for (const keys of this.#waiting) {
       for (const [key, addedAt] of keys) {
-        if (this.#running.size >= workers) return;
+        if (this.#busyWorkers >= workers) return;
+        this.#busyWorkers++;
         keys.delete(key);
         metrics.queueDepth.dec({ name });
         metrics.queueSeconds.observe({ name }, (this.#options.clock.monotonic() - addedAt) / 1000);
@@ -103,11 +109,23 @@ export class WorkQueue {
 
     this.#running.delete(key);
     this.#schedule(key, result);
-    const again = this.#addedWhileRunning.get(key);
-    this.#addedWhileRunning.delete(key);
-    if (again) this.add(key, again);
-    // A resync runs from memory alone, and would otherwise keep the webhook and the watches waiting until its end.
-    setImmediate(() => this.#dispatch());
+    this.#rest(key, result.restMs);
+    // Work that runs from memory alone would otherwise keep the webhook, the probes and the Lease waiting until its end.
+    setImmediate(() => {
+      this.#busyWorkers--;
+      this.#dispatch();
+    });
+  }
+
+  #rest(key: string, restMs = 0): void {
+    const wake = (): void => {
+      const priority = this.#deferred.get(key);
+      this.#resting.delete(key);
+      this.#deferred.delete(key);
+      if (priority) this.add(key, priority);
+    };
+    if (restMs > 0 && !this.#options.signal.aborted) this.#resting.set(key, setTimeout(wake, restMs));
+    else wake();
   }
 
   #schedule(key: string, { failed, afterMs }: Result): void {

@@ -83,6 +83,26 @@ test('work that starts well and then fails each time still backs off', async () 
   expect(runs).toEqual(['a@0', 'a@10', 'a@110', 'a@120', 'a@320', 'a@330']);
 });
 
+test('a key that rests holds no worker, and one run then serves all the additions meanwhile', async () => {
+  const { queue, runs } = queueOf((key) => (key === 'a' ? { restMs: 100 } : {}));
+  for (const key of ['a', 'a', 'b', 'a']) {
+    queue.add(key);
+    await pass(10);
+  }
+  await pass(500);
+  queue.add('a');
+  await pass(500);
+  expect(runs).toEqual(['a@0', 'b@20', 'a@100', 'a@540']);
+});
+
+test('work that adds more work and never waits still lets the event loop turn', async () => {
+  jest.useRealTimers();
+  const { queue, runs } = queueOf((key, count) => (count < 1000 && queue.add(`key-${count}`), {}), 4);
+  queue.add('first');
+  await new Promise((resolve) => setImmediate(resolve));
+  expect(runs).toHaveLength(4);
+});
+
 test('once stopped it ends the work in hand and starts no more', async () => {
   const { queue, runs } = queueOf(() => takes(10, { afterMs: 1 }));
   queue.add('a');
