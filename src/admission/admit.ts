@@ -25,8 +25,7 @@ export function admitStatus(service: Service, stored: Service, rules: ServiceRul
   return { decision: 'keep', service: withFields(service, fields, readFields(stored, fields)) };
 }
 
-export function admit(write: Write, view: ClusterView): Verdict {
-  const decision = decide(write, view);
+export function admit(write: Write, view: ClusterView, decision = decide(write, view)): Verdict {
   const message = denyIfFamiliesCannotChange(write, view) ?? denial(decision, write, view);
   if (message) return { decision: 'deny', message: printable(message) };
 

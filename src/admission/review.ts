@@ -2,8 +2,7 @@ import jsonPatch from 'fast-json-patch';
 import { z } from 'zod';
 import type { Service } from '../api/service.ts';
 import type { ClusterView } from '../binding/cluster-view.ts';
-import { rechecked } from '../binding/recheck.ts';
-import type { Provider } from '../provider-api/provider.ts';
+import { decideWithRecheck, type RecheckContext } from '../binding/recheck.ts';
 import { metrics } from '../telemetry/metrics.ts';
 import { admit, admitStatus, type Verdict } from './admit.ts';
 
@@ -25,7 +24,7 @@ const reviewSchema = z.object({
 });
 
 /** Answers an AdmissionReview of a Service. Throws if the body is not one. */
-export async function answerReview(body: unknown, view: ClusterView, provider: Provider): Promise<object> {
+export async function answerReview(body: unknown, view: ClusterView, context: RecheckContext): Promise<object> {
   const parsed = reviewSchema.safeParse(body);
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
   const { uid, subResource, object, oldObject } = parsed.data.request;
@@ -33,7 +32,7 @@ export async function answerReview(body: unknown, view: ClusterView, provider: P
   const verdict =
     subResource === 'status' && oldObject
       ? admitStatus(object, oldObject, view.rules)
-      : admit(write, await rechecked(write, view, provider));
+      : admit(write, view, await decideWithRecheck(write, view, context));
   metrics.admissions.inc({ decision: verdict.decision === 'unbind' ? UNBIND_LABEL : verdict.decision });
   return {
     apiVersion: 'admission.k8s.io/v1',

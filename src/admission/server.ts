@@ -2,8 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { MAX_REVIEW_BYTES } from '../api/limits.ts';
 import type { ClusterView } from '../binding/cluster-view.ts';
+import type { RecheckContext } from '../binding/recheck.ts';
 import { messageOf } from '../findings/finding.ts';
-import type { Provider } from '../provider-api/provider.ts';
 import { log } from '../telemetry/log.ts';
 import { metrics } from '../telemetry/metrics.ts';
 import { answerReview } from './review.ts';
@@ -15,11 +15,11 @@ const REQUEST_DEADLINE_MS = 10_000;
 type Answer = [status: number, body: object];
 
 /** `view` gives undefined until the caches are full. The server has no certificate until it is given one. */
-export function createWebhookServer(view: () => ClusterView | undefined, provider: Provider): Server {
+export function createWebhookServer(view: () => ClusterView | undefined, context: RecheckContext): Server {
   const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_DEADLINE_MS };
   return createServer(options, (request, response) => {
     const stopTimer = metrics.admissionSeconds.startTimer();
-    void answer(request, view, provider)
+    void answer(request, view, context)
       .catch((error: unknown): Answer => {
         // A JSON error quotes the body, which may hold anything.
         const message = error instanceof SyntaxError ? 'the body is not JSON' : messageOf(error);
@@ -40,7 +40,7 @@ export function createWebhookServer(view: () => ClusterView | undefined, provide
 async function answer(
   request: IncomingMessage,
   currentView: () => ClusterView | undefined,
-  provider: Provider,
+  context: RecheckContext,
 ): Promise<Answer> {
   if (request.method !== 'POST' || request.url?.split('?')[0] !== '/mutate')
     return [404, { message: 'only POST /mutate is served' }];
@@ -48,7 +48,7 @@ async function answer(
   if (body === undefined) return [413, { message: `an admission review can have at most ${MAX_REVIEW_BYTES} bytes` }];
   const view = currentView();
   if (!view) return [503, { message: 'this replica has not read the cluster yet' }];
-  return [200, await answerReview(JSON.parse(body), view, provider)];
+  return [200, await answerReview(JSON.parse(body), view, context)];
 }
 
 async function readUpToLimit(request: IncomingMessage): Promise<string | undefined> {

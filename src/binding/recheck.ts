@@ -1,32 +1,37 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { Finding } from '../findings/finding.ts';
 import type { Provider } from '../provider-api/provider.ts';
+import type { Clock } from '../runtime/clock.ts';
 import { viewWith, type ClusterView } from './cluster-view.ts';
 import { decide } from './decide.ts';
-import type { Write } from './decision.ts';
+import type { Decision, Write } from './decision.ts';
 
 /** An outage of the provider must not keep a Service from being bound, nor come near the webhook's timeout. */
 const PATIENCE_MS = 1500;
 
-/** The view to decide a write by: a reservation that it would newly bind is no longer ready if a fresh read says so. */
-export async function rechecked(
-  write: Write,
-  view: ClusterView,
-  provider: Pick<Provider, 'recheck'>,
-): Promise<ClusterView> {
-  const decision = provider.recheck && decide(write, view);
-  if (decision?.action !== 'bind') return view;
+export interface RecheckContext {
+  provider: Pick<Provider, 'recheck'>;
+  clock: Clock;
+}
+
+/** Decides on a write. A reservation that it would newly bind counts as not ready if a fresh read says so. */
+export async function decideWithRecheck(write: Write, view: ClusterView, context: RecheckContext): Promise<Decision> {
+  const decision = decide(write, view);
+  if (decision.action !== 'bind') return decision;
   const { stored } = write;
   const arriving = decision.reservations.filter((it) => !stored || !view.rules.pointsAt(stored, it));
-  const versions = await Promise.all(
-    arriving.map(async (reservation) => {
-      const read = provider.recheck!(reservation).catch(() => undefined);
-      const finding = await Promise.race([read, sleep(PATIENCE_MS, undefined, { ref: false })]);
-      return finding ? notReady(reservation, finding) : [];
-    }),
+  const lost = (await Promise.all(arriving.map((reservation) => versionIfLost(reservation, context)))).flat();
+  if (lost.length === 0) return decision;
+  return decide(
+    write,
+    lost.reduce((result, version) => viewWith(version, result), view),
   );
-  return versions.flat().reduce((result, version) => viewWith(version, result), view);
+}
+
+async function versionIfLost(reservation: ReservedIP, { provider, clock }: RecheckContext): Promise<ReservedIP[]> {
+  const read = provider.recheck?.(reservation).catch(() => undefined);
+  const finding = read && (await Promise.race([read, clock.sleep(PATIENCE_MS)]));
+  return finding ? [notReady(reservation, finding)] : [];
 }
 
 function notReady(reservation: ReservedIP, { reason, message, fix, command }: Finding): ReservedIP {

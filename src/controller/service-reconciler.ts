@@ -7,7 +7,7 @@ import type { ClusterView } from '../binding/cluster-view.ts';
 import { decideStored } from '../binding/decide.ts';
 import type { Decision } from '../binding/decision.ts';
 import { isRequest, MARKER_FIELD, markerOf, requestFor } from '../binding/marker.ts';
-import { rechecked } from '../binding/recheck.ts';
+import { decideWithRecheck } from '../binding/recheck.ts';
 import { serviceStatusOf, warningsOf } from '../binding/status.ts';
 import { reservationsOf } from '../binding/users.ts';
 import { findingFrom, type Finding } from '../findings/finding.ts';
@@ -58,7 +58,7 @@ export class ServiceReconciler {
       if (this.#isApplied(written, decision)) return {};
       log.info({ key: keyOf(service), action: decision.action }, 'the webhook decided otherwise; asking again');
       // Or it may have found the address lost, which this replica then learns too.
-      await rechecked({ service: written, stored: written, atRest: true }, this.#context.view, this.#context.provider);
+      await decideWithRecheck({ service: written, stored: written, atRest: true }, this.#context.view, this.#context);
       return { failed: true };
     } catch (error) {
       if (!(error instanceof KubeError) || hasStatus(error, 0, 404, 409)) throw error;

@@ -49,7 +49,7 @@ export async function operate(
 
   let view: ClusterView | undefined = undefined;
   let leading: ControllerContext | undefined;
-  const webhook = createWebhookServer(() => view, provider);
+  const webhook = createWebhookServer(() => view, { provider, clock });
   const certificate = new CertificateKeeper(kube, config, (pair) => webhook.setSecureContext(pair), clock);
   const status = createStatusServer({
     measure: () => measureState(leading),
