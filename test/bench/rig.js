@@ -4,6 +4,7 @@ import { Mirror } from '../sandbox/kube/mirror.ts';
 import { watchAzure } from '../support/activity.js';
 import { conditionOf, loadBalancer, reservedIP } from '../support/manifests.js';
 import { OPERATION_MS, REFILL_MS } from './floors.js';
+import { CHART_LIMIT, enforceLimit, heapOptionsFor } from './memory-limit.js';
 import { cpuSecondsOf, memoryOf } from './process-usage.js';
 
 export const GROUP = 'my-ips';
@@ -25,25 +26,42 @@ export async function inParallel(items, work) {
   await Promise.all(Array.from({ length: CLIENTS }, client));
 }
 
+/** For each sandbox, the way to end its measure at once. */
+const aborts = new WeakMap();
+
+/** Fails as soon as an operator in the sandbox is killed for its memory. */
 export async function withSandbox(settings, measure) {
   const sandbox = await Sandbox.start({ azure: { operationMs: OPERATION_MS, rateLimits: true, ...settings } });
+  const { promise: aborted, reject } = Promise.withResolvers();
+  aborts.set(sandbox, reject);
   try {
-    return await measure(sandbox);
+    return await Promise.race([measure(sandbox), aborted]);
   } finally {
     await sandbox.stop();
   }
 }
 
-/** A cluster with one replica of the built operator, and the steps that the measures share. */
+/** A cluster with one replica of the built operator under the chart's memory limit, and the steps that the measures share. */
 export class Rig {
   #reservations;
   #onChange = () => {};
 
-  static async start(sandbox, { name = 'blue', lock = true, cloudController, profileDir } = {}) {
+  /** `values` are laid over the chart's. With `start: false` the operator is installed and not yet running. */
+  static async start(sandbox, options = {}) {
+    const { name = 'blue', lock = true, cloudController, profileDir, values, start = true } = options;
+    const { memoryLimit = CHART_LIMIT } = options;
     const cluster = await sandbox.createCluster({ name, dualStack: false, controllerManager: false, cloudController });
-    const env = profileDir && { NODE_OPTIONS: `--cpu-prof --cpu-prof-dir=${JSON.stringify(profileDir)}` };
-    const rig = new Rig(cluster, await cluster.install({ values: { classes: { default: { lock } } }, env }));
+    const profiling = profileDir ? ` --cpu-prof --cpu-prof-dir=${JSON.stringify(profileDir)}` : '';
+    const operator = await cluster.install({
+      values: { classes: { default: { lock } }, ...values },
+      env: { NODE_OPTIONS: heapOptionsFor(memoryLimit) + profiling },
+      start: false,
+    });
+    // A profile is held in the operator's memory.
+    if (!profileDir) enforceLimit(cluster, operator, memoryLimit, aborts.get(sandbox));
+    const rig = new Rig(cluster, operator);
     await rig.#reservations.start();
+    if (start) await operator.start();
     return rig;
   }
 

@@ -1,10 +1,11 @@
 import { cpus, loadavg, totalmem } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { measureGrant } from './grant.js';
+import { CHART_LIMIT } from './memory-limit.js';
 import { measurePace } from './pace.js';
 import { measureRace } from './race.js';
 import { measureRecovery } from './recovery.js';
-import { tableOf } from './report.js';
+import { row, tableOf } from './report.js';
 import { measureBurst, measureScale } from './scale.js';
 
 const RACE_SIZE = 100;
@@ -13,6 +14,7 @@ const PACE_SIZE = 80;
 /** What one resource group holds. */
 const LARGEST_SIZE = 800;
 
+/** Each takes `--size`, starts its own sandbox, and gives rows of the table. They run in this order. */
 const MEASURES = {
   race: (size) => measureRace(Math.min(size, RACE_SIZE)),
   scale: (size) => measureScale(size, profile),
@@ -21,6 +23,9 @@ const MEASURES = {
   recovery: measureRecovery,
   grant: measureGrant,
 };
+
+/** These mostly wait for Azure or a backoff, and time nothing short, so they run side by side after the others. */
+const WAITING = ['burst', 'recovery', 'grant'];
 
 function parseSize(text) {
   const size = Number(text);
@@ -38,23 +43,27 @@ const { only = Object.keys(MEASURES), size, profile } = program.opts();
 if (process.platform !== 'linux')
   program.error('The benchmark reads memory and CPU time from /proc, so it needs Linux.');
 
-async function measure(...names) {
-  const rows = [];
-  for (const name of names.filter((candidate) => only.includes(candidate))) {
-    console.error(`${Math.round(process.uptime())} s: measuring ${name}`);
-    const measured = await MEASURES[name](size);
-    for (const { measure, result } of measured) console.error(`  ${measure}: ${result}`);
-    rows.push(...measured);
-  }
+/** A measure that cannot finish has missed, and the others still run. */
+async function measure(name) {
+  console.error(`${Math.round(process.uptime())} s: measuring ${name}`);
+  const rows = await Promise.try(MEASURES[name], size).catch((error) => {
+    console.error(error);
+    return [row(`The measure ${name}`, error.message.split('\n')[0], 'finishes', false)];
+  });
+  for (const { measure, result } of rows) console.error(`  ${measure}: ${result}`);
   return rows;
 }
 
 const [load] = loadavg();
-const rows = await measure('race', 'scale', 'pace');
-// The last mostly waits for a backoff, so it runs beside the others.
-rows.push(...(await Promise.all([measure('burst', 'recovery'), measure('grant')])).flat());
+const chosen = Object.keys(MEASURES).filter((name) => only.includes(name));
+const rows = [];
+for (const name of chosen.filter((name) => !WAITING.includes(name))) rows.push(...(await measure(name)));
+rows.push(...(await Promise.all(chosen.filter((name) => WAITING.includes(name)).map(measure))).flat());
 
-console.log(`${tableOf(rows)}
+const report = `${tableOf(rows)}
 
-Azure and its cloud controller were simulated, with operations that take 1 s. The run took ${Math.round(process.uptime())} s.
-${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Linux ${process.arch}, Node ${process.versions.node}. Load at the start: ${load.toFixed(1)}.`);
+Azure and its cloud controller were simulated, with operations that take 1 s. The operator ran under the chart's memory limit of ${CHART_LIMIT} MiB, unless a row gives another. The run took ${Math.round(process.uptime())} s.
+${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Linux ${process.arch}, Node ${process.versions.node}. Load at the start: ${load.toFixed(1)}.
+`;
+// A measure that was cut short may still be polling.
+process.stdout.write(report, () => process.exit(rows.some(({ met }) => met === false) ? 1 : 0));

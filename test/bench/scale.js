@@ -46,8 +46,8 @@ function measureAt(count, profileRoot) {
         resync.row,
         ...newcomerRows,
         admissionRow,
-        memoryRow(`Memory, ${size}`, memory, 160),
-        memoryRow('Memory, after a restart at that size', afterRestart, 160),
+        memoryRow(`Memory, ${size}`, memory, 128),
+        memoryRow('Memory, after a restart at that size', afterRestart, 128),
       ],
       resyncRow: resync.row,
       costs: {
