@@ -151,6 +151,24 @@ spec:
                       description: The first label of the DNS name that Azure gives the address. Unset leaves it as it is.
                       type: string
                       pattern: ^[a-z][a-z0-9-]{1,61}[a-z0-9]$
+                    dnsLabelScope:
+                      description: Puts a hash into the DNS name, so that nobody outside this scope can get the name later. Needs dnsLabel. Immutable.
+                      type: string
+                      enum:
+                        - TenantReuse
+                        - SubscriptionReuse
+                        - ResourceGroupReuse
+                        - NoReuse
+                    reverseFqdn:
+                      description: The name that a reverse lookup of the address gives. It must already resolve to the address. Needs dnsLabel and IPv4. Unset leaves it as it is, and an empty string removes it.
+                      type: string
+                      maxLength: 254
+                      pattern: ^(([A-Za-z0-9_-]{1,63}\.)+[A-Za-z0-9-]{1,63}\.?)?$
+                    routingPreference:
+                      description: Routes traffic over the public internet instead of Microsoft's network. Needs a zone-redundant IPv4 address. Immutable.
+                      type: string
+                      enum:
+                        - Internet
                     tags:
                       description: Tags to set on the IP. Other tags stay, and the class's tags win.
                       maxProperties: 30
@@ -190,10 +208,24 @@ spec:
                   message: azure.name is immutable
                 - rule: 'has(oldSelf.azure) && has(oldSelf.azure.zones) ? has(self.azure) && has(self.azure.zones) && self.azure.zones == oldSelf.azure.zones : !(has(self.azure) && has(self.azure.zones))'
                   message: azure.zones is immutable
+                - rule: 'has(oldSelf.azure) && has(oldSelf.azure.dnsLabelScope) ? has(self.azure) && has(self.azure.dnsLabelScope) && self.azure.dnsLabelScope == oldSelf.azure.dnsLabelScope : !(has(self.azure) && has(self.azure.dnsLabelScope))'
+                  message: azure.dnsLabelScope is immutable
+                - rule: 'has(oldSelf.azure) && has(oldSelf.azure.routingPreference) ? has(self.azure) && has(self.azure.routingPreference) && self.azure.routingPreference == oldSelf.azure.routingPreference : !(has(self.azure) && has(self.azure.routingPreference))'
+                  message: azure.routingPreference is immutable
                 - rule: '!has(oldSelf.address) || (has(self.address) && self.address == oldSelf.address)'
                   message: address can be set only once
                 - rule: "!has(self.address) || self.address.contains(':') == (self.ipFamily == 'IPv6')"
                   message: address must be of the family in ipFamily, which defaults to IPv4
+                - rule: '!has(self.azure) || !has(self.azure.dnsLabelScope) || has(self.azure.dnsLabel)'
+                  message: azure.dnsLabelScope needs azure.dnsLabel, the label that it is the scope of
+                - rule: '!has(self.azure) || !has(self.azure.reverseFqdn) || has(self.azure.dnsLabel)'
+                  message: azure.reverseFqdn needs azure.dnsLabel, because Azure gives a reverse name only to an IP with a DNS label
+                - rule: "!has(self.azure) || !has(self.azure.reverseFqdn) || self.ipFamily == 'IPv4'"
+                  message: azure.reverseFqdn needs IPv4, because Azure has no reverse DNS for IPv6
+                - rule: "!has(self.azure) || !has(self.azure.routingPreference) || self.ipFamily == 'IPv4'"
+                  message: azure.routingPreference needs IPv4, because Azure does not offer it for IPv6
+                - rule: '!has(self.azure) || !has(self.azure.routingPreference) || !has(self.azure.zones) || size(self.azure.zones) > 1'
+                  message: azure.routingPreference needs a zone-redundant address, so leave out azure.zones
               default: {}
             status:
               type: object

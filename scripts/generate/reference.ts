@@ -13,6 +13,7 @@ import {
 import type { Reason, Severity } from '../../src/findings/finding.ts';
 import { reasons } from '../../src/findings/reasons.ts';
 import '../../src/providers/azure/arm/metrics.ts';
+import { SETTINGS, type Timing } from '../../src/providers/azure/public-ip/setting-table.ts';
 import { azureReasons } from '../../src/providers/azure/reasons.ts';
 import { metallbReasons } from '../../src/providers/metallb/reasons.ts';
 import { registry } from '../../src/telemetry/metrics.ts';
@@ -29,6 +30,13 @@ export function referencePage(): string {
   );
 }
 
+const TIMINGS: Record<Timing, string> = {
+  fixed: 'At creation. A difference is reported as `FixedSettingDiffers`.',
+  initial: 'At creation. An IP that exists may differ.',
+  changeable: 'At creation, and whenever it differs.',
+  deferred: 'Once the address is `Ready`, and whenever it differs. Until then the reason is `SettingPending`.',
+};
+
 function reservedIPSection(): string[] {
   const { spec, status } = reservedIPSchema.properties!;
   return [
@@ -37,6 +45,12 @@ function reservedIPSection(): string[] {
     '### Spec',
     fieldTable(spec!),
     'The tag keys `service`, `k8s-azure-*`, `kubernetes-*` and `reservedip-*` are refused in any letter case. Removing a tag from the spec leaves it on the IP.',
+    '### Settings of the IP',
+    'A field that is unset leaves the IP as it is, and so does an update for everything that is not listed here.',
+    table(
+      ['Field', 'In Azure', 'When it is written'],
+      SETTINGS.map(({ field, property, timing }) => [code(field), code(property), TIMINGS[timing]]),
+    ),
     '### Status',
     fieldTable(status!),
     '### Conditions',

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { AZURE_RULES } from './azure-rules.ts';
 import {
   IP_NAME_PATTERN,
   RESERVED_TAG_KEY,
@@ -67,6 +68,26 @@ const azureSpec = z.object({
     .regex(/^[a-z][a-z0-9-]{1,61}[a-z0-9]$/)
     .optional()
     .describe('The first label of the DNS name that Azure gives the address. Unset leaves it as it is.'),
+  dnsLabelScope: z
+    .enum(['TenantReuse', 'SubscriptionReuse', 'ResourceGroupReuse', 'NoReuse'])
+    .optional()
+    .describe(
+      'Puts a hash into the DNS name, so that nobody outside this scope can get the name later. Needs dnsLabel. Immutable.',
+    ),
+  reverseFqdn: z
+    .string()
+    .max(254)
+    .regex(/^(([A-Za-z0-9_-]{1,63}\.)+[A-Za-z0-9-]{1,63}\.?)?$/, 'must be a DNS name, such as mail.example.com')
+    .optional()
+    .describe(
+      'The name that a reverse lookup of the address gives. It must already resolve to the address. Needs dnsLabel and IPv4. Unset leaves it as it is, and an empty string removes it.',
+    ),
+  routingPreference: z
+    .enum(['Internet'])
+    .optional()
+    .describe(
+      "Routes traffic over the public internet instead of Microsoft's network. Needs a zone-redundant IPv4 address. Immutable.",
+    ),
   tags: z
     .record(z.string(), tagValue)
     .optional()
@@ -127,7 +148,9 @@ export const specSchema = z
   .meta({
     description: 'The address that is wanted.',
     ...validations(
-      ...['className', 'ipFamily', 'azure.name', 'azure.zones'].map(immutable),
+      ...['className', 'ipFamily', 'azure.name', 'azure.zones', 'azure.dnsLabelScope', 'azure.routingPreference'].map(
+        immutable,
+      ),
       {
         rule: '!has(oldSelf.address) || (has(self.address) && self.address == oldSelf.address)',
         message: 'address can be set only once',
@@ -136,6 +159,10 @@ export const specSchema = z
         rule: "!has(self.address) || self.address.contains(':') == (self.ipFamily == 'IPv6')",
         message: 'address must be of the family in ipFamily, which defaults to IPv4',
       },
+      ...AZURE_RULES.map(({ field, rule, message }) => ({
+        rule: `!has(self.azure) || !has(self.azure.${field}) || ${rule}`,
+        message: `azure.${field} ${message}`,
+      })),
     ),
   });
 

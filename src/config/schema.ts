@@ -88,53 +88,75 @@ const tagKey = z
   .regex(new RegExp(TAG_KEY), TAG_KEY_MESSAGE)
   .refine((key) => !new RegExp(RESERVED_TAG_KEY, 'i').test(key), RESERVED_TAG_MESSAGE);
 
-export const azureClassSchema = z.strictObject({
-  namespaces,
-  resourceGroup: groupName.describe(
-    "The group that holds the addresses, in the cluster's subscription. The operator never creates it. Never a node resource group.",
-  ),
-  role: z
-    .string()
-    .regex(
-      new RegExp(`^(NetworkContributor|None|(/.+/)?${GUID})$`),
-      'must be NetworkContributor, None, or the id of a role definition',
-    )
-    .default('NetworkContributor')
-    .describe(
-      "What the cluster's identity is granted on the group: `NetworkContributor`, a role definition id, or `None`.",
+export const azureClassSchema = z
+  .strictObject({
+    namespaces,
+    resourceGroup: groupName.describe(
+      "The group that holds the addresses, in the cluster's subscription. The operator never creates it. Never a node resource group.",
     ),
-  create: z
-    .boolean()
-    .default(true)
-    .describe(
-      'Whether the operator may create IPs. With `false`, a ReservedIP gets only an IP that is already its own.',
-    ),
-  lock: z.boolean().default(true).describe('Whether each retained IP gets a CanNotDelete lock.'),
-  nameTemplate: z
-    .string()
-    .regex(
-      /^([A-Za-z0-9]|\{name\}|\{namespace\})([A-Za-z0-9_.-]|\{name\}|\{namespace\})*$/,
-      'can hold letters, digits, _ . - and the placeholders {namespace} and {name}',
-    )
-    .regex(/\{name\}/, 'must hold {name}')
-    .regex(/[^.-]$/, 'cannot end in . or -')
-    .default('{namespace}_{name}')
-    .describe(
-      'The name of a new IP, shortened with a hash past 80 characters. Environments that share a group need different ones.',
-    ),
-  tags: z
-    .record(tagKey, tagValue)
-    .refine((tags) => Object.keys(tags).length <= MAX_CLASS_TAGS, `can have at most ${MAX_CLASS_TAGS} tags`)
-    .refine(
-      (tags) => new Set(Object.keys(tags).map((key) => key.toLowerCase())).size === Object.keys(tags).length,
-      'has two keys that differ only in letter case, which Azure treats as one',
-    )
-    .optional()
-    .describe('Tags for every IP of the class, as a tag policy may demand.'),
-  prefixID: resourceID('Microsoft.Network/publicIPPrefixes')
-    .optional()
-    .describe('A public IP prefix from which new addresses are drawn.'),
-});
+    role: z
+      .string()
+      .regex(
+        new RegExp(`^(NetworkContributor|None|(/.+/)?${GUID})$`),
+        'must be NetworkContributor, None, or the id of a role definition',
+      )
+      .default('NetworkContributor')
+      .describe(
+        "What the cluster's identity is granted on the group: `NetworkContributor`, a role definition id, or `None`.",
+      ),
+    create: z
+      .boolean()
+      .default(true)
+      .describe(
+        'Whether the operator may create IPs. With `false`, a ReservedIP gets only an IP that is already its own.',
+      ),
+    lock: z.boolean().default(true).describe('Whether each retained IP gets a CanNotDelete lock.'),
+    nameTemplate: z
+      .string()
+      .regex(
+        /^([A-Za-z0-9]|\{name\}|\{namespace\})([A-Za-z0-9_.-]|\{name\}|\{namespace\})*$/,
+        'can hold letters, digits, _ . - and the placeholders {namespace} and {name}',
+      )
+      .regex(/\{name\}/, 'must hold {name}')
+      .regex(/[^.-]$/, 'cannot end in . or -')
+      .default('{namespace}_{name}')
+      .describe(
+        'The name of a new IP, shortened with a hash past 80 characters. Environments that share a group need different ones.',
+      ),
+    tags: z
+      .record(tagKey, tagValue)
+      .refine((tags) => Object.keys(tags).length <= MAX_CLASS_TAGS, `can have at most ${MAX_CLASS_TAGS} tags`)
+      .refine(
+        (tags) => new Set(Object.keys(tags).map((key) => key.toLowerCase())).size === Object.keys(tags).length,
+        'has two keys that differ only in letter case, which Azure treats as one',
+      )
+      .optional()
+      .describe('Tags for every IP of the class, as a tag policy may demand.'),
+    prefixID: resourceID('Microsoft.Network/publicIPPrefixes')
+      .optional()
+      .describe('A public IP prefix from which new addresses are drawn.'),
+    ddosProtection: z
+      .enum(['Inherited', 'Enabled', 'Disabled'])
+      .optional()
+      .describe(
+        'The DDoS protection of every IP of the class. `Inherited` follows the virtual network. `Enabled` without a plan is billed for each IP, at about fifty times its price. Unset leaves each IP as it is.',
+      ),
+    ddosPlanID: resourceID('Microsoft.Network/ddosProtectionPlans')
+      .optional()
+      .describe(
+        'The DDoS protection plan that covers the IPs. Needs `ddosProtection: Enabled`. Unset leaves each IP its plan.',
+      ),
+  })
+  .refine(({ ddosProtection, ddosPlanID }) => !ddosPlanID || ddosProtection === 'Enabled', {
+    path: ['ddosPlanID'],
+    error: 'needs ddosProtection: Enabled, the only mode in which Azure takes a plan',
+  })
+  // The same rule for Helm, which then refuses the values before any Pod does.
+  .meta({
+    dependencies: {
+      ddosPlanID: { required: ['ddosProtection'], properties: { ddosProtection: { const: 'Enabled' } } },
+    },
+  });
 
 export const azureSettingsSchema = z.strictObject({
   cloud: z

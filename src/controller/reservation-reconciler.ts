@@ -158,7 +158,7 @@ function resultOf(attempt: Exclude<Attempt, Released>, reservation: ReservedIP, 
   if ('pending' in attempt) return { afterMs: attempt.recheckMs };
   if ('ready' in attempt) {
     if (attempt.unfinished) return { failed: true, afterMs: stalledPauseMs };
-    return { failed: attempt.protection?.severity === 'retry' };
+    return attempt.protection?.severity === 'retry' ? { failed: true } : { afterMs: attempt.recheckMs };
   }
   const isStalled = attempt.failure.severity === 'stalled' || isTrue(reservation, 'Stalled');
   const askedMs = 'retryAfterMs' in attempt ? attempt.retryAfterMs : undefined;

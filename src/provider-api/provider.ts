@@ -23,6 +23,8 @@ export interface Report {
   protection?: Finding;
   /** Why a change that the spec asks for was not made, though the address is fit to use. */
   unfinished?: Finding;
+  /** When to look again, for work that goes on behind an address that is ready. */
+  recheckMs?: number;
   /** Something that has just happened, for an event. */
   event?: Finding;
   /** Said in place of `Unclaimed`, when there is more to say. */

@@ -120,7 +120,7 @@ describe('import', () => {
     await tenant.untilShows('web', address);
 
     const { stdout } = await cli('import', address, '--as', tenant.key('web'));
-    expect(parse(stdout).spec).toEqual({ address, azure: { name: 'legacy' } });
+    expect(parse(stdout).spec).toEqual({ address, azure: { name: 'legacy', dnsLabel: 'legacy' } });
     await apply(stdout);
     await tenant.annotate('Service', 'web', { [CLAIM]: 'web' });
     await tenant.untilReason('web', 'Bound', 'Bound');

@@ -7,6 +7,16 @@ export const azureReasons = defineReasons({
   Created: { severity: 'good', meaning: 'An event: a new IP was made. It names any addresses that are left behind.' },
   Recovered: { severity: 'good', meaning: 'An event: a new ReservedIP found its IP, which already existed.' },
   TakenOver: { severity: 'good', meaning: 'An event: this cluster stood by, and now holds the address.' },
+  FixedSettingDiffers: {
+    severity: 'good',
+    meaning: 'The address works, and lacks a setting of the spec that Azure fixes at creation. Nothing is recreated.',
+    fix: 'Recreate the ReservedIP without that field, or reserve a new address under another name.',
+  },
+  SettingPending: {
+    severity: 'good',
+    meaning: 'The address works, and Azure has not taken its `reverseFqdn` yet. The operator keeps trying.',
+    fix: 'Make that name resolve to the address.',
+  },
   DuplicateOwner: {
     severity: 'good',
     meaning:
@@ -276,7 +286,7 @@ export const azureReasons = defineReasons({
   PolicyDenied: {
     severity: 'stalled',
     meaning: 'An Azure Policy refused the request.',
-    fix: "Meet the policy, often with the class's `tags`, or have the group exempted.",
+    fix: "Meet the policy, often with the class's `tags` or `ddosProtection`, or have the group exempted.",
   },
   QuotaExceeded: {
     severity: 'stalled',
@@ -297,6 +307,11 @@ export const azureReasons = defineReasons({
     severity: 'stalled',
     meaning: 'The region does not have the zones that were asked for.',
     fix: 'Recreate the ReservedIP without `spec.azure.zones`.',
+  },
+  DDoSPlanNotFound: {
+    severity: 'stalled',
+    meaning: "The class's DDoS protection plan does not exist.",
+    fix: 'Correct `classes.N.ddosPlanID`.',
   },
   PrefixNotFound: {
     severity: 'stalled',

@@ -14,7 +14,7 @@ export const metallbReasons = defineReasons({
   AzureSettingsUnsupported: {
     severity: 'stalled',
     meaning: 'The ReservedIP has `spec.azure`, and the provider is MetalLB.',
-    fix: 'Remove it. With `azure.name` or `azure.zones`, that takes recreating the ReservedIP.',
+    fix: 'Remove it. With an immutable field, such as `azure.name`, that takes recreating the ReservedIP.',
   },
   AddressOutsideClass: {
     severity: 'stalled',

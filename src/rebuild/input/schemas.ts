@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import { familyOf } from '../../api/address.ts';
+import { AZURE_RULES } from '../../api/azure-rules.ts';
 import { RESERVED_TAG_KEY, RESERVED_TAG_MESSAGE, TAG_KEY, TAG_KEY_MESSAGE } from '../../api/azure-schema.ts';
 import { specSchema } from '../../api/reserved-ip-schema.ts';
 import type { ReservedIPSpec } from '../../api/reserved-ip.ts';
@@ -93,6 +94,10 @@ const CEL_RULES: ((spec: ReservedIPSpec) => Fault[])[] = [
       if (new RegExp(RESERVED_TAG_KEY, 'i').test(key)) return { path, message: RESERVED_TAG_MESSAGE };
       return key.length <= 512 && new RegExp(TAG_KEY).test(key) ? [] : { path, message: TAG_KEY_MESSAGE };
     }),
+  ({ ipFamily, azure = {} }) =>
+    AZURE_RULES.filter(({ field, holds }) => azure[field] !== undefined && !holds({ ipFamily, azure })).map(
+      ({ field, message }) => ({ path: ['azure', field], message }),
+    ),
 ];
 
 export const reservedIPManifest = manifest(

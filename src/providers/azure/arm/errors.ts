@@ -62,12 +62,17 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
   [
     /^RequestDisallowedByPolicy$/i,
     azureReasons.PolicyDenied,
-    "Meet the policy, for example with the class's tags, or have the group exempted.",
+    "Meet the policy, or have the group exempted. If it demands tags, set the class's tags. If it demands DDoS protection, set the class's ddosProtection: Enabled, and its ddosPlanID if you have a plan.",
   ],
   [
     /^(DnsRecordInUse|DnsRecordIsReserved|InvalidDomainNameLabel)$/i,
     azureReasons.DNSLabelTaken,
     'If the IP that a Service is about to leave has the label, set spec.azure.dnsLabel only after the move. Otherwise choose another.',
+  ],
+  [
+    /^ReverseFqdnDoesNotBelongToSubscription$/i,
+    azureReasons.AzureRefused,
+    'Give that name an A record with this address, or a CNAME to status.fqdn. The operator keeps trying.',
   ],
   [/AvailabilityZones/i, azureReasons.ZonesUnavailable, 'Recreate the ReservedIP without spec.azure.zones.'],
   [
@@ -154,12 +159,17 @@ function refusal(answer: AzureAnswer): Finding {
     return azureReasons.CredentialRejected(`Resource Manager does not accept the token (${code}).`, {
       fix: 'Check azure.cloud and the tenant.',
     });
-  if (status === 404 && method === 'PUT' && /publicIPPrefixes/i.test(detail)) {
+  const known = status === 403 ? missingRight(answer) : missingLink(answer, said);
+  return known ?? azureReasons.AzureRefused(`${said} The request was ${method} ${path}.`);
+}
+
+/** A resource that the class names, and that Azure cannot find. */
+function missingLink({ status, code, method, detail }: AzureAnswer, said: string): Finding | undefined {
+  if (method !== 'PUT' || (status !== 404 && !/^InvalidResourceReference$/i.test(code))) return undefined;
+  if (/publicIPPrefixes/i.test(detail))
     return azureReasons.PrefixNotFound(said, { fix: "Correct the class's prefixID." });
-  }
-  return (
-    (status === 403 && missingRight(answer)) || azureReasons.AzureRefused(`${said} The request was ${method} ${path}.`)
-  );
+  if (!/ddosProtectionPlans/i.test(detail)) return undefined;
+  return azureReasons.DDoSPlanNotFound(said, { fix: "Correct the class's ddosPlanID." });
 }
 
 /** These messages leave out Azure's words, which differ each time and would cost a status write each time. */

@@ -19,6 +19,7 @@ import {
   type PublicIP,
 } from '../public-ip/model.ts';
 import { duplicatesOf, isOfAnotherEnvironment } from '../public-ip/ownership.ts';
+import { azureSpecOf } from '../public-ip/settings.ts';
 import { readExisting, tagsWith } from './change-ip.ts';
 import type { AzureEntry } from './entries.ts';
 import { isInNodeGroup } from './find.ts';
@@ -48,7 +49,7 @@ export async function prepareImport(
   const importer = new Importer(entry, wanted, scope);
   return {
     steps: stepsOf(ip, wanted, takesFrom, arm.clock.now()),
-    spec: { azure: { name: ip.name } },
+    spec: { azure: azureSpecOf(ip) },
     takesFrom,
     isFoundBy: (reservation) => isFoundBy(reservation, ip, scope),
     apply: async () => {

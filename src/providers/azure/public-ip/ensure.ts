@@ -1,20 +1,23 @@
 import { isTrue, knownAddress, type ReservedIP } from '../../../api/reserved-ip.ts';
 import type { AzureClass } from '../../../config/schema.ts';
-import { Failure, type Finding } from '../../../findings/finding.ts';
+import { about, Failure, type Finding } from '../../../findings/finding.ts';
 import type { Pending, Report, Task } from '../../../provider-api/provider.ts';
 import { isTransient } from '../arm/errors.ts';
 import { locate } from '../arm/ids.ts';
 import type { Group } from '../cache/group.ts';
 import type { Subscription } from '../cache/subscription.ts';
 import { azureReasons } from '../reasons.ts';
+import { applyDeferred } from './deferred.ts';
 import { evidenceNeededFor, firstEvidence, isWeaker, noteServices, type Evidence } from './evidence.ts';
 import { roleGUIDOf, type Grant } from './grant.ts';
 import type { PublicIP } from './model.ts';
 import { observe, type Observation, type Work } from './observe.ts';
+import { omissionsAfter } from './omissions.ts';
 import { planIP, type Plan } from './plan.ts';
 import { addressLost } from './refusals.ts';
 import { arrivalOf, operationPending, reportOf } from './report.ts';
-import { withoutOptionalSettings } from './settings.ts';
+import type { Setting } from './setting-table.ts';
+import { fieldsOf, unmet } from './settings.ts';
 
 export interface EnsureContext {
   settings: AzureClass;
@@ -28,8 +31,8 @@ export interface EnsureContext {
 type Pass = Work &
   Pick<EnsureContext, 'leftBehind'> & {
     grant: Grant | undefined;
-    /** Set once Azure has refused an update, and the optional settings are left out. */
-    isBare?: boolean;
+    /** Set once Azure has refused an update: the settings to leave out now, and then in each further try. */
+    omissions?: Setting[][];
   };
 
 /** Takes one step for a reservation. It never waits for an operation to end. */
@@ -56,7 +59,7 @@ export async function ensureIP(task: Task, context: EnsureContext): Promise<Repo
 
 /** Observes, plans, applies and reports. A plan that needs better evidence than it has is dropped, and made again from that. */
 async function reconcile(pass: Pass, evidence: Evidence): Promise<Report | Pending> {
-  const observed = await observe(pass, evidence !== 'cache');
+  const observed = { ...(await observe(pass, evidence !== 'cache')), omitted: pass.omissions?.[0] };
   const plan = planIP(observed);
 
   const needed = evidenceNeededFor(plan, observed, pass);
@@ -68,7 +71,7 @@ async function reconcile(pass: Pass, evidence: Evidence): Promise<Report | Pendi
   noteServices(observed.cached, pass.task);
 
   const refusal = await apply(plan, observed, pass.task);
-  return refusal ? reconcileWithoutOptionalSettings(refusal, observed, pass) : report(plan, observed, pass);
+  return refusal ? reconcileWithFewerSettings(refusal, observed, pass) : report(plan, observed, pass);
 }
 
 /** Gives Azure's reason if it refuses an update of a good IP, and throws any other failure. */
@@ -87,16 +90,18 @@ async function apply(plan: Plan, { cached }: Observation, { confirm }: Task): Pr
   }
 }
 
-/** A label or a tag that Azure refuses must not take a good address out of use, nor keep a new cluster from it. */
-async function reconcileWithoutOptionalSettings(
+/** A setting that Azure refuses must not hold up another, take a good address out of use, or keep a new cluster from it. */
+async function reconcileWithFewerSettings(
   refusal: Finding,
   observed: Observation,
   pass: Pass,
 ): Promise<Report | Pending> {
-  if (pass.isBare) throw new Failure(refusal);
-  const { reservation, settings } = withoutOptionalSettings(observed);
-  const outcome = await reconcile({ ...pass, task: { ...pass.task, reservation }, settings, isBare: true }, 'read');
-  return 'ready' in outcome ? { ...outcome, unfinished: refusal } : outcome;
+  const changed = unmet(observed.ip!, observed, 'changeable');
+  const omissions = pass.omissions?.slice(1) ?? omissionsAfter(refusal, changed);
+  if (omissions.length === 0) throw new Failure(refusal);
+  const outcome = await reconcile({ ...pass, omissions }, 'read');
+  if (!('ready' in outcome)) return outcome;
+  return { ...outcome, unfinished: about(fieldsOf(changed, observed.reservation), refusal) };
 }
 
 async function report(plan: Plan, observed: Observation, pass: Pass): Promise<Report | Pending> {
@@ -104,11 +109,12 @@ async function report(plan: Plan, observed: Observation, pass: Pass): Promise<Re
   if (plan.step !== 'none' && plan.step !== 'refuse') return operationPending(cached);
   const { isCreation } = cached.operation;
   // After a refusal the count of unapplied writes must go on, or each try would start afresh.
-  if (!pass.isBare) cached.operation.settle();
+  if (!pass.omissions) cached.operation.settle();
   if (plan.step === 'refuse') return reportOf(plan, pass);
   const leftBehind = isCreation ? await pass.leftBehind() : [];
   const event = arrivalOf(plan, pass.task.reservation, { isCreation, leftBehind });
-  return { ...reportOf(plan, pass), event, protection: await protect(plan, observed, pass) };
+  const outcome = { ...reportOf(plan, pass), event, protection: await protect(plan, observed, pass) };
+  return plan.holds ? { ...outcome, ...(await applyDeferred(plan.ip, observed, pass, outcome.ready)) } : outcome;
 }
 
 function reportGroupProblem(reservation: ReservedIP, problem: Finding, group: Group): Report {

@@ -15,6 +15,7 @@ import { environmentOf, holderOf, reservedSince, type PublicIP } from './model.t
 import type { Work } from './observe.ts';
 import { duplicatesOf } from './ownership.ts';
 import type { Plan } from './plan.ts';
+import { fixedDifference } from './settings.ts';
 
 export function operationPending({ location, operation }: CachedIP): Pending {
   const pending = reasons.Provisioning(`Azure is working on the public IP ${location.name}.`);
@@ -63,7 +64,8 @@ function readiness(ip: PublicIP, { task, settings, subscription }: Work): Findin
       },
     );
   }
-  if (sameName(group, settings.resourceGroup)) return reasons.Reserved(reserved);
+  if (sameName(group, settings.resourceGroup))
+    return fixedDifference(ip, { reservation: task.reservation, settings }, reserved) ?? reasons.Reserved(reserved);
   return azureReasons.ReservedOutsideClass(
     `${reserved} Its class has changed, so a rebuilt cluster would look for ${locationByClass(task.reservation, settings).name} in ${settings.resourceGroup} and miss it.`,
     { fix: 'Restore the class, or recreate the ReservedIP in a class that has its group.' },
