@@ -1,5 +1,5 @@
 /** Resource Manager's documented token buckets, for one principal in one subscription. */
-const BUCKETS = { reads: { size: 250, perSecond: 25 }, writes: { size: 200, perSecond: 10 } };
+export const BUCKETS = { reads: { size: 250, perSecond: 25 }, writes: { size: 200, perSecond: 10 } };
 
 export const WRITES_IN_A_BURST = BUCKETS.writes.size;
 export const OPERATION_MS = 1000;

@@ -1,10 +1,12 @@
+import { frontendCountOf } from '../../src/providers/azure/service/prompt-cost.ts';
 import { PromptSchedule } from '../../src/providers/azure/service/prompt-schedule.ts';
 import { loadBalancer, reservedIP } from '../support/manifests.js';
 
-let now, schedule;
+let now, frontends, schedule;
 beforeEach(() => {
   now = 0;
-  schedule = new PromptSchedule({ now: () => now });
+  frontends = 1;
+  schedule = new PromptSchedule({ now: () => now }, () => frontends);
 });
 
 /** Reports on the one Service of a reservation. With no prompt, it has attached. */
@@ -22,11 +24,43 @@ function promptsDuring(seconds) {
   return prompts;
 }
 
-test('one Service of each class is prompted, after 15 s and then less often, but at least once a minute', () => {
+test('on a small cluster, one Service of each class is prompted every 10 s', () => {
   report('a', 'backingOff');
   report('b', 'backingOff');
   report('c', 'backingOff', 'other');
-  expect(promptsDuring(170)).toEqual(['a@15', 'c@15', 'a@45', 'c@45', 'a@104', 'c@104', 'a@163', 'c@163']);
+  expect(promptsDuring(35)).toEqual(['a@10', 'c@12', 'a@20', 'c@22', 'a@30', 'c@32']);
+});
+
+test.each([
+  [1, 20],
+  [7, 1],
+  [12, 3],
+  [40, 1],
+  [82, 5],
+])(
+  'with %i frontends and %i classes, refused prompts cost at most 2.5 reads a second, and all get turns',
+  (count, classes) => {
+    frontends = count;
+    for (let index = 0; index < classes; index++) report(`s${index}`, 'backingOff', `class-${index}`);
+    const prompts = promptsDuring(3600).map((prompt) => prompt.split('@'));
+    const readsPerSecond = (prompts.length * (3 * frontends + 2)) / 3600;
+    expect(readsPerSecond).toBeLessThanOrEqual(2.5);
+    expect(readsPerSecond).toBeGreaterThan(2);
+    expect(new Set(prompts.slice(-classes).map(([name]) => name)).size).toBe(classes);
+  },
+);
+
+test("where one refused prompt would empty the cluster's bucket, only a Service that is losing traffic gets one", () => {
+  frontends = 83;
+  report('a', 'backingOff');
+  report('b', 'now');
+  expect(promptsDuring(3600)).toEqual(['b@0']);
+});
+
+test('sharers count as one frontend, and outbound traffic as another', () => {
+  const showing = (ip) => ({ ...loadBalancer('ns', 'any'), status: { loadBalancer: { ingress: [{ ip }] } } });
+  const services = [showing('198.18.0.1'), showing('198.18.0.1'), showing('198.18.0.2'), loadBalancer('ns', 'pending')];
+  expect(frontendCountOf(services)).toBe(3);
 });
 
 test('when one that was refused attaches, all the others follow, each only once', () => {
@@ -34,13 +68,13 @@ test('when one that was refused attaches, all the others follow, each only once'
   report('a');
   expect(promptsDuring(1)).toEqual(['b@0', 'c@0', 'd@0']);
   report('b');
-  expect(promptsDuring(20)).toEqual(['c@16']);
+  expect(promptsDuring(20)).toEqual(['c@11']);
 });
 
 test('a Service that is known to wait for the grant is the probe, ahead of one that is just slow', () => {
   report('a', 'ifSlow');
   report('b', 'backingOff');
-  expect(promptsDuring(20)).toEqual(['b@15']);
+  expect(promptsDuring(20)).toEqual(['b@10']);
 });
 
 test('Services that attach in their turn cause no prompt', () => {
@@ -55,7 +89,7 @@ test('a Service that is losing traffic is prompted at once, and only once', () =
   report('a', 'now');
   expect(promptsDuring(1)).toEqual(['a@0']);
   report('a', 'now');
-  expect(promptsDuring(10)).toEqual([]);
+  expect(promptsDuring(9)).toEqual([]);
 });
 
 test("a deleted reservation's Service is prompted no more", () => {

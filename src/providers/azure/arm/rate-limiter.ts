@@ -5,7 +5,7 @@ import { throttled } from './errors.ts';
 export type RequestKind = 'reads' | 'writes' | 'deletes';
 
 /** Resource Manager's documented buckets, for one principal in one subscription. */
-const BUCKETS: Record<RequestKind, { size: number; perSecond: number }> = {
+export const BUCKETS: Record<RequestKind, { size: number; perSecond: number }> = {
   reads: { size: 250, perSecond: 25 },
   writes: { size: 200, perSecond: 10 },
   deletes: { size: 200, perSecond: 10 },

@@ -2,10 +2,10 @@ import { keyOf } from '../../../api/object.ts';
 import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import type { Claimant } from '../../../provider-api/provider.ts';
 import type { Clock } from '../../../runtime/clock.ts';
+import { savingMsFor } from './prompt-cost.ts';
 
-const FIRST_PAUSE_MS = 15_000;
-/** A second short of a minute, because prompts are due to the second. */
-const LONGEST_PAUSE_MS = 59_000;
+/** The least time between the probes of one class. It leaves the attach itself a few seconds of fifteen. */
+const PAUSE_MS = 10_000;
 
 interface Waiting {
   reservationKey: string;
@@ -20,22 +20,27 @@ interface Waiting {
 interface ClassState {
   /** By the key of the Service. */
   waiting: Map<string, Waiting>;
-  pauseMs: number;
   dueAt: number;
 }
 
 /**
  * Says which Services to prompt, and when. A load balancer that is refused backs off for minutes, and
  * each try costs Azure requests. So one Service in each class probes, and the others follow when one attaches.
+ * The classes take turns, and all their probes come out of one budget.
  */
 export class PromptSchedule {
   readonly #classes = new Map<string, ClassState>();
   readonly #waitingByReservation = new Map<string, { state: ClassState; keys: string[] }>();
   readonly #due = new Set<string>();
   readonly #clock: Clock;
+  readonly #frontendCount: () => number;
+  /** An earlier leader may have probed just now. */
+  #probedAt: number;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, frontendCount: () => number) {
     this.#clock = clock;
+    this.#frontendCount = frontendCount;
+    this.#probedAt = clock.now();
   }
 
   /** Takes in how all the claimants of one reservation stand. */
@@ -48,7 +53,7 @@ export class PromptSchedule {
 
     const prompted = claimants.filter(({ prompt }) => prompt);
     const keys = prompted.map(({ service }) => keyOf(service));
-    this.#drop(reservationKey, keys);
+    this.#drop(reservationKey, new Set(keys));
     if (state.waiting.size === 0) this.#restart(state);
     for (const claimant of prompted) this.#note(state, reservationKey, claimant);
     if (keys.length > 0) this.#waitingByReservation.set(reservationKey, { state, keys });
@@ -56,23 +61,32 @@ export class PromptSchedule {
   }
 
   forget(reservationKey: string): void {
-    this.#drop(reservationKey, []);
+    this.#drop(reservationKey, new Set());
   }
 
   /** The keys of the Services to prompt now. */
   takeDue(): string[] {
-    for (const state of this.#classes.values()) {
-      if (state.waiting.size === 0 || this.#clock.now() < state.dueAt) continue;
-      const candidates = [...state.waiting];
-      const [key, waiting] = candidates.find(([, { isRefused }]) => isRefused) ?? candidates[0]!;
-      this.#due.add(key);
-      waiting.hasFailed = true;
-      state.pauseMs = Math.min(state.pauseMs * 2, LONGEST_PAUSE_MS);
-      state.dueAt = this.#clock.now() + state.pauseMs;
-    }
+    const [state] = [...this.#classes.values()]
+      .filter(({ waiting }) => waiting.size > 0)
+      .sort((a, b) => a.dueAt - b.dueAt);
+    if (state && this.#mayProbe(state)) this.#probe(state);
     const due = [...this.#due];
     this.#due.clear();
     return due;
+  }
+
+  #mayProbe({ dueAt }: ClassState): boolean {
+    const now = this.#clock.now();
+    return now >= dueAt && now - this.#probedAt >= savingMsFor(this.#frontendCount());
+  }
+
+  #probe(state: ClassState): void {
+    const candidates = [...state.waiting];
+    const [key, waiting] = candidates.find(([, { isRefused }]) => isRefused) ?? candidates[0]!;
+    this.#due.add(key);
+    waiting.hasFailed = true;
+    this.#probedAt = this.#clock.now();
+    this.#restart(state);
   }
 
   #note(state: ClassState, reservationKey: string, { service, prompt }: Claimant): void {
@@ -100,21 +114,20 @@ export class PromptSchedule {
     this.#restart(state);
   }
 
-  #drop(reservationKey: string, except: string[]): void {
+  #drop(reservationKey: string, except: Set<string>): void {
     const { state, keys = [] } = this.#waitingByReservation.get(reservationKey) ?? {};
-    for (const key of keys.filter((candidate) => !except.includes(candidate))) {
+    for (const key of keys.filter((candidate) => !except.has(candidate))) {
       if (state?.waiting.get(key)?.reservationKey === reservationKey) state.waiting.delete(key);
     }
     this.#waitingByReservation.delete(reservationKey);
   }
 
   #restart(state: ClassState): void {
-    state.pauseMs = FIRST_PAUSE_MS;
-    state.dueAt = this.#clock.now() + FIRST_PAUSE_MS;
+    state.dueAt = this.#clock.now() + PAUSE_MS;
   }
 
   #stateOf(className: string): ClassState {
-    const state = this.#classes.get(className) ?? { waiting: new Map(), pauseMs: FIRST_PAUSE_MS, dueAt: 0 };
+    const state = this.#classes.get(className) ?? { waiting: new Map(), dueAt: 0 };
     this.#classes.set(className, state);
     return state;
   }

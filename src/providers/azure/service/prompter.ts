@@ -1,6 +1,6 @@
 import { canonicalAddress } from '../../../api/address.ts';
-import { PROMPTED_AT } from '../../../api/names.ts';
-import { keyOf } from '../../../api/object.ts';
+import { PROMPTED_AT, SHARED_FRONTEND } from '../../../api/names.ts';
+import { annotationOf, keyOf } from '../../../api/object.ts';
 import { isTrue, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { addressesOf, showsAddress, type Service } from '../../../api/service.ts';
 import { isManaged } from '../../../binding/marker.ts';
@@ -8,6 +8,7 @@ import { SERVICES } from '../../../kube/resources.ts';
 import type { Claimant, Leadership, ProviderContext, ServiceRules } from '../../../provider-api/provider.ts';
 import { repeat } from '../../../runtime/repeat.ts';
 import type { Result } from '../../../runtime/work-queue.ts';
+import { frontendCountOf } from './prompt-cost.ts';
 import { PromptSchedule } from './prompt-schedule.ts';
 
 const WORKERS = 2;
@@ -22,7 +23,7 @@ export class Prompter {
   constructor(context: ProviderContext, rules: ServiceRules, { term, newQueue }: Leadership) {
     this.#context = context;
     this.#rules = rules;
-    this.#schedule = new PromptSchedule(context.clock);
+    this.#schedule = new PromptSchedule(context.clock, () => frontendCountOf(context.services.all()));
 
     const queue = newQueue('prompt', WORKERS, (key) => this.#prompt(key));
     context.services.onChange((before, after) => {
@@ -55,7 +56,9 @@ export class Prompter {
    * `SharerReconciler` finds that out from state, but only once Azure answers.
    */
   #formerSharers(before: Service, after: Service): Service[] {
-    if (addressesOf(after).length === 0) return [];
+    // One that had no frontend of its own takes nobody along.
+    const borrowed = annotationOf(before, SHARED_FRONTEND)?.split(',') ?? [];
+    if (addressesOf(after).length === 0 || borrowed.length >= addressesOf(before).length) return [];
     const left = addressesOf(before).filter((address) => !showsAddress(after, address));
     return left.flatMap(this.#context.servicesShowing).filter((sharer) => this.#isOurs(sharer));
   }
