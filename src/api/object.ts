@@ -33,6 +33,7 @@ export function annotationOf(object: KubeObject | undefined, key: string): strin
 
 /** Oldest first, then by key. An object that is not stored yet is the newest. */
 export function byAge(a: KubeObject, b: KubeObject): number {
-  const rank = (object: KubeObject): string => `${object.metadata.creationTimestamp ?? 'Z'} ${keyOf(object)}`;
-  return Number(rank(a) > rank(b)) - Number(rank(a) < rank(b));
+  const [ageA = 'Z', ageB = 'Z'] = [a.metadata.creationTimestamp, b.metadata.creationTimestamp];
+  const [rankA, rankB] = ageA === ageB ? [keyOf(a), keyOf(b)] : [ageA, ageB];
+  return Number(rankA > rankB) - Number(rankA < rankB);
 }

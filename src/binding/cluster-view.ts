@@ -6,6 +6,7 @@ import { addressesOf, type Service } from '../api/service.ts';
 import { Store } from '../kube/store.ts';
 import type { ServiceRules } from '../provider-api/provider.ts';
 import type { ClusterFamilies } from './families.ts';
+import { traitsOf } from './sharing-index.ts';
 
 /** All that a decision reads, besides the Service itself. */
 export interface ClusterView {
@@ -14,7 +15,7 @@ export interface ClusterView {
   /** Indexed by `reservationTerms`. */
   reservations: Pick<Store<ReservedIP>, 'get' | 'find'>;
   /** Indexed by `serviceTerms`. */
-  services: Pick<Store<Service>, 'find'>;
+  services: Pick<Store<Service>, 'find' | 'count'>;
 }
 
 /** The index term of a namespace's reservations, and of its load balancers that claim nothing. No key looks like it. */
@@ -22,11 +23,12 @@ export function namespaceTerm({ metadata }: Service | ReservedIP): string {
   return `${metadata.namespace}/`;
 }
 
-/** A Service is found by each address that it shows, and by the key of each reservation that it claims. */
+/** A Service is found by each address that it shows and the key of each reservation that it claims, followed by a trait. */
 export function serviceTerms(service: Service): string[] {
   const mayNameAnyIP = !hasClaim(service) && service.spec.type === 'LoadBalancer';
   const claims = mayNameAnyIP ? [namespaceTerm(service)] : claimedKeys(service);
-  return [...claims, ...addressesOf(service).map(canonicalAddress)];
+  const traits = traitsOf(service);
+  return [...claims, ...addressesOf(service).map(canonicalAddress)].flatMap((term) => traits.map((it) => term + it));
 }
 
 /** A reservation is found by its namespace, and by its address. */

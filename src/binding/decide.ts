@@ -11,13 +11,12 @@ import { isManaged, markerOf } from './marker.ts';
 import { misspeltClaimOf } from './misspelt-claim.ts';
 import { refusalOf, servedVersion } from './refusal.ts';
 import { resolveClaim } from './resolve-claim.ts';
-import { isShutOut, portConflict, seniorSharers } from './sharing.ts';
+import { Seniors } from './sharing.ts';
 
 /** A Service whose claim has led to usable reservations. */
 interface Resolved extends Subject {
   reservations: ReservedIP[];
-  /** The other Services that come before it on those addresses. */
-  sharers: Service[];
+  seniors: Seniors;
   /** Whether the stored Service asks for them already. */
   alreadyBound: boolean;
 }
@@ -48,9 +47,9 @@ function bindIfUsable(subject: Subject): Decision {
   const reservations = resolveClaim(service, families, view);
   if (!Array.isArray(reservations)) return holdOrKeep(subject, reservations);
 
-  const sharers = seniorSharers(service, before, reservations, view);
+  const seniors = new Seniors(service, before, reservations, view);
   const alreadyBound = !!before && reservations.every((reservation) => view.rules.pointsAt(before, reservation));
-  const resolved: Resolved = { ...subject, reservations, sharers, alreadyBound };
+  const resolved: Resolved = { ...subject, reservations, seniors, alreadyBound };
   return waitIfInConflict(resolved) ?? keepUnlessConsented(resolved) ?? bindResolved(resolved);
 }
 
@@ -63,8 +62,8 @@ function bindResolved(resolved: Resolved): Decision {
 }
 
 function waitIfInConflict(resolved: Resolved): Decision | undefined {
-  const { service, before, sharers, alreadyBound, view } = resolved;
-  const conflict = portConflict(service, sharers) ?? view.rules.conflict(resolved);
+  const { before, seniors, alreadyBound, view } = resolved;
+  const conflict = seniors.portConflict() ?? view.rules.conflict(resolved);
   if (!conflict) return undefined;
   if (!before || !alreadyBound) return holdOrKeep(resolved, conflict);
   // The load balancer may be attaching it this moment, and a hold would strand that attachment.
@@ -73,7 +72,7 @@ function waitIfInConflict(resolved: Resolved): Decision | undefined {
 
 function holdIfShutOut(resolved: Resolved, before: Service, conflict: Conflict): Decision | undefined {
   if (awaitsController(resolved, before)) return undefined;
-  return isShutOut(before, resolved.reservations, resolved.sharers) ? hold(resolved, conflict) : undefined;
+  return resolved.seniors.shutOut(before) ? hold(resolved, conflict) : undefined;
 }
 
 function keepUnlessConsented(resolved: Resolved): Decision | undefined {

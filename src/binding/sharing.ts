@@ -4,9 +4,10 @@ import type { ReservedIP } from '../api/reserved-ip.ts';
 import { showsAddress, type Service } from '../api/service.ts';
 import type { Finding } from '../findings/finding.ts';
 import { reasons } from '../findings/reasons.ts';
-import type { ClusterView } from './cluster-view.ts';
+import { namespaceTerm, type ClusterView } from './cluster-view.ts';
 import { markerOf } from './marker.ts';
 import { resolveClaim } from './resolve-claim.ts';
+import { portsOf, trafficPolicyOf, traitsOfPolicyRivals, traitsOfPortRivals, type Trait } from './sharing-index.ts';
 import { servicesOf } from './users.ts';
 
 /** A lower rank has the better right to a port. */
@@ -14,69 +15,146 @@ const SERVED = 0;
 const BOUND = 1;
 const WAITING = 2;
 
-/** The other Services that come before this Service on its addresses. `stored` is its stored version. */
-export function seniorSharers(
-  service: Service,
-  stored: Service | undefined,
-  reservations: ReservedIP[],
-  view: ClusterView,
-): Service[] {
-  const rankOf = (candidate: Service | undefined, reservation: ReservedIP): number => {
-    if (candidate && showsAddress(candidate, reservation.status?.address)) return SERVED;
-    return candidate && view.rules.pointsAt(candidate, reservation) ? BOUND : WAITING;
-  };
-  return reservations.flatMap((reservation) => {
-    const ownRank = rankOf(stored, reservation);
-    const others = contendersFor(reservation, view).filter(
-      (other) => keyOf(other) !== keyOf(service) && other.spec.type === 'LoadBalancer',
-    );
-    const bound = others.filter((other) => rankOf(other, reservation) < WAITING);
-    return others.filter((other) => {
-      const rank = rankOf(other, reservation);
-      const isSenior = rank === ownRank ? byAge(other, stored ?? service) < 0 : rank < ownRank;
-      return isSenior && (rank < WAITING || isAboutToBind(other, bound, view));
-    });
-  });
-}
+type Test = (other: Service) => boolean;
 
-/** Those that claim or name it, and those that are still on its address, whatever they ask for by now. */
-function contendersFor(reservation: ReservedIP, view: ClusterView): Service[] {
-  const showing = view.services.find(canonicalAddress(reservation.status?.address ?? ''));
-  return [...new Set([...servicesOf(reservation, view), ...showing])];
-}
+/** The other Services that come before a Service on its addresses. Of several, it gives a served one, or else the oldest. */
+export class Seniors {
+  readonly #service: Service;
+  readonly #stored: Service | undefined;
+  readonly #addresses: Sharers[];
 
-/** A held Service keeps its place only if nothing else holds it, since one with a fault may wait for ever. */
-function isAboutToBind(service: Service, sharers: Service[], view: ClusterView): boolean {
-  if (markerOf(service) !== 'held') return false;
-  const reservations = resolveClaim(service, service.spec.ipFamilies ?? [], view);
-  return (
-    Array.isArray(reservations) &&
-    !portConflict(service, sharers) &&
-    !view.rules.conflict({ service, before: service, reservations, sharers, alreadyBound: false })
-  );
-}
-
-/**
- * Whether a bound Service has lost its port to one that is served, which two bindings from a lagging cache can cause.
- * Left bound, it would take that port the moment that a sharer's move took the other off the address.
- */
-export function isShutOut(bound: Service, reservations: ReservedIP[], seniors: Service[]): boolean {
-  const isServed = (service: Service): boolean =>
-    reservations.some(({ status }) => showsAddress(service, status?.address));
-  return !isServed(bound) && portConflict(bound, seniors.filter(isServed)) !== undefined;
-}
-
-export function portConflict(service: Service, seniors: Service[]): Finding | undefined {
-  const portsOf = ({ spec }: Service): string[] => spec.ports?.map((it) => `${it.port}/${it.protocol ?? 'TCP'}`) ?? [];
-  const wanted = new Set(portsOf(service));
-  for (const senior of seniors.toSorted(byAge)) {
-    const port = portsOf(senior).find((taken) => wanted.has(taken));
-    if (port) {
-      const name = senior.metadata.namespace === service.metadata.namespace ? senior.metadata.name : keyOf(senior);
-      return reasons.PortConflict(`Service ${name} has port ${port} on this address.`, {
-        fix: 'Change the port, or claim another ReservedIP.',
-      });
-    }
+  /** `stored` is the stored version of `service`. */
+  constructor(service: Service, stored: Service | undefined, reservations: ReservedIP[], view: ClusterView) {
+    this.#service = service;
+    this.#stored = stored;
+    this.#addresses = reservations.map((reservation) => new Sharers(reservation, keyOf(service), view));
   }
-  return undefined;
+
+  portConflict(): Finding | undefined {
+    const senior = this.#find((sharers, isSenior) => sharers.onPortsOf(this.#service, isSenior));
+    return senior && portTaken(this.#service, senior);
+  }
+
+  readonly withOtherTrafficPolicy = (): Service | undefined =>
+    this.#find((sharers, isSenior) => sharers.withOtherPolicyThan(this.#service, isSenior));
+
+  /**
+   * Whether the bound Service has lost its port to one that is served, which two bindings from a lagging cache can cause.
+   * Left bound, it would take that port the moment that a sharer's move took the other off the address.
+   */
+  shutOut(bound: Service): boolean {
+    const isServed: Test = (service) => this.#addresses.some((sharers) => sharers.rankOf(service) === SERVED);
+    const holder = this.#find((sharers, isSenior) => sharers.onPortsOf(bound, (it) => isServed(it) && isSenior(it)));
+    return !!holder && !isServed(bound);
+  }
+
+  #find(search: (sharers: Sharers, isSenior: Test) => Service | undefined): Service | undefined {
+    return this.#addresses.map((sharers) => search(sharers, (other) => this.#isSenior(other, sharers))).find(Boolean);
+  }
+
+  #isSenior(other: Service, sharers: Sharers): boolean {
+    const [rank, ownRank] = [sharers.rankOf(other), sharers.rankOf(this.#stored)];
+    const comesFirst = rank === ownRank ? byAge(other, this.#stored ?? this.#service) < 0 : rank < ownRank;
+    return comesFirst && (rank < WAITING || sharers.isAboutToBind(other));
+  }
+}
+
+/** For one decision: those that claim or name a reservation, and those still on its address, whatever they ask for by now. */
+class Sharers {
+  readonly #reservation: ReservedIP;
+  readonly #address: string;
+  /** The Service that is being decided on, which is no sharer of its own. */
+  readonly #exceptKey: string;
+  readonly #view: ClusterView;
+  readonly #boundByTrait = new Map<Trait, Service[]>();
+
+  constructor(reservation: ReservedIP, exceptKey: string, view: ClusterView) {
+    this.#reservation = reservation;
+    this.#address = canonicalAddress(reservation.status?.address ?? '');
+    this.#exceptKey = exceptKey;
+    this.#view = view;
+  }
+
+  rankOf(service: Service | undefined): number {
+    if (service && showsAddress(service, this.#address)) return SERVED;
+    return service && this.#view.rules.pointsAt(service, this.#reservation) ? BOUND : WAITING;
+  }
+
+  onPortsOf(service: Service, counts: Test): Service | undefined {
+    const clashes = clashesWith(service);
+    return this.#first(traitsOfPortRivals(service), (other) => clashes(other) && counts(other));
+  }
+
+  withOtherPolicyThan(service: Service, counts: Test): Service | undefined {
+    const differs = differsFrom(service);
+    return this.#first(this.#policyTraits(service), (other) => differs(other) && counts(other));
+  }
+
+  /** A held Service keeps its place only if nothing else holds it, since one with a fault may wait for ever. */
+  isAboutToBind(service: Service): boolean {
+    if (markerOf(service) !== 'held') return false;
+    const reservations = resolveClaim(service, service.spec.ipFamilies ?? [], this.#view);
+    if (!Array.isArray(reservations) || this.#bound(traitsOfPortRivals(service)).some(clashesWith(service)))
+      return false;
+    const seniors = {
+      withOtherTrafficPolicy: () => this.#bound(this.#policyTraits(service)).find(differsFrom(service)),
+    };
+    return !this.#view.rules.conflict({ service, before: service, reservations, seniors, alreadyBound: false });
+  }
+
+  #first(traits: Trait[], matches: Test): Service | undefined {
+    const oldest = (found: Service[]): Service | undefined =>
+      found.sort(byAge).find((other) => this.#isOther(other) && matches(other));
+    return oldest(traits.flatMap((it) => this.#showing(it))) ?? oldest(traits.flatMap((it) => this.#asking(it)));
+  }
+
+  /** Remembered, because each of many held Services may ask for the same. */
+  #bound(traits: Trait[]): Service[] {
+    return traits.flatMap((trait) => {
+      const bound =
+        this.#boundByTrait.get(trait) ??
+        [...this.#showing(trait), ...this.#asking(trait)].filter(
+          (it) => this.#isOther(it) && this.rankOf(it) < WAITING,
+        );
+      this.#boundByTrait.set(trait, bound);
+      return bound;
+    });
+  }
+
+  #policyTraits(service: Service): Trait[] {
+    const terms = [this.#address, keyOf(this.#reservation), namespaceTerm(this.#reservation)];
+    const count = (trait: Trait): number =>
+      terms.reduce((sum, term) => sum + this.#view.services.count(term + trait), 0);
+    return traitsOfPolicyRivals(service, count);
+  }
+
+  #showing(trait: Trait): Service[] {
+    return this.#view.services.find(this.#address + trait);
+  }
+
+  #asking(trait: Trait): Service[] {
+    return servicesOf(this.#reservation, this.#view, trait);
+  }
+
+  #isOther(service: Service): boolean {
+    return service.spec.type === 'LoadBalancer' && keyOf(service) !== this.#exceptKey;
+  }
+}
+
+function clashesWith(service: Service): Test {
+  const wanted = new Set(portsOf(service));
+  return (other) => portsOf(other).some((port) => wanted.has(port));
+}
+
+function differsFrom(service: Service): Test {
+  const policy = trafficPolicyOf(service);
+  return (other) => trafficPolicyOf(other) !== policy;
+}
+
+function portTaken(service: Service, senior: Service): Finding {
+  const [port] = new Set(portsOf(senior)).intersection(new Set(portsOf(service)));
+  const name = senior.metadata.namespace === service.metadata.namespace ? senior.metadata.name : keyOf(senior);
+  return reasons.PortConflict(`Service ${name} has port ${port} on this address.`, {
+    fix: 'Change the port, or claim another ReservedIP.',
+  });
 }

@@ -4,6 +4,7 @@ import { knownAddress, type ReservedIP } from '../api/reserved-ip.ts';
 import { showsAddress, type Service } from '../api/service.ts';
 import type { ServiceRules } from '../provider-api/provider.ts';
 import { namespaceTerm, type ClusterView } from './cluster-view.ts';
+import { ANY } from './sharing-index.ts';
 
 /** Whether the Service has the address, or may be given it at any moment, with a claim or without. */
 export function usesAddress(
@@ -25,9 +26,11 @@ export function usersOf(
 }
 
 /** The Services that a reservation reports on: those that claim it, and those of its namespace that name it with no claim. */
-export function servicesOf(reservation: ReservedIP, { services, rules }: ClusterView): Service[] {
-  const naming = services.find(namespaceTerm(reservation)).filter((service) => rules.pointsAt(service, reservation));
-  return [...services.find(keyOf(reservation)), ...naming];
+export function servicesOf(reservation: ReservedIP, { services, rules }: ClusterView, trait = ANY): Service[] {
+  const naming = services
+    .find(namespaceTerm(reservation) + trait)
+    .filter((service) => rules.pointsAt(service, reservation));
+  return [...services.find(keyOf(reservation) + trait), ...naming];
 }
 
 /** The reservations that report on a Service: the reverse of `servicesOf`. */

@@ -5,6 +5,7 @@ import { conditionOf, isTrue, knownAddress, type ReservedIP, type ReservedIPStat
 import type { Service } from '../api/service.ts';
 import { viewWith } from '../binding/cluster-view.ts';
 import { decideStored } from '../binding/decide.ts';
+import { flatMapInTurns, restMsAfter } from '../binding/pacing.ts';
 import { serviceStatusWith, unclaimedFinding } from '../binding/status.ts';
 import { servicesOf, usersOf } from '../binding/users.ts';
 import { classObstacle } from '../config/classes.ts';
@@ -48,7 +49,8 @@ export class ReservationReconciler {
       return {};
     }
     await this.#report(reservation, attempt);
-    return resultOf(attempt, reservation, stalledPauseMs(reservation, this.#context));
+    const restMs = restMsAfter(servicesOf(reservation, this.#context.view).length);
+    return { ...resultOf(attempt, reservation, stalledPauseMs(reservation, this.#context)), restMs };
   }
 
   async #attempt(reservation: ReservedIP): Promise<Attempt> {
@@ -97,7 +99,7 @@ export class ReservationReconciler {
   async #report(reservation: ReservedIP, outcome: Outcome): Promise<void> {
     const now = this.#context.clock.now();
     const draft = { ...reservation, status: statusAfter(reservation, outcome, now) };
-    const claimants = this.#claimantsOf(draft);
+    const claimants = await this.#claimantsOf(draft);
     const findings = claimants.map(({ service, finding }) => ({ name: service.metadata.name, finding }));
     const unclaimed = ('ready' in outcome && outcome.unclaimed) || unclaimedFinding(draft, this.#context.view.rules);
     const status = statusWithClaimants(draft, findings, unclaimed, now);
@@ -109,12 +111,12 @@ export class ReservationReconciler {
   }
 
   /** How each of its Services will stand once `draft` is stored. */
-  #claimantsOf(draft: ReservedIP): Claimant[] {
+  #claimantsOf(draft: ReservedIP): Promise<Claimant[]> {
     const { view } = this.#context;
     const drafted = viewWith(draft, view);
-    return servicesOf(draft, view).flatMap((service) => {
+    return flatMapInTurns(servicesOf(draft, view), (service) => {
       const status = serviceStatusWith(draft, decideStored(service, drafted), view.rules);
-      return status ? { service, ...status } : [];
+      return status ? [{ service, ...status }] : [];
     });
   }
 

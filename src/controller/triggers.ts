@@ -5,29 +5,34 @@ import { annotationOf, keyOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../api/service.ts';
 import type { ClusterView } from '../binding/cluster-view.ts';
+import { restMsAfter } from '../binding/pacing.ts';
 import { reservationsOf, servicesOf } from '../binding/users.ts';
-import type { Priority } from '../runtime/work-queue.ts';
+import type { Priority, WorkQueue } from '../runtime/work-queue.ts';
 import type { Queues } from './queues.ts';
+
+const SWEEP_WORKERS = 4;
 
 /** Says which objects to look at after a change. What the change was goes no further than this. */
 export class Triggers {
   readonly #view: ClusterView;
   readonly #queues: Queues;
+  /** By the key of a reservation whose Services are all to be looked at. */
+  readonly #sweeps: WorkQueue;
 
   constructor(view: ClusterView, queues: Queues) {
     this.#view = view;
     this.#queues = queues;
+    this.#sweeps = queues.create('sweep', SWEEP_WORKERS, (key) => {
+      const reservation = view.reservations.get(key);
+      return Promise.resolve({ restMs: reservation && restMsAfter(this.#addServicesOf(reservation)) });
+    });
   }
 
   reservationChanged(before: ReservedIP | undefined, after: ReservedIP | undefined): void {
     const reservation = (after ?? before)!;
     if (!isDeepStrictEqual(inputsOf(before), inputsOf(after))) this.#queues.addReservation(reservation);
-    for (const service of servicesOf(reservation, this.#view)) {
-      this.#queues.addService(service);
-      // The other half of a dual-stack claim reports on the same Service.
-      const others = this.#reservationsAround(service).filter((other) => keyOf(other) !== keyOf(reservation));
-      others.forEach((other) => this.#queues.addReservation(other, 'resync'));
-    }
+    if (after) this.#sweeps.add(keyOf(after));
+    else this.#addServicesOf(reservation);
   }
 
   serviceChanged(before: Service | undefined, after: Service | undefined): void {
@@ -42,9 +47,21 @@ export class Triggers {
     if (!service) return;
     this.#queues.addService(service);
     for (const reservation of this.#reservationsAround(service)) {
-      servicesOf(reservation, this.#view).forEach((sharer) => this.#queues.addService(sharer));
+      this.#sweeps.add(keyOf(reservation));
       this.#queues.addReservation(reservation, priority);
     }
+  }
+
+  /** Gives their number. */
+  #addServicesOf(reservation: ReservedIP): number {
+    const services = servicesOf(reservation, this.#view);
+    for (const service of services) {
+      this.#queues.addService(service);
+      // The other half of a dual-stack claim reports on the same Service.
+      const others = this.#reservationsAround(service).filter((other) => keyOf(other) !== keyOf(reservation));
+      others.forEach((other) => this.#queues.addReservation(other, 'resync'));
+    }
+    return services.length;
   }
 
   /** Those that it claims or names, and those whose address it shows. */

@@ -71,8 +71,8 @@ export type Claimant = AttachmentStatus & { service: Service };
 export interface Candidate extends ServiceChange {
   /** One for each family of the Service. */
   reservations: ReservedIP[];
-  /** The other Services that are bound to any of them. */
-  sharers: Service[];
+  /** Finds one of the other Services that come before it on any of them. */
+  seniors: { withOtherTrafficPolicy: () => Service | undefined };
   /** Whether the stored Service is bound to them already. */
   alreadyBound: boolean;
 }

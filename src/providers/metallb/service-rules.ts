@@ -1,8 +1,6 @@
 import { isIP } from 'node:net';
-import { isDeepStrictEqual } from 'node:util';
 import { sameAddress } from '../../api/address.ts';
 import { CLAIM, POOL_LABEL } from '../../api/names.ts';
-import { byAge } from '../../api/object.ts';
 import { showsAddress, type Service } from '../../api/service.ts';
 import { hasFields, pathOf, readField, readFields, type FieldValues } from '../../api/service-fields.ts';
 import { isManaged } from '../../binding/marker.ts';
@@ -86,9 +84,8 @@ function requestConflict(service: Service, address: string | undefined): Conflic
   return { ...metallbReasons.ConflictingAddressRequest(cause, { fix }), fields: REQUEST_FIELDS };
 }
 
-function trafficPolicyConflict({ service, sharers }: Candidate): Conflict | undefined {
-  const localSelector = ({ spec }: Service): unknown => spec.externalTrafficPolicy === 'Local' && (spec.selector ?? {});
-  const other = sharers.toSorted(byAge).find((it) => !isDeepStrictEqual(localSelector(it), localSelector(service)));
+function trafficPolicyConflict({ seniors }: Candidate): Conflict | undefined {
+  const other = seniors.withOtherTrafficPolicy();
   return (
     other &&
     metallbReasons.TrafficPolicyConflict(

@@ -19,7 +19,7 @@ interface Share {
 
 export function firstSharerConflict(candidate: Candidate, listers: Listers): Conflict | undefined {
   const { before, reservations } = candidate;
-  if (!before) return undefined;
+  if (!before || addressesOf(before).length === 0) return undefined;
   const families = reservations.map(({ spec }) => spec.ipFamily);
   return familyChangeConflict(before, families, listers) ?? moveConflict(before, candidate, listers);
 }
@@ -35,7 +35,7 @@ export function familyChangeConflict(before: Service, families: Family[], lister
 
 /** On a free address the frontend is made again under its name, and the others can be put back. On a served one it is not. */
 function moveConflict(before: Service, candidate: Candidate, listers: Listers): Conflict | undefined {
-  const joined = candidate.reservations.filter((it) => isServedForAnother(it, before, candidate));
+  const joined = candidate.reservations.filter((it) => isServedForAnother(it, before, candidate, listers));
   const left = addressesOf(before).filter((address) => joined.some(({ spec }) => spec.ipFamily === familyOf(address)));
   const share = firstShareOf(before, left, listers);
   if (!share) return undefined;
@@ -45,20 +45,26 @@ function moveConflict(before: Service, candidate: Candidate, listers: Listers): 
   return candidate.alreadyBound ? { ...finding, returnTo: reservationsShownBy(before, listers) } : finding;
 }
 
-function isServedForAnother({ status }: ReservedIP, before: Service, { sharers, alreadyBound }: Candidate): boolean {
-  const { address, azure } = status ?? {};
+function isServedForAnother(
+  { status }: ReservedIP,
+  before: Service,
+  { alreadyBound }: Candidate,
+  listers: Listers,
+): boolean {
+  const { address = '', azure } = status ?? {};
   if (showsAddress(before, address)) return false;
   if (azure?.attachedTo) return !isOwnFrontend(azure.attachedTo, before);
   // Once it is bound, a sharer there may be one that has followed it.
-  return !alreadyBound && sharers.some((sharer) => showsAddress(sharer, address));
+  return !alreadyBound && listers.servicesShowing(address).some(({ spec }) => spec.type === 'LoadBalancer');
 }
 
 function firstShareOf(service: Service, addresses: string[], listers: Listers): Share | undefined {
   return addresses
+    .filter((address) => cameFirst(service, address, listers))
     .flatMap((address) => listers.servicesShowing(address).map((sharer) => ({ address, sharer })))
     .filter(({ sharer }) => keyOf(sharer) !== keyOf(service))
     .toSorted((a, b) => keyOf(a.sharer).localeCompare(keyOf(b.sharer)))
-    .find(({ address }) => cameFirst(service, address, listers));
+    .at(0);
 }
 
 function cameFirst(service: Service, address: string, listers: Listers): boolean {

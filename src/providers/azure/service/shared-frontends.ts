@@ -7,7 +7,7 @@ import { AzureError, isTransient } from '../arm/errors.ts';
 import { lastSegment } from '../arm/ids.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import type { PublicIP } from '../public-ip/model.ts';
-import { requestedIPs } from './requested-ip.ts';
+import type { RequestedIP } from './requested-ip.ts';
 
 /** Whether the status is kept up to date with the IP's attachment. */
 export function followsItsIP(reservation: ReservedIP): boolean {
@@ -21,11 +21,7 @@ export function sharedFrontendsByStatus(service: Service, reservations: Reserved
 }
 
 /** For a Service that is kept on an address with no such ReservedIP. Undefined unless Azure shows each IP. */
-export async function sharedFrontendsByRead(service: Service, arm: Arm): Promise<string[] | undefined> {
-  const read = await readRequestedIPs(service, arm).catch((error: unknown) => {
-    if (error instanceof AzureError && !isTransient(error)) return [];
-    throw error;
-  });
+export function sharedFrontendsByRead(service: Service, read: (PublicIP | undefined)[]): string[] | undefined {
   const ips = read.flatMap((ip) => (ip && showsAddress(service, ip.ipAddress) ? ip : []));
   if (ips.length < addressesOf(service).length) return undefined;
   // The etag tells one spell of being unattached from the next.
@@ -35,14 +31,18 @@ export async function sharedFrontendsByRead(service: Service, arm: Arm): Promise
   );
 }
 
-async function readRequestedIPs(service: Service, arm: Arm): Promise<(PublicIP | undefined)[]> {
-  const reads = requestedIPs(service).map(async ({ group = '', name, address }) => {
+/** Gives none if Azure refuses. */
+export function readRequestedIPs(requests: RequestedIP[], arm: Arm): Promise<(PublicIP | undefined)[]> {
+  const reads = requests.map(async ({ group = '', name, address }) => {
     // A binding has no name if it was kept before the Service showed the address.
     name ??= (await arm.listIPs(group)).find(({ ipAddress }) => sameAddress(ipAddress, address))?.name;
     // A Service can hold any text. What is no IP's name stays out of the URL.
     return name && IP_NAME_PATTERN.test(name) ? arm.getIP({ group, name }) : undefined;
   });
-  return Promise.all(reads);
+  return Promise.all(reads).catch((error: unknown) => {
+    if (error instanceof AzureError && !isTransient(error)) return [];
+    throw error;
+  });
 }
 
 /** The cloud provider names a frontend after the UID of the Service that came first. */

@@ -3,14 +3,21 @@ import { SHARED_FRONTEND } from '../../../api/names.ts';
 import { annotationOf, keyOf } from '../../../api/object.ts';
 import { addressesOf, type Service } from '../../../api/service.ts';
 import { isManaged } from '../../../binding/marker.ts';
+import { restMsAfter } from '../../../binding/pacing.ts';
 import { SERVICES } from '../../../kube/resources.ts';
 import type { Leadership, ProviderContext, ServiceRules } from '../../../provider-api/provider.ts';
 import type { Result } from '../../../runtime/work-queue.ts';
 import type { Arm } from '../arm/client.ts';
+import { Memo } from '../cache/memo.ts';
+import type { PublicIP } from '../public-ip/model.ts';
 import { azureReasons } from '../reasons.ts';
-import { followsItsIP, sharedFrontendsByRead, sharedFrontendsByStatus } from './shared-frontends.ts';
+import { requestedIPs } from './requested-ip.ts';
+import { followsItsIP, readRequestedIPs, sharedFrontendsByRead, sharedFrontendsByStatus } from './shared-frontends.ts';
 
 const WORKERS = 8;
+const SWEEP_WORKERS = 4;
+/** For how long one read serves the sharers of an IP, unless something changes meanwhile. */
+const SHARED_READ_MS = 1000;
 
 export interface SharerContext extends ProviderContext {
   rules: ServiceRules;
@@ -24,6 +31,8 @@ export interface SharerContext extends ProviderContext {
  */
 export class SharerReconciler {
   readonly #context: SharerContext;
+  /** By what the Services ask for. */
+  readonly #reads = new Map<string, Memo<(PublicIP | undefined)[]>>();
 
   constructor(context: SharerContext) {
     this.#context = context;
@@ -37,7 +46,13 @@ export class SharerReconciler {
       // It claims another address, so nothing else would tell it that its sharers have left this one.
       if (waitsForSharers(service)) requeueService(keyOf(service));
     };
-    const addSharers = (address: string): void => servicesShowing(address).forEach(add);
+    const sweeps = newQueue('sharer-sweep', SWEEP_WORKERS, (address) => {
+      const sharers = servicesShowing(address);
+      this.#reads.clear();
+      sharers.forEach(add);
+      return Promise.resolve({ restMs: restMsAfter(sharers.length) });
+    });
+    const addSharers = (address: string): void => sweeps.add(canonicalAddress(address));
 
     reservations.onChange((before, after) => {
       const address = (after ?? before)?.status?.address;
@@ -65,12 +80,20 @@ export class SharerReconciler {
 
   /** Other Services' frontends that hold the addresses which this one shows. Undefined while that is not known. */
   async #sharedFrontends(service: Service): Promise<string[] | undefined> {
-    const { rules, arm } = this.#context;
     const reservations = addressesOf(service).map((address) =>
       this.#context.reservations.find(canonicalAddress(address)).find(followsItsIP),
     );
     if (reservations.every((reservation) => !!reservation)) return sharedFrontendsByStatus(service, reservations);
-    return rules.isBound(service) ? sharedFrontendsByRead(service, await arm()) : [];
+    return this.#context.rules.isBound(service) ? sharedFrontendsByRead(service, await this.#readIPsOf(service)) : [];
+  }
+
+  #readIPsOf(service: Service): Promise<(PublicIP | undefined)[]> {
+    const { clock, arm } = this.#context;
+    const requests = requestedIPs(service);
+    const key = JSON.stringify(requests);
+    const read = this.#reads.get(key) ?? new Memo(clock, async () => readRequestedIPs(requests, await arm()));
+    this.#reads.set(key, read);
+    return read.get(SHARED_READ_MS);
   }
 }
 
