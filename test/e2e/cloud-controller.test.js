@@ -171,15 +171,15 @@ describe('deleting an IP', () => {
   });
 });
 
+const untag = ({ name }) => azure.changeIP(nodeGroup, name, (ip) => (ip.tags = {}));
+
+/** A name that is not in its list makes the controller ask for the list again. */
+async function causeMiss(annotations) {
+  await synced('miss', () => team.expose('miss', { annotations: { ...annotations, [PIP_NAME]: 'absent' } }));
+  await team.remove('Service', 'miss');
+}
+
 describe('the cached list of IPs', () => {
-  const untag = ({ name }) => azure.changeIP(nodeGroup, name, (ip) => (ip.tags = {}));
-
-  /** A name that is not in its list makes the controller ask for the list again. */
-  async function causeMiss(annotations) {
-    await synced('miss', () => team.expose('miss', { annotations: { ...annotations, [PIP_NAME]: 'absent' } }));
-    await team.remove('Service', 'miss');
-  }
-
   test('has an IP deleted just after its tag was removed', async () => {
     const ip = await servingOnItsOwn('web');
     untag(ip);
@@ -207,6 +207,101 @@ describe('the cached list of IPs', () => {
     await causeMiss({ [GROUP]: group });
     await team.remove('Service', 'web');
     expect(azure.ip(group, 'web').properties.ipConfiguration).toBeUndefined();
+  });
+});
+
+describe('an IP on its way out of the node group', () => {
+  afterEach(() => azure.lagLists(0));
+
+  const writesIn = (requests) => requests().filter(({ write }) => write);
+  const park = (name) => synced(name, () => team.api.patch('Service', team.key(name), { spec: { type: 'NodePort' } }));
+
+  async function pinned(name) {
+    const ip = await servingOnItsOwn(name);
+    await synced(name, () => annotate(name, { [PIP_NAME]: ip.name }));
+    return ip;
+  }
+
+  /** Untags and moves it, and has the controller see that it is gone. */
+  async function move(ip, frontendFollowsMove) {
+    Object.assign(azure.settings, { frontendFollowsMove });
+    untag(ip);
+    const body = { resources: [ip.id], targetResourceGroup: azure.groupID(group) };
+    await azure.call('admin', 'POST', `${azure.groupID(nodeGroup)}/moveResources`, body);
+    await until(() => azure.ip(group, ip.name));
+    await causeMiss();
+  }
+
+  test('is pinned by name with no write, and is still deleted when its Service is parked', async () => {
+    const ip = await servingOnItsOwn('web');
+    const requests = watchRequests();
+    await synced('web', () => annotate('web', { [PIP_NAME]: ip.name }));
+    expect(writesIn(requests)).toEqual([]);
+    await park('web');
+    expect(azure.ip(nodeGroup, ip.name)).toBeUndefined();
+  });
+
+  test.each([
+    ['survives parking once it is untagged', 0, true],
+    ['is deleted by parking while lists still show its tag', Infinity, false],
+  ])('%s', async (_, lagMs, survives) => {
+    const ip = await pinned('web');
+    azure.lagLists(lagMs);
+    untag(ip);
+    await park('web');
+    expect(azure.ip(nodeGroup, ip.name) !== undefined).toBe(survives);
+  });
+
+  test('is saved by a lock from a stale cache, and the next sync succeeds', async () => {
+    const ip = await servingOnItsOwn('web');
+    const lock = `${ip.id}/providers/Microsoft.Authorization/locks/keep`;
+    await azure.call('admin', 'PUT', lock, { properties: { level: 'CanNotDelete' } });
+    untag(ip);
+    const address = createIP('web');
+    await annotate('web', pin('web'));
+    await untilFailure('web', 'ScopeLocked');
+    await team.untilShows('web', address);
+    expect(azure.ip(nodeGroup, ip.name)).toBeDefined();
+  });
+
+  test('is swapped for a new one of the same name if the group is set before the move', async () => {
+    const ip = await servingOnItsOwn('web');
+    await synced('web', () => annotate('web', { [GROUP]: group }));
+    expect(served('web')).toEqual([azure.ip(group, ip.name).properties.ipAddress]);
+    expect(served('web')).not.toEqual([ip.properties.ipAddress]);
+  });
+
+  test('is tagged for the Service that gave it a DNS label', async () => {
+    await team.expose('web', { annotations: { [DNS_LABEL]: group } });
+    await team.untilShows('web');
+    expect(madeFor('web')[0].tags['k8s-azure-dns-label-service']).toBe(team.key('web'));
+  });
+
+  describe.each([
+    ['follows', true],
+    ['keeps the old id', false],
+  ])('when the frontend %s', (_, follows) => {
+    test('is swapped for a new one of the same name if it moves unpinned', async () => {
+      const ip = await servingOnItsOwn('web');
+      await move(ip, follows);
+      await synced('web');
+      expect(served('web')).toEqual([azure.ip(nodeGroup, ip.name).properties.ipAddress]);
+      expect(azure.ip(group, ip.name).properties.ipConfiguration).toBeUndefined();
+    });
+
+    test('stays attached if it moves pinned: syncs fail with no write until the group is set', async () => {
+      const ip = await pinned('web');
+      await move(ip, follows);
+      const requests = watchRequests();
+      expect(await synced('web')).toMatchObject({ result: 'failed' });
+      expect(writesIn(requests)).toEqual([]);
+      expect(served('web')).toEqual([ip.properties.ipAddress]);
+
+      await annotate('web', { [GROUP]: group });
+      await until(() => attemptsOn('web').at(-1).result === 'ensured');
+      expect(writesIn(requests).map(({ kind }) => kind)).toEqual(follows ? [] : ['loadBalancer']);
+      expect([await shown('web'), served('web')]).toEqual([[ip.properties.ipAddress], [ip.properties.ipAddress]]);
+    });
   });
 });
 

@@ -1,6 +1,7 @@
 // What tests may ask of a cloud controller, be it the simulated one or Azure's own.
 import type { ClusterFacts, SimulatedAzure } from '../azure/index.ts';
-import { rulesOn } from '../azure/load-balancer-parts.ts';
+import { rulesOn, type Frontend } from '../azure/load-balancer-parts.ts';
+import { sameID } from '../azure/resource-ids.ts';
 import type { Api } from '../kube/api.ts';
 import type { Service } from '../kube/objects.ts';
 import { placeOf } from './arm.ts';
@@ -44,12 +45,17 @@ export interface CloudController {
   servedAddresses(key: string): string[];
 }
 
+/** A frontend can go on naming an IP by the id that it had before a move. */
+function ipOn(azure: SimulatedAzure, { id, properties }: Frontend) {
+  const { group, name } = placeOf(properties.publicIPAddress?.id ?? '');
+  return azure.ip(group, name) ?? azure.ips().find((ip) => sameID(ip.properties.ipConfiguration?.id, id));
+}
+
 export function addressesServing({ azure, aks }: Site, service: Service | undefined): string[] {
   const parts = azure.loadBalancer(aks.nodeResourceGroup, CLUSTER_NAME)?.properties;
   if (!service || !parts) return [];
   return parts.frontendIPConfigurations
     .filter(({ id }) => rulesOn(parts, id).some(madeFor(service)))
-    .map(({ properties }) => placeOf(properties.publicIPAddress?.id ?? ''))
-    .flatMap(({ group, name }) => azure.ip(group, name)?.properties.ipAddress ?? [])
+    .flatMap((frontend) => ipOn(azure, frontend)?.properties.ipAddress ?? [])
     .toSorted((one, other) => Number(one.includes(':')) - Number(other.includes(':')));
 }

@@ -6,6 +6,7 @@ import type { PublicIP } from './ip-cache.ts';
 import * as fields from './service-fields.ts';
 
 const SERVICE_TAG = 'k8s-azure-service';
+const DNS_LABEL_TAG = 'k8s-azure-dns-label-service';
 const CLUSTER_TAG = 'k8s-azure-cluster-name';
 
 /** The Services that an IP's tags name. With none, the IP is the user's. */
@@ -14,8 +15,18 @@ export function taggedServices({ tags }: PublicIP) {
   return names.map((name) => name.trim()).filter(Boolean);
 }
 
-export function taggedFor(services: string[], ip: PublicIP): PublicIP {
+function taggedFor(services: string[], ip: PublicIP): PublicIP {
   return { ...ip, tags: { ...ip.tags, [SERVICE_TAG]: services.join(',') } };
+}
+
+/** The IP once a Service has left it to the others. */
+export function leftBy(service: Service, ip: PublicIP): PublicIP {
+  const { tags = {}, ...rest } = taggedFor(
+    taggedServices(ip).filter((name) => name !== keyOf(service)),
+    ip,
+  );
+  if (tags[DNS_LABEL_TAG] === keyOf(service)) delete tags[DNS_LABEL_TAG];
+  return { ...rest, tags };
 }
 
 export function tagsOfNewIP(service: Service) {
@@ -44,7 +55,7 @@ export function hasOtherIPTags(service: Service, { properties }: PublicIP) {
 function dnsSettingsFor(service: Service, { name, tags, properties: { dnsSettings } }: PublicIP) {
   const label = fields.annotation(service, 'dns-label-name');
   if (label === undefined) return dnsSettings;
-  const owner = tags?.['k8s-azure-dns-label-service'] ?? tags?.['kubernetes-dns-label-service'];
+  const owner = tags?.[DNS_LABEL_TAG] ?? tags?.['kubernetes-dns-label-service'];
   if (owner && owner !== keyOf(service)) {
     throw new Error(`ensurePublicIPExists: the DNS label of pip(${name}) belongs to service ${owner}`);
   }
@@ -56,8 +67,11 @@ function dnsSettingsFor(service: Service, { name, tags, properties: { dnsSetting
 export function adjusted(ip: PublicIP, service: Service, family: fields.Family): PublicIP {
   const services = taggedServices(ip);
   const joins = owns(service, ip) && !services.includes(keyOf(service));
+  const joined = joins ? taggedFor([...services, keyOf(service)], ip) : ip;
+  const takesLabel = services.length > 0 && fields.annotation(service, 'dns-label-name');
   return {
-    ...(joins ? taggedFor([...services, keyOf(service)], ip) : ip),
+    ...joined,
+    ...(takesLabel && { tags: { ...joined.tags, [DNS_LABEL_TAG]: keyOf(service) } }),
     sku: { ...ip.sku, name: 'Standard' },
     properties: { ...ip.properties, publicIPAddressVersion: family, dnsSettings: dnsSettingsFor(service, ip) },
   };

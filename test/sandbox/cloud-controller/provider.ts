@@ -2,7 +2,7 @@ import type { EventRecorder } from '../kube/events.ts';
 import { keyOf, type Service } from '../kube/objects.ts';
 import { hasStatus, type Arm } from './arm.ts';
 import type { PublicIP } from './ip-cache.ts';
-import { hasOtherIPTags, owns, taggedFor, taggedServices } from './ip-ownership.ts';
+import { hasOtherIPTags, leftBy, owns, taggedServices } from './ip-ownership.ts';
 import { LoadBalancers } from './load-balancers.ts';
 import { PublicIPs } from './public-ips.ts';
 import { NodeSecurityGroup } from './security-group.ts';
@@ -70,8 +70,8 @@ export class Provider {
     const families = fields.familiesOf(service);
     for (const ip of await this.#ips.inReach(service)) {
       if (!families.includes(ip.properties.publicIPAddressVersion) || !owns(service, ip)) continue;
-      const others = taggedServices(ip).filter((name) => name !== keyOf(service));
-      await (others.length === 0 ? this.#ips.delete(service, ip) : this.#ips.put(service, taggedFor(others, ip)));
+      const left = leftBy(service, ip);
+      await (taggedServices(left).length === 0 ? this.#ips.delete(service, ip) : this.#ips.put(service, left));
     }
   }
 
