@@ -9,9 +9,11 @@ import { Frontends, type Balancer, type Claim } from './frontends.ts';
 import type { PublicIPs } from './public-ips.ts';
 import * as fields from './service-fields.ts';
 
+/** A frontend that was dropped and made again counts as changed: only a stored one has the list of its rules. */
 const describeFrontends = ({ properties }: Balancer) =>
-  properties.frontendIPConfigurations.map(({ name, properties: { publicIPAddress, privateIPAddress } }) =>
-    [name, publicIPAddress?.id, privateIPAddress].join(),
+  properties.frontendIPConfigurations.map(
+    ({ name, properties: { publicIPAddress, privateIPAddress, loadBalancingRules } }) =>
+      [name, publicIPAddress?.id, privateIPAddress, !loadBalancingRules].join(),
   );
 
 const describeRest = ({ properties }: Balancer) =>

@@ -70,8 +70,8 @@ export class Provider {
     const families = fields.familiesOf(service);
     for (const ip of await this.#ips.inReach(service)) {
       if (!families.includes(ip.properties.publicIPAddressVersion) || !owns(service, ip)) continue;
-      const left = leftBy(service, ip);
-      await (taggedServices(left).length === 0 ? this.#ips.delete(service, ip) : this.#ips.put(service, left));
+      const isLast = taggedServices(ip).every((name) => name === keyOf(service));
+      await (isLast ? this.#ips.delete(service, ip) : this.#ips.put(service, leftBy(service, ip)));
     }
   }
 
