@@ -7,7 +7,7 @@ export function eventsAfter(before: ReservedIP, outcome: Outcome): Finding[] {
   const ifNew = (type: ConditionType, finding: Finding | undefined): Finding[] =>
     finding && conditionOf(before, type)?.reason !== finding.reason ? [finding] : [];
   const isTrouble = ({ severity }: Finding): boolean => severity !== 'good';
-  if ('pending' in outcome) return [];
+  if ('pending' in outcome) return [outcome.pending].filter(({ severity }) => severity === 'retry');
   if ('failure' in outcome) return ifNew('Ready', outcome.failure);
 
   const { ready, active, protection, unfinished, event } = outcome;

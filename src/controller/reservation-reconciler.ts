@@ -160,7 +160,7 @@ function resultOf(attempt: Exclude<Attempt, Released>, reservation: ReservedIP, 
   if ('pending' in attempt) return { afterMs: attempt.recheckMs };
   if ('ready' in attempt) {
     if (attempt.unfinished) return { failed: true, afterMs: stalledPauseMs };
-    return attempt.protection?.severity === 'retry' ? { failed: true } : { afterMs: attempt.recheckMs };
+    return attempt.recheckMs ? { afterMs: attempt.recheckMs } : { failed: attempt.protection?.severity === 'retry' };
   }
   const isStalled = attempt.failure.severity === 'stalled' || isTrue(reservation, 'Stalled');
   const askedMs = 'retryAfterMs' in attempt ? attempt.retryAfterMs : undefined;

@@ -13,7 +13,7 @@ test.each([
   [400, 'ReferencedResourceNotProvisioned', 'retry', 'AzureBusy'],
   [409, 'CanceledAndSupersededDueToAnotherOperation', 'retry', 'AzureBusy'],
   [412, 'PreconditionFailed', 'retry', 'AzureBusy'],
-  [409, 'ResourcesBeingMoved', 'retry', 'AzureBusy'],
+  [409, 'ResourcesBeingMoved', 'retry', 'GroupFrozen'],
   [400, 'PublicIPAddressCannotBeDeleted', 'retry', 'AzureBusy'],
   [504, 'GatewayTimeout', 'retry', 'AzureUnavailable'],
   [502, 'HTTP502', 'retry', 'AzureUnavailable'],

@@ -22,6 +22,7 @@ import { repeat } from '../../runtime/repeat.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
 import { Arm } from './arm/client.ts';
 import { credentialFromEnvironment } from './arm/credential.ts';
+import { locate } from './arm/ids.ts';
 import { clientOptions } from './arm/pipeline.ts';
 import { SignInMonitor } from './arm/sign-in-monitor.ts';
 import { Audit } from './audit.ts';
@@ -133,12 +134,12 @@ export class AzureProvider implements Provider {
 
   async ensure(task: Task): Promise<Report | Pending> {
     const { subscription, audit } = await this.#connection.get();
-    return ensureIP(task, {
-      settings: this.#classOf(task.reservation)!,
-      subscription,
-      firstSeenAt: this.#firstSeen.timeOf(task.reservation),
-      leftBehind: audit.findLeftBehind,
-    });
+    const settings = this.#classOf(task.reservation)!;
+    const firstSeenAt = this.#firstSeen.timeOf(task.reservation);
+    const { freeze } = subscription.group(locate(task.reservation, settings).group);
+    return freeze.waitOut(task, () =>
+      ensureIP(task, { settings, subscription, firstSeenAt, leftBehind: audit.findLeftBehind }),
+    );
   }
 
   async recheck(reservation: ReservedIP): Promise<Finding | undefined> {
@@ -148,7 +149,10 @@ export class AzureProvider implements Provider {
   }
 
   async release(task: Task): Promise<Released | Pending> {
-    return releaseIP(task, this.#classOf(task.reservation)!, (await this.#connection.get()).subscription);
+    const { subscription } = await this.#connection.get();
+    const settings = this.#classOf(task.reservation)!;
+    const { freeze } = subscription.group(locate(task.reservation, settings).group);
+    return freeze.waitOut(task, () => releaseIP(task, settings, subscription));
   }
 
   addressesOfNote(): AddressesOfNote {

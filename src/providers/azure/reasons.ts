@@ -330,6 +330,10 @@ export const azureReasons = defineReasons({
   },
   Throttled: { severity: 'retry', meaning: "Azure's request limits are used up for now." },
   AzureBusy: { severity: 'retry', meaning: 'Another operation on the resource got in the way.' },
+  GroupFrozen: {
+    severity: 'retry',
+    meaning: 'Resources are being moved into or out of the group, and Azure takes no write there until that ends.',
+  },
   AzureUnavailable: { severity: 'retry', meaning: 'Azure gave no answer in time, or a server error.' },
   ChangeNotApplied: {
     severity: 'retry',

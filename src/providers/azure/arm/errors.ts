@@ -1,7 +1,7 @@
 import { Failure, type Finding, type Reason } from '../../../findings/finding.ts';
 import { azureReasons } from '../reasons.ts';
 import { CHECK_THE_ROUTE, setupCommand } from './hints.ts';
-import { groupIn } from './ids.ts';
+import { groupIn, sameName } from './ids.ts';
 import { missingMFA } from './mfa.ts';
 
 export interface AzureAnswer {
@@ -38,6 +38,10 @@ export function isForbidden(error: unknown): error is AzureError {
   return error instanceof AzureError && error.answer.status === 403 && !isTransient(error);
 }
 
+export function isFrozen(error: unknown): error is AzureError {
+  return hasCode(error, FROZEN);
+}
+
 export function isTransient(error: unknown): boolean {
   return error instanceof Failure && error.finding.severity === 'retry';
 }
@@ -47,8 +51,9 @@ export function isThrottling({ status, code }: AzureAnswer): boolean {
   return status === 429 && !BUSY.test(code);
 }
 
+const FROZEN = 'ResourcesBeingMoved';
 const BUSY =
-  /^(RetryableError.*|AnotherOperationInProgress|ReferencedResourceNotProvisioned|Canceled.*|PreconditionFailed.*|ResourcesBeingMoved|Conflict|PublicIPAddressCannotBeDeleted)$/i;
+  /^(RetryableError.*|AnotherOperationInProgress|ReferencedResourceNotProvisioned|Canceled.*|PreconditionFailed.*|Conflict|PublicIPAddressCannotBeDeleted)$/i;
 
 /** By code: the reason, and the remedy that follows Azure's own words. */
 const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] = [
@@ -181,11 +186,20 @@ function passingFault(answer: AzureAnswer): Finding | undefined {
       fix: CHECK_THE_ROUTE,
     });
   }
+  if (sameName(code, FROZEN)) return frozen(answer);
   if (BUSY.test(code))
     return azureReasons.AzureBusy(`Another operation got in the way (${code}). It is safe to try again.`);
   if (status >= 500 || status === 408)
     return azureReasons.AzureUnavailable(`Azure answered ${status} (${code}). It is safe to try again.`);
   return undefined;
+}
+
+/** A move is asked of its source, and either of its groups may be the frozen one. */
+function frozen({ method, path }: AzureAnswer): Finding {
+  const group = `The resource group ${groupIn(path)}${method === 'POST' ? ', or the one to move to,' : ''}`;
+  return azureReasons.GroupFrozen(
+    `${group} takes no change while Azure moves resources into or out of it. That takes minutes as a rule, and four hours at most. It is safe to try again.`,
+  );
 }
 
 export function throttled(): Finding {

@@ -6,6 +6,7 @@ import type { ClusterInfo } from '../discovery.ts';
 import { isNodeGroup } from '../node-group.ts';
 import { ensureGrant, type Grant } from '../public-ip/grant.ts';
 import { azureReasons } from '../reasons.ts';
+import { GroupFreeze } from './group-freeze.ts';
 import { GroupIPs } from './group-ips.ts';
 import { GroupLocks } from './group-locks.ts';
 import { Memo } from './memo.ts';
@@ -22,6 +23,7 @@ export class Group {
   readonly name: string;
   readonly ips: GroupIPs;
   readonly locks: GroupLocks;
+  readonly freeze: GroupFreeze;
   readonly #context: GroupContext;
   readonly #problem: Memo<Finding | undefined>;
   readonly #grants = new Map<string, Memo<Grant>>();
@@ -29,6 +31,7 @@ export class Group {
   constructor(context: GroupContext, name: string) {
     this.name = name;
     this.locks = new GroupLocks(context.arm, name);
+    this.freeze = new GroupFreeze(context.arm.clock);
     this.#context = context;
     this.#problem = new Memo(context.arm.clock, () =>
       readGroupProblem(context.arm, name, context.clusterInfo.nodeResourceGroup),

@@ -4,8 +4,10 @@ import { messageOf } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
 import { SERVICES } from '../../../kube/resources.ts';
 import type { Change } from '../../../provider-api/inventory.ts';
-import { atomic } from '../../../steps/interruption.ts';
+import { atomic, uninterruptible } from '../../../steps/interruption.ts';
+import { waitFor } from '../../../steps/waiting.ts';
 import { LOCK_NAME, type Arm } from '../arm/client.ts';
+import { isFrozen } from '../arm/errors.ts';
 import { azCommandOn } from '../arm/hints.ts';
 import { groupIn, locationOf, sameName } from '../arm/ids.ts';
 import { isLockedBy, scopesOf } from '../cache/group-locks.ts';
@@ -18,6 +20,10 @@ import { changedMeanwhile, readAtRest, readExisting } from './change-ip.ts';
 import type { AzureEntry } from './entries.ts';
 import { warnBeforeRelease } from './release-warnings.ts';
 import { knowsEnvironment, type InteractiveScope, type Scope } from './scope.ts';
+
+/** Longer than the four hours for which a move can freeze a group. */
+const RELOCK_TIMEOUT_MS = 5 * 3_600_000;
+const RELOCK_POLL_MS = 3000;
 
 export async function prepareRelease(entry: AzureEntry, scope: InteractiveScope): Promise<Change> {
   const ip = await readUnchanged(entry, scope);
@@ -102,6 +108,15 @@ function cutShort({ id, name }: PublicIP, wasLocked: boolean): string {
   return `${again} If it is still there, it may have no lock. To keep it, run: ${lock}`;
 }
 
+/** What stopped the deletion may stop this too, so it waits for as long as that lasts. */
+async function relock({ id, name }: PublicIP, { arm, ui }: Pick<InteractiveScope, 'arm' | 'ui'>): Promise<void> {
+  const options = uninterruptible({ clock: arm.clock, ui, timeoutMs: RELOCK_TIMEOUT_MS, pollMs: RELOCK_POLL_MS });
+  await waitFor(`Azure to take the lock of ${name} back`, options, async () => {
+    await arm.lockIP(locationOf(id));
+    return undefined;
+  });
+}
+
 async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: InteractiveScope): Promise<void> {
   const location = locationOf(ip.id);
   // A ReservedIP that waits for the name may have a new IP there at once.
@@ -109,15 +124,18 @@ async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: Interactiv
     const now = await readAtRest(arm, location);
     return !!now && now.resourceGuid === ip.resourceGuid;
   };
+  let hasLock = isLocked;
   try {
     if (isLocked) await arm.unlockIP(location);
+    hasLock = false;
     ui.signal.throwIfAborted();
     await arm.deleteIP(location, ip);
     if (await isStillThere()) throw new Error('Azure accepted the deletion, but the IP is still there.');
   } catch (error) {
     // Only the answer may have been lost.
     if (!(await isStillThere())) return;
-    if (isLocked) await arm.lockIP(location);
+    const keptLock = hasLock && isFrozen(error);
+    if (isLocked && !keptLock) await relock(ip, { arm, ui });
     throw new Error(`${ip.name} was not deleted${isLocked ? ', and has its lock' : ''}. ${messageOf(error)}`, {
       cause: error,
     });
