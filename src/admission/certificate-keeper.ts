@@ -3,17 +3,19 @@ import type { Config } from '../config/schema.ts';
 import { hasStatus, type KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
 import { SECRETS, WEBHOOK_CONFIGURATIONS, type Secret, type WebhookConfiguration } from '../kube/resources.ts';
+import { ServerClock } from '../kube/server-clock.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { WorkQueue, type Result } from '../runtime/work-queue.ts';
 import { log } from '../telemetry/log.ts';
 import { metrics } from '../telemetry/metrics.ts';
-import { expiryOf, isFit, issueKeyPair, type KeyPair } from './key-pair.ts';
+import { expiryOf, isFit, isValidAt, issueKeyPair, type KeyPair } from './key-pair.ts';
 
 /** Time for every API server to see a new `caBundle` before it meets the new certificate. */
 const SERVE_AFTER_MS = 5000;
 /** Time for every replica to switch before the old certificate stops being trusted. */
 const DISTRUST_OLD_AFTER_MS = 10 * 60_000;
-const CHECK_EVERY_MS = 5 * 60_000;
+/** Often, because setting a clock right can make a certificate invalid at any moment. */
+const CHECK_EVERY_MS = 10_000;
 
 const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString();
 const encode = (text: string): string => Buffer.from(text).toString('base64');
@@ -22,10 +24,12 @@ const encode = (text: string): string => Buffer.from(text).toString('base64');
  * Keeps the webhook's certificate in a Secret, and trusted in `caBundle`. Every replica does this, since
  * each must serve before any leads; a write that loses a race is dropped, so they agree on one.
  * A renewal goes in three steps, with no gap: trust the new one, serve it, stop trusting the old one.
+ * Dates go by the API server's clock, since that is the one which judges them, and is the same for all replicas.
  */
 export class CertificateKeeper {
   readonly #kube: KubeClient;
   readonly #clock: Clock;
+  readonly #serverClock: ServerClock;
   readonly #installation: Config['installation'];
   readonly #secretName: string;
   readonly #host: string;
@@ -33,12 +37,13 @@ export class CertificateKeeper {
   readonly #secrets: Informer<Secret>;
   readonly #webhooks: Informer<WebhookConfiguration>;
   #served: KeyPair | undefined;
-  #trusted: { cert: string; since: number } | undefined;
+  #trusted: { cert: string; since: number; sinceMonotonic: number } | undefined;
 
   constructor(kube: KubeClient, { installation, webhook }: Config, serve: (pair: KeyPair) => void, clock: Clock) {
     const { name, namespace } = installation;
     this.#kube = kube;
     this.#clock = clock;
+    this.#serverClock = new ServerClock(kube.connection, clock);
     this.#installation = installation;
     this.#secretName = `${name}-webhook`;
     this.#host = webhook.url ? new URL(webhook.url).hostname.replace(/^\[|\]$/g, '') : `${name}.${namespace}.svc`;
@@ -51,8 +56,9 @@ export class CertificateKeeper {
     });
   }
 
+  /** Whether the API server would accept the dates of the certificate that this replica serves. */
   get ready(): boolean {
-    return this.#served !== undefined;
+    return this.#served !== undefined && isValidAt(this.#served.cert, this.#serverClock.now());
   }
 
   async start(signal: AbortSignal): Promise<void> {
@@ -77,17 +83,19 @@ export class CertificateKeeper {
   }
 
   async #reconcile(): Promise<Result> {
+    await this.#serverClock.sync();
     const pair = await this.#storedPair();
-    const trustedMs = this.#trusted?.cert === pair.cert ? this.#clock.now() - this.#trusted.since : undefined;
-    await this.#trust(pair.cert, (trustedMs ?? 0) >= DISTRUST_OLD_AFTER_MS && this.#served?.cert === pair.cert);
-    if (trustedMs === undefined) this.#trusted = { cert: pair.cert, since: this.#clock.now() };
-    return this.#serveOnceTrusted(pair, trustedMs ?? 0);
+    const trustedMs = this.#trusted?.cert === pair.cert ? this.#clock.now() - this.#trusted.since : 0;
+    await this.#trust(pair.cert, trustedMs >= DISTRUST_OLD_AFTER_MS && this.#served?.cert === pair.cert);
+    if (this.#trusted?.cert !== pair.cert)
+      this.#trusted = { cert: pair.cert, since: this.#clock.now(), sinceMonotonic: this.#clock.monotonic() };
+    return this.#serveOnceTrusted(pair, this.#clock.monotonic() - this.#trusted.sinceMonotonic);
   }
 
   #serveOnceTrusted(pair: KeyPair, trustedMs: number): Result {
     if (this.#served?.cert === pair.cert) return { afterMs: CHECK_EVERY_MS };
     const waitMs = SERVE_AFTER_MS - trustedMs;
-    if (this.#served && waitMs > 0) return { afterMs: waitMs };
+    if (this.ready && waitMs > 0) return { afterMs: waitMs };
     this.#serve(pair);
     this.#served = pair;
     metrics.certificateExpiry.set(expiryOf(pair.cert) / 1000);
@@ -98,9 +106,9 @@ export class CertificateKeeper {
   async #storedPair(): Promise<KeyPair> {
     const [secret] = this.#secrets.all();
     const stored = { cert: decode(secret?.data?.['tls.crt']), key: decode(secret?.data?.['tls.key']) };
-    if (isFit(stored, this.#host, this.#clock.now())) return stored;
+    if (isFit(stored, this.#host, this.#serverClock.now())) return stored;
 
-    const pair = await issueKeyPair(this.#host, this.#clock.now());
+    const pair = await issueKeyPair(this.#host, this.#serverClock.now());
     const data = { 'tls.crt': encode(pair.cert), 'tls.key': encode(pair.key) };
     const { namespace } = this.#installation;
     const metadata = { name: this.#secretName, namespace, labels: { 'app.kubernetes.io/name': PROGRAM } };

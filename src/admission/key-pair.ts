@@ -17,8 +17,8 @@ export async function issueKeyPair(host: string, now: number): Promise<KeyPair> 
   const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
   const keys = await crypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    name: `CN=reserved-ip webhook ${now}`,
-    // The API server's clock may be behind ours.
+    name: `CN=reserved-ip webhook ${crypto.randomUUID()}`,
+    // Another API server's clock may be behind.
     notBefore: new Date(now - DAY_MS),
     notAfter: new Date(now + LIFETIME_MS),
     signingAlgorithm: algorithm,
@@ -32,15 +32,21 @@ export async function issueKeyPair(host: string, now: number): Promise<KeyPair> 
   return { cert: `${certificate.toString('pem')}\n`, key: key.toString() };
 }
 
-/** False for a pair that is damaged, is for another host, or is due for renewal. */
+/** False for a pair that is damaged, is for another host, is not valid yet, or is due for renewal. */
 export function isFit({ cert, key }: KeyPair, host: string, now: number): boolean {
   try {
     const certificate = new X509Certificate(cert);
     const named = isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host);
-    return !!named && certificate.checkPrivateKey(createPrivateKey(key)) && expiryOf(cert) - now > RENEW_BEFORE_MS;
+    const isCurrent = isValidAt(cert, now) && isValidAt(cert, now + RENEW_BEFORE_MS);
+    return !!named && certificate.checkPrivateKey(createPrivateKey(key)) && isCurrent;
   } catch {
     return false;
   }
+}
+
+export function isValidAt(cert: string, time: number): boolean {
+  const { validFromDate, validToDate } = new X509Certificate(cert);
+  return validFromDate.getTime() <= time && time < validToDate.getTime();
 }
 
 export function expiryOf(cert: string): number {

@@ -56,7 +56,7 @@ export async function operate(
     notReady: () => {
       if (signal.aborted) return 'stopping';
       if (!view) return 'reading the cluster';
-      return certificate.ready ? undefined : 'waiting for the webhook certificate';
+      return certificate.ready ? undefined : 'waiting for a valid webhook certificate';
     },
   });
   const closers = [

@@ -7,10 +7,21 @@ export interface Clock {
   /** Milliseconds that never jump, for how long something in this process has lasted. */
   monotonic(): number;
   sleep(ms: number): Promise<void>;
+  /** Calls back once, unless the function that it gives is called first. */
+  after(ms: number, callback: () => void): () => void;
 }
 
 export const systemClock: Clock = {
   now: () => Date.now(),
   monotonic: () => performance.now(),
   sleep: (ms) => sleep(ms),
+  after: (ms, callback) => {
+    const timer = setTimeout(callback, ms);
+    return () => clearTimeout(timer);
+  },
 };
+
+/** How far the wall clock has moved since then. Setting it back counts too, or a wait would last until it caught up. */
+export function msSince(time: number, clock: Clock): number {
+  return Math.abs(clock.now() - time);
+}

@@ -1,7 +1,12 @@
+import assert from 'node:assert/strict';
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { request } from 'node:https';
+import { CertificateKeeper } from '../../src/admission/certificate-keeper.ts';
 import { issueKeyPair } from '../../src/admission/key-pair.ts';
+import { KubeClient } from '../../src/kube/client.ts';
+import { Connection } from '../../src/kube/connection.ts';
+import { systemClock } from '../../src/runtime/clock.ts';
 import { until } from '../sandbox/index.ts';
 import { watchAzure } from '../support/activity.js';
 import { sharedInstallation } from '../support/installation.js';
@@ -117,6 +122,66 @@ test.each([
   expect(count).toBeGreaterThan(1);
   expect(await bundle()).toContain(old);
   expect(await bundle()).toContain(renewed);
+});
+
+describe('under a wrong clock', () => {
+  const store = async (issuedAt) => {
+    const { cert, key } = await issueKeyPair('127.0.0.1', issuedAt);
+    await shared.cluster.api.patch('Secret', SECRET, { data: { 'tls.crt': encode(cert), 'tls.key': encode(key) } });
+    return cert;
+  };
+
+  test.each([
+    ['is not valid yet', 30],
+    ['has expired', -400],
+  ])('a stored certificate that %s is replaced before any replica is ready', async (_, days) => {
+    await shared.operator.stop();
+    const invalid = await store(Date.now() + days * DAY_MS);
+    await shared.operator.start();
+    expect(await storedCertificate()).not.toBe(invalid);
+    expect(await allServe(await storedCertificate())).toEqual([400, 400]);
+  });
+
+  test("a replica is not ready while the API server's clock rules out its certificate and it cannot store another", async () => {
+    const connection = new Connection({ kubeconfig: shared.cluster.kubeconfig, direct: true });
+    const send = connection.send.bind(connection);
+    let offsetMs = 0;
+    connection.send = async (...args) => {
+      const response = await send(...args);
+      response.headers.date = new Date(Date.now() + offsetMs).toUTCString();
+      return response;
+    };
+    const readOnly = new KubeClient(connection, () => assert.fail('This replica may not write.'));
+    const hurried = { ...systemClock, after: (ms, callback) => systemClock.after(ms / 100, callback) };
+    const keeper = new CertificateKeeper(readOnly, shared.operator.config, () => {}, hurried);
+    const stop = new AbortController();
+    try {
+      await keeper.start(stop.signal);
+      await until(() => keeper.ready);
+      offsetMs = -30 * DAY_MS;
+      await until(() => !keeper.ready);
+      offsetMs = 0;
+      await until(() => keeper.ready);
+    } finally {
+      stop.abort();
+    }
+  });
+
+  test('replicas whose clocks are years apart agree on one certificate, which the API server accepts', async () => {
+    const [fast, slow] = shared.operator.replicas;
+    const old = await storedCertificate();
+    const { versions } = await shared.cluster.record('Secret');
+    await Promise.all([fast.setClockOffset(800 * DAY_MS), slow.setClockOffset(-800 * DAY_MS)]);
+    try {
+      await shared.cluster.api.delete('Secret', SECRET);
+      const renewed = await untilRenewed(old);
+      const stored = versions.flatMap(({ data }) => data?.['tls.crt'] ?? []).map(decode);
+      expect(new Set(stored).difference(new Set([old]))).toEqual(new Set([renewed]));
+      await admit();
+    } finally {
+      await shared.operator.stop();
+    }
+  });
 });
 
 describe('ten minutes after a renewal', () => {
