@@ -2,10 +2,10 @@ import { keyOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
 import { classNamed } from '../config/classes.ts';
-import { hasStatus } from '../kube/client.ts';
 import { WorkQueue, type Priority, type Result } from '../runtime/work-queue.ts';
 import type { ControllerContext } from './context.ts';
 import { ReservationReconciler } from './reservation-reconciler.ts';
+import { resultOfError } from './results.ts';
 import { ServiceReconciler } from './service-reconciler.ts';
 
 const WORKERS_PER_CLASS = 24;
@@ -37,7 +37,7 @@ export class Queues {
   create(name: string, workers: number, step: (key: string) => Promise<Result>): WorkQueue {
     const { config, clock } = this.#context;
     const maxBackoffMs = Math.min(LONGEST_BACKOFF_MS, config.resyncSeconds * 1000);
-    const reconcile = (key: string): Promise<Result> => step(key).catch(retryIfStale);
+    const reconcile = (key: string): Promise<Result> => step(key).catch((error) => resultOfError(error, name, key));
     const queue = new WorkQueue({ name, workers, maxBackoffMs, signal: this.#term, clock, reconcile });
     this.#all.push(queue);
     return queue;
@@ -54,10 +54,4 @@ export class Queues {
   async drained(): Promise<void> {
     await Promise.all(this.#all.map((queue) => queue.drained()));
   }
-}
-
-/** Acting on an object that has just changed or gone is routine, and not worth a line in the log. */
-function retryIfStale(error: unknown): Result {
-  if (hasStatus(error, 404, 409)) return { failed: true };
-  throw error;
 }

@@ -1,7 +1,7 @@
 import jsonPatch from 'fast-json-patch';
 import { ADDRESS, FINALIZER, RECONCILE_AT } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
-import { conditionOf, isTrue, knownAddress, type ReservedIP, type ReservedIPStatus } from '../api/reserved-ip.ts';
+import { knownAddress, type ReservedIP, type ReservedIPStatus } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
 import { viewWith } from '../binding/cluster-view.ts';
 import { decideStored } from '../binding/decide.ts';
@@ -9,7 +9,7 @@ import { flatMapInTurns, restMsAfter } from '../binding/pacing.ts';
 import { serviceStatusWith, unclaimedFinding } from '../binding/status.ts';
 import { servicesOf, usersOf } from '../binding/users.ts';
 import { classObstacle } from '../config/classes.ts';
-import { Failure, messageOf, type Finding } from '../findings/finding.ts';
+import { Failure, messageOf } from '../findings/finding.ts';
 import { reasons } from '../findings/reasons.ts';
 import { KubeError } from '../kube/client.ts';
 import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
@@ -18,12 +18,7 @@ import type { Result } from '../runtime/work-queue.ts';
 import type { ControllerContext } from './context.ts';
 import { eventsAfter } from './reservation-events.ts';
 import { statusAfter, statusWithClaimants, type Outcome } from './reservation-status.ts';
-
-/** The pauses before trying again what the provider has refused. Each try costs a write from a quota that all share. */
-const SHORTEST_STALLED_PAUSE_MS = 30_000;
-const LONGEST_STALLED_PAUSE_RESYNCS = 3;
-
-type Attempt = Outcome | Released | { failure: Finding; retryAfterMs?: number };
+import { resultOf } from './results.ts';
 
 /** Brings one ReservedIP's address about, or gives it up, and says in its status how things stand. */
 export class ReservationReconciler {
@@ -48,12 +43,11 @@ export class ReservationReconciler {
       await this.#setFinalizer(reservation, false);
       return {};
     }
-    await this.#report(reservation, attempt);
-    const restMs = restMsAfter(servicesOf(reservation, this.#context.view).length);
-    return { ...resultOf(attempt, reservation, stalledPauseMs(reservation, this.#context)), restMs };
+    const result = resultOf(attempt, await this.#report(reservation, attempt), this.#context);
+    return { ...result, restMs: restMsAfter(servicesOf(reservation, this.#context.view).length) };
   }
 
-  async #attempt(reservation: ReservedIP): Promise<Attempt> {
+  async #attempt(reservation: ReservedIP): Promise<Outcome | Released> {
     const { provider, config } = this.#context;
     const obstacle = classObstacle(reservation, config.classes);
     try {
@@ -96,7 +90,8 @@ export class ReservationReconciler {
     return (await Array.fromAsync(pages, ({ items }) => usersOf(reservation, items, view.rules))).flat();
   }
 
-  async #report(reservation: ReservedIP, outcome: Outcome): Promise<void> {
+  /** Gives the ReservedIP with its new conditions. */
+  async #report(reservation: ReservedIP, outcome: Outcome): Promise<ReservedIP> {
     const now = this.#context.clock.now();
     const draft = { ...reservation, status: statusAfter(reservation, outcome, now) };
     const claimants = await this.#claimantsOf(draft);
@@ -108,6 +103,7 @@ export class ReservationReconciler {
     this.#context.provider.afterReport?.(draft, claimants);
     for (const finding of eventsAfter(reservation, outcome))
       await this.#context.events.record(RESERVED_IPS, reservation, finding);
+    return draft;
   }
 
   /** How each of its Services will stand once `draft` is stored. */
@@ -154,25 +150,4 @@ function hasFinalizer({ metadata }: ReservedIP): boolean {
 function wantsFinalizer(reservation: ReservedIP): boolean {
   const { spec, metadata } = reservation;
   return spec.reclaimPolicy === 'Delete' && (!metadata.deletionTimestamp || hasFinalizer(reservation));
-}
-
-function resultOf(attempt: Exclude<Attempt, Released>, reservation: ReservedIP, stalledPauseMs: number): Result {
-  if ('pending' in attempt) return { afterMs: attempt.recheckMs };
-  if ('ready' in attempt) {
-    if (attempt.unfinished) return { failed: true, afterMs: stalledPauseMs };
-    return attempt.recheckMs ? { afterMs: attempt.recheckMs } : { failed: attempt.protection?.severity === 'retry' };
-  }
-  const isStalled = attempt.failure.severity === 'stalled' || isTrue(reservation, 'Stalled');
-  const askedMs = 'retryAfterMs' in attempt ? attempt.retryAfterMs : undefined;
-  return { failed: true, afterMs: askedMs ?? (isStalled ? stalledPauseMs : undefined) };
-}
-
-/** Grows with the time that the trouble has lasted. A change to the object still gets a try at once. */
-function stalledPauseMs(reservation: ReservedIP, { config, clock }: ControllerContext): number {
-  const since = (conditionOf(reservation, 'Stalled') ?? conditionOf(reservation, 'Reconciling'))?.lastTransitionTime;
-  const lastedMs = since ? clock.now() - Date.parse(since) : 0;
-  return Math.min(
-    Math.max(SHORTEST_STALLED_PAUSE_MS, lastedMs / 2),
-    config.resyncSeconds * 1000 * LONGEST_STALLED_PAUSE_RESYNCS,
-  );
 }

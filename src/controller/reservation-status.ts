@@ -21,7 +21,7 @@ const NAMES_IN_COLUMN = 3;
 
 const ORDER: ConditionType[] = ['Ready', 'Active', 'Bound', 'Protected', 'Reconciling', 'Stalled'];
 
-export type Outcome = Report | Pending | { failure: Finding };
+export type Outcome = Report | Pending | { failure: Finding; retryAfterMs?: number };
 
 type Statements = Partial<Record<ConditionType, Statement>>;
 

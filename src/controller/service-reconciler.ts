@@ -18,6 +18,7 @@ import type { Result } from '../runtime/work-queue.ts';
 import { log } from '../telemetry/log.ts';
 import { conditionFrom, ownCondition, statementOf, withoutRemedy } from './conditions.ts';
 import type { ControllerContext } from './context.ts';
+import { retryOf } from './results.ts';
 
 /** Makes a stored Service agree with the decision about it, and says on the Service how it stands. */
 export class ServiceReconciler {
@@ -59,14 +60,14 @@ export class ServiceReconciler {
       log.info({ key: keyOf(service), action: decision.action }, 'the webhook decided otherwise; asking again');
       // Or it may have found the address lost, which this replica then learns too.
       await decideWithRecheck({ service: written, stored: written, atRest: true }, this.#context.view, this.#context);
-      return { failed: true };
+      return { fault: `${keyOf(service)} was decided otherwise` };
     } catch (error) {
       if (!(error instanceof KubeError) || hasStatus(error, 0, 404, 409)) throw error;
       await this.#report(
         cached,
         reasons.BindingNotWritten(`The operator will try again to write the binding: ${error.message}`),
       );
-      return { failed: true };
+      return retryOf(error);
     }
   }
 

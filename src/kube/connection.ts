@@ -7,6 +7,8 @@ import { metrics } from '../telemetry/metrics.ts';
 import { showPluginPrompts } from './credential-plugin.ts';
 import { proxyFor } from './proxy.ts';
 
+const PROBE_IDLE_AFTER_MS = 3000;
+
 export interface ConnectionOptions {
   kubeconfig?: string;
   context?: string;
@@ -83,6 +85,8 @@ export class Connection {
         metrics.kubeRequests.inc({ code: response.statusCode, method });
         resolve(response);
       })
+        // A watch whose peer is gone without a word would otherwise seem merely quiet until its deadline.
+        .on('socket', (socket) => socket.setKeepAlive(true, PROBE_IDLE_AFTER_MS))
         .on('error', (error) => {
           metrics.kubeRequests.inc({ code: '<error>', method });
           reject(error);

@@ -1,21 +1,13 @@
 import { log } from '../telemetry/log.ts';
 import { metrics } from '../telemetry/metrics.ts';
 import type { Clock } from './clock.ts';
+import { Retries, type Result } from './retries.ts';
+
+export type { Result };
 
 /** Most urgent first. Finishing what was begun comes first, so that a flood of new work still yields results. */
 const PRIORITIES = ['followUp', 'change', 'resync'] as const;
 export type Priority = (typeof PRIORITIES)[number];
-
-const FIRST_BACKOFF_MS = 100;
-
-export interface Result {
-  /** Run again after this long. With `failed`, no sooner than this. */
-  afterMs?: number;
-  /** Run again after a pause that doubles with each failure. */
-  failed?: boolean;
-  /** Leave the key alone for this long, so that one run serves all the additions meanwhile. */
-  restMs?: number;
-}
 
 export interface WorkQueueOptions {
   name: string;
@@ -32,17 +24,18 @@ export class WorkQueue {
   /** For each priority, its keys in order of arrival, with the time of arrival. */
   readonly #waiting = PRIORITIES.map(() => new Map<string, number>());
   readonly #running = new Map<string, Promise<void>>();
-  readonly #resting = new Map<string, NodeJS.Timeout>();
+  readonly #resting = new Map<string, () => void>();
   /** The keys that were added while they ran or rested. */
   readonly #deferred = new Map<string, Priority>();
-  readonly #timers = new Map<string, NodeJS.Timeout>();
-  readonly #failures = new Map<string, number>();
+  readonly #retries: Retries;
   #busyWorkers = 0;
 
   constructor(options: WorkQueueOptions) {
     this.#options = options;
+    this.#retries = new Retries({ ...options, followers: options.workers, add: (...args) => this.add(...args) });
     options.signal.addEventListener('abort', () => {
-      [...this.#timers.values(), ...this.#resting.values()].forEach((timer) => clearTimeout(timer));
+      this.#retries.stop();
+      this.#resting.forEach((cancel) => cancel());
       for (const keys of this.#waiting) {
         metrics.queueDepth.dec({ name: options.name }, keys.size);
         keys.clear();
@@ -53,7 +46,7 @@ export class WorkQueue {
   add(key: string, priority: Priority = 'change'): void {
     if (this.#options.signal.aborted) return;
     // A resync brings no news, so it does not cut a backoff short.
-    if (priority === 'resync' && this.#timers.has(key)) return;
+    if (priority === 'resync' && this.#retries.has(key)) return;
     if (this.#running.has(key) || this.#resting.has(key)) {
       if (priority !== 'resync' || !this.#deferred.has(key)) this.#deferred.set(key, priority);
       return;
@@ -86,8 +79,7 @@ export class WorkQueue {
         keys.delete(key);
         metrics.queueDepth.dec({ name });
         metrics.queueSeconds.observe({ name }, (this.#options.clock.monotonic() - addedAt) / 1000);
-        clearTimeout(this.#timers.get(key));
-        this.#timers.delete(key);
+        this.#retries.cancel(key);
         // Marked as running before any of its code runs, since that code may add the key again.
         this.#running.set(
           key,
@@ -108,7 +100,7 @@ export class WorkQueue {
     recordResult(name, result, (this.#options.clock.monotonic() - startedAt) / 1000);
 
     this.#running.delete(key);
-    this.#schedule(key, result);
+    if (!this.#options.signal.aborted) this.#retries.schedule(key, result);
     this.#rest(key, result.restMs);
     // Work that runs from memory alone would otherwise keep the webhook, the probes and the Lease waiting until its end.
     setImmediate(() => {
@@ -124,40 +116,18 @@ export class WorkQueue {
       this.#deferred.delete(key);
       if (priority) this.add(key, priority);
     };
-    if (restMs > 0 && !this.#options.signal.aborted) this.#resting.set(key, setTimeout(wake, restMs));
+    if (restMs > 0 && !this.#options.signal.aborted) this.#resting.set(key, this.#options.clock.after(restMs, wake));
     else wake();
-  }
-
-  #schedule(key: string, { failed, afterMs }: Result): void {
-    if (failed) {
-      const failures = this.#failures.get(key) ?? 0;
-      this.#failures.set(key, failures + 1);
-      const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** failures, this.#options.maxBackoffMs);
-      this.#addAfter(key, Math.max(backoffMs, afterMs ?? 0), 'resync');
-    } else if (afterMs === undefined) {
-      this.#failures.delete(key);
-    } else {
-      // The count of failures stays: an operation that starts well and fails each time must still back off.
-      this.#addAfter(key, afterMs, 'followUp');
-    }
-  }
-
-  #addAfter(key: string, delayMs: number, priority: Priority): void {
-    if (this.#options.signal.aborted) return;
-    const add = (): void => {
-      this.#timers.delete(key);
-      this.add(key, priority);
-    };
-    this.#timers.set(key, setTimeout(add, delayMs));
   }
 }
 
-function recordResult(name: string, { failed, afterMs }: Result, seconds: number): void {
+function recordResult(name: string, result: Result, seconds: number): void {
+  const failed = result.failed || result.fault !== undefined;
   const controller = { controller: name };
   metrics.activeWorkers.dec(controller);
   metrics.reconcileSeconds.observe(controller, seconds);
   metrics.workSeconds.observe({ name }, seconds);
-  const success = afterMs === undefined ? 'success' : 'requeue_after';
+  const success = result.afterMs === undefined ? 'success' : 'requeue_after';
   metrics.reconciles.inc({ ...controller, result: failed ? 'error' : success });
   metrics.reconcileErrors.inc(controller, failed ? 1 : 0);
   metrics.queueRetries.inc({ name }, failed ? 1 : 0);

@@ -132,8 +132,6 @@ describe('tokens', () => {
       .untilReason('no-token', 'Ready', 'AzureUnavailable')
       .finally(() => (azure.settings.tokenEndpointDown = false));
     expect(conditionOf(waiting, 'Ready').message).toContain(`${azure.url} gave no token`);
-    // The sign-in library itself repeats a server error for a minute.
-    await operator.advanceClock(2 * 60_000);
     await team.untilReason('no-token', 'Ready', 'Reserved');
   });
 });

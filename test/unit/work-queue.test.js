@@ -16,7 +16,7 @@ const pass = (ms) => jest.advanceTimersByTimeAsync(ms);
 const takes = (ms, result = {}) => new Promise((resolve) => setTimeout(resolve, ms, result));
 
 /** `runs` gets `key@time` for each start. */
-function queueOf(reconcile, workers = 1) {
+function queueOf(reconcile, workers = 1, maxBackoffMs = 500) {
   const runs = [];
   const start = Date.now();
   const record = async (key) => {
@@ -28,7 +28,7 @@ function queueOf(reconcile, workers = 1) {
     queue: new WorkQueue({
       name: 'test',
       workers,
-      maxBackoffMs: 500,
+      maxBackoffMs,
       signal: stop.signal,
       clock: timerClock,
       reconcile: record,
@@ -111,4 +111,62 @@ test('once stopped it ends the work in hand and starts no more', async () => {
   stop.abort();
   await Promise.all([queue.drained(), pass(100)]);
   expect(runs).toEqual(['a@0']);
+});
+
+describe('a passing fault', () => {
+  const KEYS = Array.from({ length: 800 }, (_, index) => `key-${index}`);
+  const timesOf = (runs) => runs.map((run) => Number(run.split('@')[1]));
+
+  /** Each key meets `outage.result` for as long as that is set. */
+  function duringOutage(result, keys = KEYS) {
+    const outage = { result, done: new Set() };
+    const reconcile = (key) => {
+      const met = typeof outage.result === 'function' ? outage.result(key) : outage.result;
+      if (!met) outage.done.add(key);
+      return takes(10, met ?? {});
+    };
+    Object.assign(outage, queueOf(reconcile, 24, 60_000));
+    keys.forEach((key) => outage.queue.add(key));
+    return outage;
+  }
+
+  test.each([1, 800])('that %i keys wait for costs one try in four seconds, and is soon over', async (count) => {
+    const outage = duringOutage({ fault: '503' }, KEYS.slice(0, count));
+    await pass(600_000);
+    KEYS.slice(0, count).forEach((key) => outage.queue.add(key, 'resync'));
+    await pass(1000);
+    expect(outage.runs.length - count).toBeLessThan(160);
+    outage.result = undefined;
+    await pass(5000);
+    expect(outage.done.size).toBe(count);
+  });
+
+  test('that names a time to wait is tried by no key before then', async () => {
+    const outage = duringOutage({ fault: '503', afterMs: 30_000 });
+    await pass(100_000);
+    const times = timesOf(outage.runs.slice(KEYS.length));
+    expect(times.map((time) => Math.floor(time / 30_000))).toEqual([1, 2, 3]);
+    outage.result = undefined;
+    await pass(35_000);
+    expect(outage.done.size).toBe(KEYS.length);
+  });
+
+  test('is not taken to be over because work starts well', async () => {
+    const begun = new Set();
+    const outage = duringOutage((key) =>
+      begun.delete(key) ? { fault: 'failed' } : begun.add(key) && { afterMs: 1000 },
+    );
+    await pass(600_000);
+    expect(outage.runs.length / 2 - KEYS.length).toBeLessThan(160);
+  });
+
+  test('that lasts delays no key that waits for another', async () => {
+    let isOver = false;
+    const faultOf = (key) => (key === 'key-799' ? !isOver && { fault: 'brief' } : { fault: 'lasting' }) || undefined;
+    const outage = duringOutage(faultOf);
+    await pass(60_000);
+    isOver = true;
+    await pass(5000);
+    expect([...outage.done]).toEqual(['key-799']);
+  });
 });

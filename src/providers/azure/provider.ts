@@ -58,7 +58,7 @@ export class AzureProvider implements Provider {
   #leading: (Pick<Leadership, 'requeueReservations'> & { audits: WorkQueue; prompter: Prompter }) | undefined;
 
   constructor(config: AzureConfig, context: ProviderContext) {
-    const credential = credentialFromEnvironment(config.azure.cloud);
+    const credential = credentialFromEnvironment(config.azure.cloud, context.clock);
     if (!credential) {
       throw new Error(
         'No Azure credential is set. In the chart, set azure.clientID, and turn on workload identity in the cluster. Elsewhere, set AZURE_TENANT_ID, AZURE_CLIENT_ID, and either AZURE_FEDERATED_TOKEN_FILE or AZURE_CLIENT_SECRET.',

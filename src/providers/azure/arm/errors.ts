@@ -46,6 +46,11 @@ export function isTransient(error: unknown): boolean {
   return error instanceof Failure && error.finding.severity === 'retry';
 }
 
+/** How long Azure asked us to wait, in milliseconds. Zero if it did not. */
+export function retryAfterOf(error: unknown): number {
+  return (error instanceof Failure && error.retryAfterMs) || 0;
+}
+
 /** A 429 with the code RetryableError is about one busy resource, not about our request rate. */
 export function isThrottling({ status, code }: AzureAnswer): boolean {
   return status === 429 && !BUSY.test(code);

@@ -16,7 +16,7 @@ export function armForPerson(
   settings: Pick<AzureSettings, 'cloud' | 'endpoint'>,
   clock: Clock,
 ): Arm {
-  const credential = credentialFromEnvironment(settings.cloud) ?? azureCliLogin(subscriptionID);
+  const credential = credentialFromEnvironment(settings.cloud, clock) ?? azureCliLogin(subscriptionID);
   return new Arm(credential, subscriptionID, clientOptions({ ...settings, clock, readRetries: READ_RETRIES }));
 }
 

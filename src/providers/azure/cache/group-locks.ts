@@ -1,4 +1,5 @@
 import { Failure, type Finding } from '../../../findings/finding.ts';
+import { msSince } from '../../../runtime/clock.ts';
 import type { Arm, Lock } from '../arm/client.ts';
 import { isTransient } from '../arm/errors.ts';
 import { ipID } from '../arm/ids.ts';
@@ -78,7 +79,7 @@ export class GroupLocks {
 
   #refusalOf(key: string): Finding | undefined {
     const refusal = this.#refusals.get(key);
-    return refusal && this.#arm.clock.now() - refusal.at < REFUSAL_MS ? refusal.finding : undefined;
+    return refusal && msSince(refusal.at, this.#arm.clock) < REFUSAL_MS ? refusal.finding : undefined;
   }
 
   async #lock({ id, name }: PublicIP): Promise<Finding> {

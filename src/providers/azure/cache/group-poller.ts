@@ -2,8 +2,9 @@ import { keyOf } from '../../../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { classNamed } from '../../../config/classes.ts';
 import type { AzureConfig } from '../../../config/schema.ts';
-import type { Clock } from '../../../runtime/clock.ts';
+import { msSince, type Clock } from '../../../runtime/clock.ts';
 import { log } from '../../../telemetry/log.ts';
+import { isTransient, retryAfterOf } from '../arm/errors.ts';
 import { sameName } from '../arm/ids.ts';
 import { roleGUIDOf } from '../public-ip/grant.ts';
 import { azureReasons } from '../reasons.ts';
@@ -35,6 +36,10 @@ export class GroupPoller {
   #listedAt = -Infinity;
   #resyncedAt: number;
   #failed = false;
+  /** Whether a passing fault kept the grants or the locks from being checked. */
+  #owesChecks = false;
+  /** By the monotonic clock, as Azure's Retry-After asks. */
+  #pausedUntil = -Infinity;
   #running = false;
 
   constructor(group: Group, config: AzureConfig, nodeResourceGroup: string, clock: Clock) {
@@ -66,26 +71,29 @@ export class GroupPoller {
 
   /** Says whether it looked. A replica that does not lead lists only the IPs, and only at each resync. */
   async runIfDue(isLeading: boolean): Promise<boolean> {
-    const now = this.#clock.now();
-    const isResync = now - this.#resyncedAt >= this.#config.resyncSeconds * 1000;
+    const isResync = msSince(this.#resyncedAt, this.#clock) >= this.#config.resyncSeconds * 1000;
     // Before the first list this is infinite, and so reaches any pace.
-    const isDue = now - this.#listedAt >= this.#paceMs(isLeading);
-    if (this.#running || !(isResync || isDue)) return false;
+    const isDue = msSince(this.#listedAt, this.#clock) >= this.#paceMs(isLeading);
+    if (this.#running || this.#clock.monotonic() < this.#pausedUntil || !(isResync || isDue)) return false;
 
     this.#running = true;
-    this.#listedAt = now;
-    if (isResync) this.#resyncedAt = now;
-    const outcomes = await Promise.allSettled([
-      this.#group.refresh(),
-      ...(isResync && isLeading ? this.#checkGrantsAndLocks() : []),
-    ]);
+    this.#listedAt = this.#clock.now();
+    if (isResync) this.#resyncedAt = this.#listedAt;
+    await this.#look(isLeading && (isResync || this.#owesChecks));
     this.#running = false;
-    this.#failed = outcomes[0].status === 'rejected';
-    for (const outcome of outcomes) {
-      if (outcome.status === 'rejected')
-        log.warn({ group: this.#group.name, error: outcome.reason as unknown }, 'checking for drift failed');
-    }
     return true;
+  }
+
+  async #look(withChecks: boolean): Promise<void> {
+    const [list, ...checks] = await Promise.allSettled([
+      this.#group.refresh(),
+      ...(withChecks ? this.#checkGrantsAndLocks() : []),
+    ]);
+    const errors = errorsOf([list, ...checks]);
+    this.#owesChecks = errorsOf(checks).some(isTransient);
+    this.#failed = list.status === 'rejected' || this.#owesChecks;
+    this.#pausedUntil = this.#clock.monotonic() + Math.max(0, ...errors.map(retryAfterOf));
+    for (const error of errors) log.warn({ group: this.#group.name, error }, 'checking for drift failed');
   }
 
   #checkGrantsAndLocks(): Promise<unknown>[] {
@@ -109,6 +117,10 @@ export class GroupPoller {
     const isInUseElsewhere = conditionOf({ status }, 'Active')?.reason === azureReasons.InUseElsewhere.reason;
     return isInUseElsewhere && !!status?.services && sameName(status.azure?.holder, this.#nodeResourceGroup);
   }
+}
+
+function errorsOf(outcomes: PromiseSettledResult<unknown>[]): unknown[] {
+  return outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as unknown] : []));
 }
 
 function waitsOnAzure(reservation: ReservedIP): boolean {

@@ -1,5 +1,5 @@
 import type { Clock } from '../../../runtime/clock.ts';
-import { isTransient } from '../arm/errors.ts';
+import { isTransient, retryAfterOf } from '../arm/errors.ts';
 
 /** How long a failure answers for everyone, so that hundreds of reservations do not each repeat the request. */
 const SHARED_FAILURE_MS = 1000;
@@ -9,7 +9,7 @@ export class Memo<T> {
   readonly #clock: Clock;
   readonly #load: () => Promise<T>;
   #known: { value: T; at: number } | undefined;
-  #failed: { error: unknown; at: number } | undefined;
+  #failed: { error: unknown; until: number } | undefined;
   #loading: Promise<T> | undefined;
 
   constructor(clock: Clock, load: () => Promise<T>) {
@@ -25,7 +25,7 @@ export class Memo<T> {
   async get(maxAgeMs = Infinity): Promise<T> {
     const now = this.#clock.monotonic();
     if (this.#known && now - this.#known.at < maxAgeMs) return this.#known.value;
-    if (this.#failed && now - this.#failed.at < SHARED_FAILURE_MS) throw this.#failed.error;
+    if (this.#failed && now < this.#failed.until) throw this.#failed.error;
     return this.reload();
   }
 
@@ -40,7 +40,7 @@ export class Memo<T> {
         },
         (error: unknown) => {
           if (!isTransient(error)) this.#known = undefined;
-          this.#failed = { error, at: this.#clock.monotonic() };
+          this.#failed = { error, until: this.#clock.monotonic() + Math.max(SHARED_FAILURE_MS, retryAfterOf(error)) };
           throw error;
         },
       )

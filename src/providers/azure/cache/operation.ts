@@ -4,7 +4,8 @@ import { azureReasons } from '../reasons.ts';
 
 /** Most operations end within the second that Azure's Retry-After asks for. */
 const FIRST_POLL_MS = 1000;
-const SLOWEST_POLL_MS = 15_000;
+const SLOWEST_POLL_MS = 10_000;
+const ABANDONED_AFTER_MS = 15_000;
 const UNAPPLIED_WRITES_BORNE = 3;
 
 export type WriteKind = 'create' | 'update' | 'delete';
@@ -52,7 +53,7 @@ export class Operation {
 
   /** A poll that is long overdue will never come: the ReservedIP has gone, or another replica leads. */
   endIfAbandoned(now: number): void {
-    if (this.#poll && now > this.#poll.dueAt + SLOWEST_POLL_MS) this.end();
+    if (this.#poll && now > this.#poll.dueAt + ABANDONED_AFTER_MS) this.end();
   }
 
   /** Notes that nothing is left to write. */

@@ -4,6 +4,7 @@ import type { AzureClass } from '../../../config/schema.ts';
 import { Failure } from '../../../findings/finding.ts';
 import { reasons } from '../../../findings/reasons.ts';
 import type { Task } from '../../../provider-api/provider.ts';
+import { msSince } from '../../../runtime/clock.ts';
 import { recordedLocation, sameName } from '../arm/ids.ts';
 import type { CachedIP } from '../cache/cached-ip.ts';
 import { byAddress, byEnvironment, byOwner } from '../cache/group-ips.ts';
@@ -98,7 +99,7 @@ async function awaitLists({ subscription, settings, listedSince }: Work): Promis
     if (error instanceof Failure) return error;
     throw error;
   }
-  const isPatient = subscription.arm.clock.now() - subscription.openedAt < LIST_PATIENCE_MS;
+  const isPatient = msSince(subscription.openedAt, subscription.arm.clock) < LIST_PATIENCE_MS;
   const unknown = subscription.classGroups.find(({ isKnown }) => !isKnown);
   if (!unknown || !isPatient) return undefined;
   const cause = `The operator waits up to a minute for a list of the group ${unknown.name}, which may have this ReservedIP's IP.`;

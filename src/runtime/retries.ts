@@ -1,0 +1,121 @@
+import type { Clock } from './clock.ts';
+import { RetryLine } from './retry-line.ts';
+
+const FIRST_BACKOFF_MS = 100;
+/** Bounds how long the end of a passing fault goes unnoticed. */
+const LONGEST_FAULT_PAUSE_MS = 4000;
+
+export interface Result {
+  /** Run again after this long. With `failed` or `fault`, no sooner than this. */
+  afterMs?: number;
+  /** Run again after a pause that doubles with each failure. For what may well need a person. */
+  failed?: boolean;
+  /** Names a fault that passes by itself. The keys that name the same one take turns to try again. */
+  fault?: string;
+  /** Leave the key alone for this long, so that one run serves all the additions meanwhile. */
+  restMs?: number;
+}
+
+export interface RetriesOptions {
+  clock: Clock;
+  maxBackoffMs: number;
+  /** How many keys follow each one that finds a fault gone. */
+  followers: number;
+  add: (key: string, priority: 'followUp' | 'resync') => void;
+}
+
+/** Says when each key of a work queue runs again, from the result of its last run. */
+export class Retries {
+  readonly #options: RetriesOptions;
+  readonly #longestFaultPauseMs: number;
+  readonly #timers = new Map<string, () => void>();
+  readonly #failures = new Map<string, number>();
+  /** The fault that each key last met, and how many it has met in a row. */
+  readonly #faults = new Map<string, { fault: string; count: number }>();
+  readonly #lines = new Map<string, RetryLine>();
+
+  constructor(options: RetriesOptions) {
+    this.#options = options;
+    this.#longestFaultPauseMs = Math.min(LONGEST_FAULT_PAUSE_MS, options.maxBackoffMs);
+  }
+
+  has(key: string): boolean {
+    return this.#timers.has(key) || !!this.#lineOf(key)?.has(key);
+  }
+
+  /** For a key that runs now. */
+  cancel(key: string): void {
+    this.#timers.get(key)?.();
+    this.#timers.delete(key);
+    this.#lineOf(key)?.leave(key);
+  }
+
+  stop(): void {
+    this.#timers.forEach((cancel) => cancel());
+    this.#lines.forEach((line) => line.stop());
+  }
+
+  schedule(key: string, { failed, fault, afterMs }: Result): void {
+    if (fault !== undefined) return this.#waitOut(key, fault, afterMs);
+    // Work that is only begun proves nothing: an operation may start well and fail each time.
+    const isUnderWay = !failed && afterMs !== undefined && afterMs <= LONGEST_FAULT_PAUSE_MS;
+    if (!isUnderWay) this.#noteFaultGone(key);
+
+    if (failed) this.#backOff(key, afterMs);
+    else if (afterMs === undefined) this.#failures.delete(key);
+    else this.#addAfter(key, afterMs, 'followUp');
+  }
+
+  #backOff(key: string, atLeastMs = 0): void {
+    const failures = this.#failures.get(key) ?? 0;
+    this.#failures.set(key, failures + 1);
+    this.#addAfter(key, Math.max(backoffMs(failures, this.#options.maxBackoffMs), atLeastMs), 'resync');
+  }
+
+  #addAfter(key: string, delayMs: number, priority: 'followUp' | 'resync'): void {
+    const cancel = this.#options.clock.after(delayMs, () => {
+      this.#timers.delete(key);
+      this.#options.add(key, priority);
+    });
+    this.#timers.set(key, cancel);
+  }
+
+  #waitOut(key: string, fault: string, retryAfterMs = 0): void {
+    const { fault: earlier, count } = this.#faults.get(key) ?? { count: 0 };
+    if (earlier !== fault) this.#dropIfEmpty(earlier);
+    const line = this.#lines.get(fault) ?? this.#openLine(fault);
+    if (earlier === fault && !line.isEmpty) line.noteFailure(retryAfterMs);
+    line.join(key, Math.max(backoffMs(count, this.#longestFaultPauseMs), retryAfterMs));
+    this.#faults.set(key, { fault, count: count + 1 });
+  }
+
+  #noteFaultGone(key: string): void {
+    this.#lineOf(key)?.noteSuccess(this.#options.followers);
+    this.#dropIfEmpty(this.#faults.get(key)?.fault);
+    this.#faults.delete(key);
+  }
+
+  #openLine(fault: string): RetryLine {
+    const line = new RetryLine({
+      clock: this.#options.clock,
+      firstPauseMs: FIRST_BACKOFF_MS,
+      longestPauseMs: this.#longestFaultPauseMs,
+      release: (key) => this.#options.add(key, 'resync'),
+    });
+    this.#lines.set(fault, line);
+    return line;
+  }
+
+  #lineOf(key: string): RetryLine | undefined {
+    const met = this.#faults.get(key);
+    return met && this.#lines.get(met.fault);
+  }
+
+  #dropIfEmpty(fault: string | undefined): void {
+    if (fault !== undefined && this.#lines.get(fault)?.isEmpty) this.#lines.delete(fault);
+  }
+}
+
+function backoffMs(failures: number, longestMs: number): number {
+  return Math.min(FIRST_BACKOFF_MS * 2 ** failures, longestMs);
+}
