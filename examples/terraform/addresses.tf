@@ -12,6 +12,10 @@ resource "azurerm_public_ip" "address" {
   sku                 = "Standard"
   zones               = each.value.zones
 
+  # As the class has it, or each apply would undo what the operator sets.
+  ddos_protection_mode    = var.ddos_plan == null ? null : "Enabled"
+  ddos_protection_plan_id = one(var.ddos_plan[*].id)
+
   # Without the environment, the first cluster on the group that has such a ReservedIP would take the IP.
   tags = merge(
     each.value.tags,

@@ -11,6 +11,7 @@ output "helm_values" {
           { resourceGroup = azurerm_resource_group.addresses.name },
           var.least_privilege ? { role = local.role_ids["address user"] } : {},
           { for prefix in var.prefix[*] : "prefixID" => prefix.id },
+          [for plan in var.ddos_plan[*] : { ddosProtection = "Enabled", ddosPlanID = plan.id }]...
         )
       }
     },

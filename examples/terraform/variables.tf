@@ -54,6 +54,12 @@ variable "prefix" {
   default     = null
 }
 
+variable "ddos_plan" {
+  description = "A DDoS protection plan to put the addresses under, such as an azurerm_network_ddos_protection_plan. It may be in another subscription."
+  type        = object({ id = string })
+  default     = null
+}
+
 variable "existing_roles" {
   description = "The roles that `setup` or another copy of this module has defined in the subscription, by their keys in roles.json."
   type        = set(string)

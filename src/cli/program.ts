@@ -84,6 +84,7 @@ export function buildProgram(name: string = PROGRAM): Command {
       new Option('--least-privilege', 'let the cluster only read and join IPs, in place of Network Contributor'),
       new Option('--no-least-privilege', 'go back to Network Contributor; with neither flag, an earlier choice stays'),
       new Option('--prefix-id <id>', 'a public IP prefix to draw addresses from'),
+      new Option('--ddos-plan-id <id>', 'a DDoS protection plan to put the addresses under'),
       new Option('--principal-id <id>', "the object id of the cluster's service principal, if it uses one"),
       new Option('--dry-run', 'show the plan, and change nothing'),
       flags.outputFlag().default('yaml'),

@@ -89,6 +89,15 @@ describe('plan', () => {
     ...[1, 30, 31].map((count) => ({ azure: { tags: entries(count) } })),
     ...['Service', 'services', 'a/b', ' a', 'k'.repeat(513)].map((key) => ({ azure: { tags: { [key]: 'a' } } })),
     ...[['1', '2'], ['1', '1'], [1], []].map((zones) => ({ azure: { zones } })),
+    ...[{ dnsLabelScope: 'NoReuse' }, { reverseFqdn: 'example.com' }, { routingPreference: 'Internet' }].flatMap(
+      (it) => [
+        { azure: it },
+        { azure: { ...it, dnsLabel: 'shop', zones: ['1', '2'] } },
+        { azure: { ...it, dnsLabel: 'shop', zones: ['1'] } },
+        { azure: { ...it, dnsLabel: 'shop' }, ipFamily: 'IPv6' },
+      ],
+    ),
+    ...['', 'example.com.', 'example', 'a..b'].map((reverseFqdn) => ({ azure: { dnsLabel: 'shop', reverseFqdn } })),
     ...[{ dnslabel: 'shop' }, { dnsLabel: 'Shop' }, { idleTimeoutMinutes: 4.5 }, { name: null }].map((azure) => ({
       azure,
     })),

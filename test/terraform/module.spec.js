@@ -102,24 +102,27 @@ test(
 );
 
 test(
-  'least privilege, a prefix, a class and a namespace come out as setup makes them, and serve an address',
+  'least privilege, a prefix, a DDoS plan, a class and a namespace come out as setup makes them, and serve an address',
   async () => {
     const root = await rootModule();
     const cluster = await sandbox.createCluster({ name: 'blue' });
     const prefixID = sandbox.azure.createPrefix('prefixes', 'partners', '198.51.100.0/28');
+    const planID = sandbox.azure.createDdosPlan('security', 'shield');
     const { values } = await root.apply({
       oidc_issuer_urls: { blue: cluster.issuerURL },
       least_privilege: true,
       prefix: { id: prefixID },
+      ddos_plan: { id: planID },
       class: 'partners',
       namespace: 'platform',
     });
     const flags = ['--least-privilege', '--prefix-id', prefixID, '--class', 'partners', '--namespace', 'platform'];
-    expect(await valuesOfIdleSetup(cluster.aks, ...flags)).toEqual(values);
+    expect(await valuesOfIdleSetup(cluster.aks, ...flags, '--ddos-plan-id', planID)).toEqual(values);
 
     await cluster.install({ values, namespace: 'platform', setup: false });
     const tenant = await Tenant.create(cluster);
     expect(await tenant.serving('web', { className: 'partners' })).toMatch(/^198\.51\.100\./);
+    expect(tenant.ip('web').properties.ddosSettings.ddosProtectionPlan).toEqual({ id: planID });
   },
   TIMEOUT_MS,
 );

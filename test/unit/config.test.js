@@ -42,6 +42,15 @@ test.each([
     'at most 15 tags',
   ],
   [withClass({ prefixID: 'block' }), 'classes.default.prefixID: must look like /subscriptions/'],
+  [withClass({ ddosProtection: 'enabled' }), 'classes.default.ddosProtection: '],
+  ...[undefined, 'Inherited', 'Disabled'].map((ddosProtection) => [
+    withClass({
+      ddosProtection,
+      ddosPlanID:
+        '/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/g/providers/Microsoft.Network/ddosProtectionPlans/p',
+    }),
+    'classes.default.ddosPlanID: needs ddosProtection: Enabled',
+  ]),
 ])('%j is refused: %s', (config, message) => {
   expect(() => parse(config)).toThrow(message);
 });

@@ -39,6 +39,7 @@ export class Cloud {
   readonly ips = new Table<PublicIP>();
   readonly listedIPs = new LaggingTable(this.ips);
   readonly prefixes = new Table<Prefix>();
+  readonly ddosPlans = new Table<{ id: string }>();
   readonly loadBalancers = new Table<LoadBalancer>();
   readonly natGateways = new Table<NatGateway>();
   readonly securityGroups = new Table<SecurityGroup>();
@@ -74,7 +75,7 @@ export class Cloud {
 
   get resourceTables(): Table<{ id: string }>[] {
     const network = [this.ips, this.prefixes, this.loadBalancers, this.natGateways, this.securityGroups, this.subnets];
-    return [...network, this.clusters, this.identities];
+    return [...network, this.ddosPlans, this.clusters, this.identities];
   }
 
   guid(): string {

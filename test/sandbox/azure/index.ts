@@ -24,6 +24,7 @@ import type { NatGatewayOptions } from './nat-gateways.ts';
 import { createNodeNetwork } from './node-network.ts';
 import { setOutbound } from './outbound.ts';
 import type { Outbound } from './outbound.ts';
+import { createDdosPlan } from './ddos-plans.ts';
 import { createPrefix } from './prefixes.ts';
 import type { HeaderMap } from './protocol.ts';
 import { createIP, IP_TYPE } from './public-ips.ts';
@@ -189,6 +190,11 @@ export class SimulatedAzure {
   createPrefix(group: string, name: string, cidr: string): string {
     ensureGroup(this.#cloud, group);
     return createPrefix(this.#cloud, group, name, cidr).id;
+  }
+
+  createDdosPlan(group: string, name: string): string {
+    if (!this.#cloud.groups.get(this.groupID(group))) this.createGroup(group);
+    return createDdosPlan(this.#cloud, group, name);
   }
 
   attach(ipID: string, holderID: string): void {

@@ -1,4 +1,5 @@
 import type { Cloud } from './cloud.ts';
+import { checkDdosPlan } from './ddos-plans.ts';
 import { ArmError, networkError } from './protocol.ts';
 import type { PublicIP } from './public-ips.ts';
 
@@ -39,6 +40,32 @@ export function checkIP(cloud: Cloud, ip: PublicIP): void {
     throw networkError('InvalidAvailabilityZone', `The zones of ${ip.location} are 1, 2 and 3.`);
   }
   checkDnsLabel(cloud, ip);
+  checkRoutingPreference(ip);
+  checkDdosPlan(cloud, ip);
+}
+
+/** The rule is documented, and its code is not. */
+function checkRoutingPreference({ id, sku, zones, properties }: PublicIP): void {
+  if (!properties.ipTags.some(({ ipTagType }) => ipTagType === 'RoutingPreference')) return;
+  if (sku.name === 'Standard' && zones?.length !== 1 && properties.publicIPAddressVersion === 'IPv4') return;
+  throw networkError('RoutingPreferenceNotSupported', `${id} must be a zone-redundant Standard IPv4 address.`);
+}
+
+/** Azure looks the name up only when it is set or changed. It must lead to this IP, or to another of the subscription. */
+export function checkReverseName(cloud: Cloud, ip: PublicIP, current: PublicIP | undefined): void {
+  const name = ip.properties.dnsSettings?.reverseFqdn;
+  if (!name || name === current?.properties.dnsSettings?.reverseFqdn) return;
+  if (ip.properties.publicIPAddressVersion === 'IPv6') {
+    throw networkError('ReverseFqdnNotSupportedForIPv6', `${ip.id} cannot have a reverse name.`);
+  }
+  const host = name.replace(/\.$/, '').toLowerCase();
+  const target = cloud.settings.dnsRecords[host] ?? host;
+  // A scoped name is not known before its IP exists.
+  const isOwnNameKnown = current ?? !ip.properties.dnsSettings?.domainNameLabelScope;
+  const isTarget = ({ properties }: PublicIP) => [properties.ipAddress, properties.dnsSettings?.fqdn].includes(target);
+  if (isOwnNameKnown && [ip, ...cloud.ips.all()].some(isTarget)) return;
+  const message = `ReverseFqdn ${name} that PublicIPAddress ${ip.name} is trying to use does not belong to the subscription.`;
+  throw networkError('ReverseFqdnDoesNotBelongToSubscription', message);
 }
 
 function checkDnsLabel(cloud: Cloud, ip: PublicIP): void {

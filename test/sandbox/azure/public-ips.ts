@@ -3,8 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Family } from './address-pool.ts';
 import type { Cloud } from './cloud.ts';
+import { DDOS_PLAN_TYPE } from './ddos-plans.ts';
 import { giveAddress, holderOf, removeIP } from './ip-lifecycle.ts';
-import { checkChange, checkIP, checkPolicy, checkQuota } from './ip-rules.ts';
+import { checkChange, checkIP, checkPolicy, checkQuota, checkReverseName } from './ip-rules.ts';
 import { attempt, FAILED, pollHeaders, refuseIfBusy, SUCCEEDED } from './operations.ts';
 import { listRoutes } from './paging.ts';
 import { checkPreconditions } from './preconditions.ts';
@@ -47,6 +48,7 @@ const ipSchema = z.object({
         .object({
           protectionMode: z.enum(['VirtualNetworkInherited', 'Enabled', 'Disabled']).default('VirtualNetworkInherited'),
           ddosProtectionPlan: reference.optional(),
+          ddosCustomPolicy: reference.optional(),
         })
         .prefault({}),
     })
@@ -91,7 +93,11 @@ function normaliseZones(zones: string[] | null | undefined): string[] | undefine
 function withFqdn(cloud: Cloud, dns: z.infer<typeof dnsSchema>, location: string) {
   const hash = createHash('sha256').update(`${cloud.tenantID}${dns.domainNameLabel}`).digest('hex').slice(0, 16);
   const zone = dns.domainNameLabelScope ? `${hash}.${location}.sysgen` : location;
-  return { ...dns, fqdn: `${dns.domainNameLabel}.${zone}.cloudapp.azure.com` };
+  return {
+    ...dns,
+    reverseFqdn: dns.reverseFqdn || undefined,
+    fqdn: `${dns.domainNameLabel}.${zone}.cloudapp.azure.com`,
+  };
 }
 
 /** A PUT replaces everything but what Azure itself set. */
@@ -174,19 +180,28 @@ function provision(cloud: Cloud, request: ArmRequest, ip: PublicIP, chosenAddres
   });
 }
 
+/** On every write that names them, whether or not it changes them. */
+function authorizeJoins(cloud: Cloud, request: ArmRequest, { properties }: IPInput): void {
+  const links = {
+    [PREFIX_TYPE]: properties.publicIPPrefix,
+    [DDOS_PLAN_TYPE]: properties.ddosSettings.ddosProtectionPlan,
+  };
+  for (const [type, link] of Object.entries(links)) {
+    if (link) authorizeLinks(cloud, request, { type: IP_TYPE, action: `${type}/join/action`, scopes: [link.id] });
+  }
+}
+
 function putIP(cloud: Cloud, request: ArmRequest): Reply {
   const input = parseBody(ipSchema, request);
   if (!input.location) throw new ArmError(400, 'LocationRequired', 'The location property is required.');
-  const prefix = input.properties.publicIPPrefix;
-  if (prefix) {
-    authorizeLinks(cloud, request, { type: IP_TYPE, action: `${PREFIX_TYPE}/join/action`, scopes: [prefix.id] });
-  }
+  authorizeJoins(cloud, request, input);
   const current = cloud.ips.get(request.path);
   checkPreconditions(cloud, request, current);
   refuseIfBusy(cloud, request.path);
 
   const ip = buildIP(cloud, request.path, input, current);
   checkIP(cloud, ip);
+  checkReverseName(cloud, ip, current);
   if (current) checkChange(current, ip);
   else checkQuota(cloud, ip);
 

@@ -39,6 +39,8 @@ export interface Settings {
   takenDnsLabels: string[];
   /** Labels that Azure keeps for a previous owner. */
   reservedDnsLabels: string[];
+  /** Public DNS: the address or the name that each host name leads to. */
+  dnsRecords: Record<string, string>;
   regionsWithoutZones: string[];
   /** Azure as it was before the Basic SKU was retired. */
   allowBasicSku: boolean;
@@ -71,6 +73,7 @@ export function defaultSettings(): Settings {
     denyByPolicy: false,
     takenDnsLabels: [],
     reservedDnsLabels: [],
+    dnsRecords: {},
     regionsWithoutZones: ['westus', 'westcentralus'],
     allowBasicSku: false,
     tokenLifetimeSeconds: 3600,

@@ -74,7 +74,13 @@ const REPLAYED = {
   'pip-attached-to-load-balancer': { 10: (azure, { responseBody }) => attachAsShown(azure, responseBody) },
   'pip-attached-to-nat-gateway': { 5: existingIP },
   'pip-create-update-delete': { 0: missingGroup },
-  'pip-ddos-update': { 26: existingIP },
+  'pip-ddos-update': {
+    26: (azure, exchange) => {
+      const { id } = exchange.responseBody.properties.ddosSettings.ddosProtectionPlan;
+      azure.createDdosPlan(groupIn(id), basename(id));
+      return existingIP(azure, exchange);
+    },
+  },
   'pip-delete-group-gone': { 23: missingGroup },
   'pip-delete-in-use': {
     19: (azure, { url }) => azure.attach(createIP(azure, idIn(url)).id, `${azure.groupID('vm')}/nic`),

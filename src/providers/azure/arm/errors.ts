@@ -72,7 +72,7 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
   [
     /^RequestDisallowedByPolicy$/i,
     azureReasons.PolicyDenied,
-    "Meet the policy, or have the group exempted. If it demands tags, set the class's tags. If it demands DDoS protection, set the class's ddosProtection: Enabled, and its ddosPlanID if you have a plan.",
+    "Meet the policy, or have the group exempted. If it demands tags, set the class's tags. If it demands DDoS protection, set the class's ddosProtection: Enabled, which is billed for each IP unless ddosPlanID names a plan.",
   ],
   [
     /^(DnsRecordInUse|DnsRecordIsReserved|InvalidDomainNameLabel)$/i,
@@ -163,6 +163,13 @@ function classify(answer: AzureAnswer): Finding {
 function refusal(answer: AzureAnswer): Finding {
   const { status, code, method, path, detail } = answer;
   const said = `Azure refused (${code}): ${detail.slice(0, 850)}`;
+  const planID = /linked scope\(s\) '([^',]*\/ddosProtectionPlans\/[^',]+)'/i.exec(detail)?.[1];
+  if (planID) {
+    return azureReasons.MissingLinkedRight(said, {
+      fix: "Every write to an IP under a DDoS plan needs that right. If the identity is the operator's, this grants it:",
+      command: setupCommand(groupIn(path), '--ddos-plan-id', planID),
+    });
+  }
   const [, reason, fix, command] = REFUSALS.find(([pattern]) => pattern.test(code)) ?? [];
   if (reason) return reason(said, { fix, command });
   if (status === 401)

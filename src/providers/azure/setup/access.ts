@@ -8,7 +8,7 @@ import { unlessMissing, type Arm } from '../arm/client.ts';
 import { hasCode, isTransient } from '../arm/errors.ts';
 import { derivedGUID, groupIn, lastSegment, sameName } from '../arm/ids.ts';
 import { roleDefinitionID } from '../public-ip/grant.ts';
-import { hasRole, rolesOf, trusts } from './plan.ts';
+import { hasRole, rightsOf, rolesOf, trusts } from './plan.ts';
 import type { Existing, OperatorIdentity, Right, Step, Wanted } from './plan.ts';
 import { assignOnly, customRole, type CustomRole } from './roles.ts';
 
@@ -81,8 +81,8 @@ export class Access {
     }).finally(() => progress?.end());
   }
 
-  #getRole({ guid }: CustomRole): Promise<RoleDefinition | undefined> {
-    const request = this.#arm.authorization.roleDefinitions.get(this.#subscription.slice(1), guid);
+  #getRole({ guid, subscriptionID }: CustomRole): Promise<RoleDefinition | undefined> {
+    const request = this.#arm.authorization.roleDefinitions.get(`subscriptions/${subscriptionID}`, guid);
     return unlessMissing(request, 'RoleDefinitionDoesNotExist');
   }
 
@@ -120,11 +120,15 @@ export class Access {
 
   async #describe(identity: Identity): Promise<OperatorIdentity> {
     const { id, clientID, principalID } = idsOf(identity);
-    const [credentials, assignments] = await Promise.all([
+    const elsewhere = rightsOf(this.#wanted).filter(
+      ({ role }) => !sameName(role.subscriptionID, this.#arm.subscriptionID),
+    );
+    const scopes = [this.#subscription, ...elsewhere.map(({ scope }) => scope)];
+    const [credentials, ...assignments] = await Promise.all([
       Array.fromAsync(this.#msi.federatedIdentityCredentials.list(groupIn(id)!, lastSegment(id))),
-      this.#arm.listAssignments(this.#subscription, principalID),
+      ...scopes.map((scope) => this.#arm.listAssignments(scope, principalID)),
     ]);
-    return { id, clientID, principalID, credentials, assignments };
+    return { id, clientID, principalID, credentials, assignments: assignments.flat() };
   }
 
   async #make(step: Step): Promise<unknown> {
@@ -148,20 +152,20 @@ export class Access {
     }
   }
 
-  #defineRole({ guid, name, description, actions }: CustomRole): Promise<unknown> {
-    return this.#arm.authorization.roleDefinitions.createOrUpdate(this.#subscription.slice(1), guid, {
+  #defineRole({ guid, name, description, actions, subscriptionID }: CustomRole): Promise<unknown> {
+    return this.#arm.authorization.roleDefinitions.createOrUpdate(`subscriptions/${subscriptionID}`, guid, {
       roleName: name,
       roleType: 'CustomRole',
       description,
       permissions: [{ actions }],
-      assignableScopes: [this.#subscription],
+      assignableScopes: [`/subscriptions/${subscriptionID}`],
     });
   }
 
   #assign({ role, scope, mayAssign }: Right, name: string | undefined): Promise<unknown> {
     const { principalID } = this.#identity!;
     return this.#arm.createAssignment(scope, name ?? derivedGUID(scope, principalID, role.guid), {
-      roleDefinitionId: roleDefinitionID(this.#arm.subscriptionID, role.guid),
+      roleDefinitionId: roleDefinitionID(role.subscriptionID, role.guid),
       principalId: principalID,
       principalType: 'ServicePrincipal',
       description: `Made by ${PROGRAM} setup for the operator`,

@@ -1,6 +1,6 @@
 import type { RoleAssignment, RoleDefinition } from '@azure/arm-authorization';
 import type { FederatedIdentityCredential } from '@azure/arm-msi';
-import { derivedGUID, groupID, groupIn, lastSegment, sameName } from '../arm/ids.ts';
+import { derivedGUID, groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../arm/ids.ts';
 import { NETWORK_CONTRIBUTOR } from '../public-ip/grant.ts';
 import { assignOnly, customRole, type CustomRole } from './roles.ts';
 
@@ -16,6 +16,7 @@ export interface Wanted {
   subject: string;
   leastPrivilege: boolean;
   prefixID?: string;
+  ddosPlanID?: string;
 }
 
 export interface OperatorIdentity {
@@ -59,7 +60,7 @@ export function hasLeastPrivilege({ subscriptionID, group }: Wanted, identity: O
 }
 
 export function rightsOf(wanted: Wanted): Right[] {
-  const { subscriptionID, group, prefixID } = wanted;
+  const { subscriptionID, group, prefixID, ddosPlanID } = wanted;
   return [
     { role: customRole(subscriptionID, 'observer'), scope: `/subscriptions/${subscriptionID}` },
     {
@@ -68,6 +69,8 @@ export function rightsOf(wanted: Wanted): Right[] {
       mayAssign: clusterRoleOf(wanted)?.guid ?? NETWORK_CONTRIBUTOR,
     },
     ...(prefixID ? [{ role: customRole(subscriptionID, 'prefix user'), scope: prefixID }] : []),
+    // One plan usually serves a whole tenant, from a subscription of its own.
+    ...(ddosPlanID ? [{ role: customRole(subscriptionIn(ddosPlanID)!, 'DDoS plan user'), scope: ddosPlanID }] : []),
   ];
 }
 

@@ -6,6 +6,8 @@ export interface CustomRole {
   name: string;
   description: string;
   actions: string[];
+  /** The subscription that defines it, and the only one in which it can be assigned. */
+  subscriptionID: string;
 }
 
 const IPS = 'Microsoft.Network/publicIPAddresses';
@@ -32,6 +34,10 @@ export const ROLES = {
     description: 'Draw addresses from a public IP prefix.',
     actions: ['Microsoft.Network/publicIPPrefixes/join/action'],
   },
+  'DDoS plan user': {
+    description: 'Put public IPs under a DDoS protection plan.',
+    actions: ['Microsoft.Network/ddosProtectionPlans/join/action'],
+  },
   'address user': {
     description: 'Put public IPs on a load balancer, without the right to change or delete them.',
     actions: [`${IPS}/read`, `${IPS}/join/action`],
@@ -41,7 +47,7 @@ export const ROLES = {
 /** A role's name must be unique in the whole directory, so each subscription's carries its id. */
 export function customRole(subscriptionID: string, kind: keyof typeof ROLES): CustomRole {
   const name = `${PROGRAM} ${kind} (${subscriptionID.toLowerCase()})`;
-  return { guid: derivedGUID(name), name, ...ROLES[kind] };
+  return { guid: derivedGUID(name), name, subscriptionID, ...ROLES[kind] };
 }
 
 /** Lets the operator assign one role, to service principals other than itself. */

@@ -30,6 +30,7 @@ export interface SetupRequest extends AzureFlags {
   dryRun?: boolean;
   leastPrivilege?: boolean;
   prefixId?: string;
+  ddosPlanId?: string;
   principalId?: string;
 }
 
@@ -42,8 +43,9 @@ export async function setUp(request: SetupRequest, ui: UserInterface, clock: Clo
     return await converge(armForPerson(subscriptionIn(clusterID)!, { cloud, endpoint }, clock), clusterID, request, ui);
   } catch (error) {
     if (!isDenied(error)) throw error;
+    const ofPlan = request.ddosPlanId ? ", and of the DDoS plan's," : '';
     throw new Error(
-      `setup defines and assigns roles, so an Owner of the subscription must run it. It is safe to repeat.\n  Azure said: ${error.answer.detail}`,
+      `setup defines and assigns roles, so an Owner of the subscription${ofPlan} must run it. It is safe to repeat.\n  Azure said: ${error.answer.detail}`,
       { cause: error },
     );
   }
@@ -106,6 +108,7 @@ function wantedFor(cluster: ManagedCluster, clusterID: string, request: SetupReq
     // Until an earlier run's choice is known, so that its role is looked for.
     leastPrivilege: request.leastPrivilege ?? true,
     prefixID: request.prefixId,
+    ddosPlanID: request.ddosPlanId,
   };
 }
 
@@ -143,6 +146,7 @@ function checkRequest(request: SetupRequest): void {
   checkFlag('--namespace', request.namespace, dnsLabel);
   checkFlag('--identity-name', request.identityName, dnsLabel.min(3, 'must have at least 3 characters'));
   checkFlag('--prefix-id', request.prefixId, azureClassSchema.shape.prefixID);
+  checkFlag('--ddos-plan-id', request.ddosPlanId, azureClassSchema.shape.ddosPlanID);
   checkFlag('--principal-id', request.principalId, azureSettingsSchema.shape.principalID);
 }
 
@@ -208,9 +212,11 @@ function helmValues(request: SetupRequest, wanted: Wanted, clientID: string): ob
   const { cloud, endpoint, principalId: principalID } = request;
   const clusterRole = clusterRoleOf(wanted);
   const role = clusterRole && roleDefinitionID(wanted.subscriptionID, clusterRole.guid);
+  const { group: resourceGroup, prefixID, ddosPlanID } = wanted;
+  const ddos = ddosPlanID && { ddosProtection: 'Enabled', ddosPlanID };
   return {
     environment: request.environment,
     azure: { clientID, cloud, endpoint, principalID },
-    classes: { [request.class]: { resourceGroup: wanted.group, role, prefixID: wanted.prefixID } },
+    classes: { [request.class]: { resourceGroup, role, prefixID, ...ddos } },
   };
 }
