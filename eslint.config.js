@@ -8,7 +8,7 @@ const LAYERS = [
   ['cli'],
   ['operator'],
   ['providers'],
-  ['controller', 'admission', 'doctor', 'inventory', 'handover', 'rebuild'],
+  ['controller', 'admission', 'doctor', 'adopt', 'inventory', 'handover', 'rebuild'],
   ['binding'],
   ['provider-api'],
   ['config', 'steps'],

@@ -1,5 +1,5 @@
 import type { Family } from '../api/address.ts';
-import { CLAIM, CONSENT, MARKER } from '../api/names.ts';
+import { ADOPTION, CLAIM, CONSENT, MARKER } from '../api/names.ts';
 import type { Service } from '../api/service.ts';
 import { annotationField, hasFields, readFields, withFields, type Field } from '../api/service-fields.ts';
 import type { ClusterView } from '../binding/cluster-view.ts';
@@ -10,19 +10,25 @@ import { servedVersion } from '../binding/refusal.ts';
 import { warningsOf } from '../binding/status.ts';
 import { printable } from '../findings/finding.ts';
 import type { ServiceRules } from '../provider-api/provider.ts';
+import { heldToPin } from '../steps/pin.ts';
 
 export type Verdict =
   { decision: 'deny'; message: string } | { decision: Decision['action']; service: Service; warnings?: string[] };
 
 /** The fields whose change sends a write to the webhook. The chart's match conditions are made from this list. */
 export function watchedFields(rules: Pick<ServiceRules, 'fields' | 'relatedFields'>): Field[] {
-  return [...[CLAIM, MARKER, CONSENT].map(annotationField), ...rules.fields, ...rules.relatedFields];
+  return [...[CLAIM, MARKER, CONSENT, ADOPTION].map(annotationField), ...rules.fields, ...rules.relatedFields];
 }
 
 /** A write to `services/status` can change annotations but not the spec, so it may not touch the binding at all. */
 export function admitStatus(service: Service, stored: Service, rules: ServiceRules): Verdict {
   const fields = watchedFields(rules);
   return { decision: 'keep', service: withFields(service, fields, readFields(stored, fields)) };
+}
+
+/** Comes before any decision, so that what a pin sets is judged like anything that the writer could have set. */
+export function pinnedWrite(service: Service, stored: Service | undefined, rules: ServiceRules): Write {
+  return { service: heldToPin(service, stored, [annotationField(CLAIM), ...rules.fields]), stored };
 }
 
 export function admit(write: Write, view: ClusterView, decision = decide(write, view)): Verdict {

@@ -4,7 +4,7 @@ import type { Service } from '../api/service.ts';
 import type { ClusterView } from '../binding/cluster-view.ts';
 import { decideWithRecheck, type RecheckContext } from '../binding/recheck.ts';
 import { metrics } from '../telemetry/metrics.ts';
-import { admit, admitStatus, type Verdict } from './admit.ts';
+import { admit, admitStatus, pinnedWrite, type Verdict } from './admit.ts';
 
 /** The word that dashboards know this decision by. */
 const UNBIND_LABEL = 'release';
@@ -28,7 +28,7 @@ export async function answerReview(body: unknown, view: ClusterView, context: Re
   const parsed = reviewSchema.safeParse(body);
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
   const { uid, subResource, object, oldObject } = parsed.data.request;
-  const write = { service: object, stored: oldObject ?? undefined };
+  const write = pinnedWrite(object, oldObject ?? undefined, view.rules);
   const verdict =
     subResource === 'status' && oldObject
       ? admitStatus(object, oldObject, view.rules)

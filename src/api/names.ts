@@ -15,8 +15,19 @@ export const SHARED_FRONTEND = `${API_GROUP}/shared-frontend`;
 export const SET_ASIDE = `${API_GROUP}/set-aside`;
 /** On a Service: what a handover must put back. */
 export const HANDOVER = `${API_GROUP}/handover`;
+/** On a Service: what the webhook holds it to while `adopt` is at work. */
+export const ADOPTION = `${API_GROUP}/adoption`;
 /** Any other annotation of ours on a Service is a mistake. */
-export const SERVICE_ANNOTATIONS = [CLAIM, MARKER, CONSENT, PROMPTED_AT, SHARED_FRONTEND, SET_ASIDE, HANDOVER];
+export const SERVICE_ANNOTATIONS = [
+  CLAIM,
+  MARKER,
+  CONSENT,
+  PROMPTED_AT,
+  SHARED_FRONTEND,
+  SET_ASIDE,
+  HANDOVER,
+  ADOPTION,
+];
 /** On a Service: the MetalLB pool that admits it. */
 export const POOL_LABEL = `${API_GROUP}/pool`;
 export const SERVICE_LABELS = [POOL_LABEL];

@@ -35,7 +35,7 @@ export function fieldsAfterUnbind(service: Service, stored: Service | undefined,
   return rules.isBound(withFields(service, rules.fields, handWritten)) ? handWritten : pick(justWritten);
 }
 
-function isHandWritten(service: Service, field: Field): boolean {
+export function isHandWritten(service: Service, field: Field): boolean {
   const path = pathOf(field);
   const ownedPath = path.map((key) => `f:${key}`);
   const owners = service.metadata.managedFields?.filter(({ fieldsV1 }) => valueAt(fieldsV1, ownedPath)) ?? [];

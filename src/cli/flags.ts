@@ -26,6 +26,14 @@ export const yesFlag = (): Option => new Option('-y, --yes', 'do not ask before 
 export const timeoutFlag = (meaning: string): Option =>
   new Option('--timeout <seconds>', meaning).argParser(seconds).default(600);
 
+export const settleFlag = (): Option =>
+  new Option(
+    '--settle <seconds>',
+    "the wait after removing the cloud provider's tags; it caches them for 120 s, so less can lose the IP",
+  )
+    .argParser(seconds)
+    .default(130);
+
 export const environmentFlag = (meaning = "the environment, in place of the installed chart's"): Option =>
   new Option('--environment <name>', meaning).helpGroup(AZURE);
 

@@ -4,6 +4,7 @@ import manifest from '../../package.json' with { type: 'json' };
 import { PROGRAM } from '../api/names.ts';
 import { messageOf } from '../findings/finding.ts';
 import { Interrupted } from '../steps/interruption.ts';
+import type { AdoptOptions } from './adopt.ts';
 import type { DoctorOptions } from './doctor.ts';
 import type { ExportOptions } from './export.ts';
 import * as flags from './flags.ts';
@@ -114,6 +115,34 @@ export function buildProgram(name: string = PROGRAM): Command {
     );
 
   define(program, {
+    name: 'adopt',
+    summary: 'Reserve the addresses that running Services already have',
+    details:
+      "It gives each IP an owner, applies the ReservedIP and the claim, and prints what to commit. An IP in the cluster's node group is moved to a class's group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again.",
+    options: [
+      new Option('--class <name>', 'the class for the addresses; by default the only one that fits, or else default'),
+      new Option('--allow-downtime', 'take Services down for the move, if Azure will not move an IP that is in use'),
+      new Option('--skip-rehearsal', 'move real addresses without trying the move on a throw-away one first'),
+      new Option('--dry-run', 'show the plan and the manifests, and change nothing'),
+      flags.settleFlag(),
+      flags.timeoutFlag('how long to wait for any one step, apart from a move and a new grant'),
+      flags.yesFlag(),
+      flags.outputFlag().default('yaml'),
+      flags.namespaceFlag(),
+      flags.allNamespacesFlag('the Services of every namespace'),
+      ...flags.connectionFlags(),
+      ...flags.cloudFlags(),
+    ],
+    examples: {
+      'See what it would do in the whole cluster': 'adopt -A --dry-run',
+      'Do it, and keep what to commit': 'adopt -A >> addresses.yaml',
+      'One Service, with those that share its address': 'adopt service/web -n shop',
+    },
+  })
+    .argument('[services...]', 'service/NAME; by default every public LoadBalancer Service of the namespace')
+    .action(async (services: string[], options: AdoptOptions) => (await import('./adopt.ts')).adopt(services, options));
+
+  define(program, {
     name: 'list',
     summary: 'Show every address of the classes, and who has it',
     options: [
@@ -180,12 +209,7 @@ export function buildProgram(name: string = PROGRAM): Command {
     options: [
       new Option('--as <namespace/name>', 'the ReservedIP that will own the address').makeOptionMandatory(),
       new Option('--class <name>', 'its class, where several could have the address'),
-      new Option(
-        '--settle <seconds>',
-        "the wait after removing the cloud provider's tags; it caches them for 120 s, so less can lose the IP",
-      )
-        .argParser(flags.seconds)
-        .default(130),
+      flags.settleFlag(),
       flags.timeoutFlag("how long to wait for Azure's lists to show a change"),
       flags.environmentFlag(),
       flags.yesFlag(),

@@ -47,6 +47,8 @@ export interface PatchOptions {
   subresource?: 'status';
   /** A JSON merge patch unless said otherwise. */
   type?: 'merge' | 'strategic-merge' | 'json';
+  /** Runs admission, and stores nothing. */
+  dryRun?: boolean;
 }
 
 /** Reads and writes objects as plain JSON. A `key` is `namespace/name`, or a bare name. */
@@ -130,7 +132,7 @@ export class KubeClient {
     const contentType = `application/${options.type ?? 'merge'}-patch+json`;
     return this.#call({
       method: 'PATCH',
-      path: objectPath(resource, key, options.subresource),
+      path: objectPath(resource, key, options.subresource) + (options.dryRun ? '?dryRun=All' : ''),
       body: patch,
       contentType,
     });

@@ -1,5 +1,6 @@
 import type { Config } from '../config/schema.ts';
 import type { ChecksContext, ProviderChecks } from '../doctor/provider-checks.ts';
+import type { AdoptContext, AdoptPlan, AdoptRequest } from '../provider-api/adoption.ts';
 import type { Holders, Parties } from '../provider-api/custody.ts';
 import type { Inventory, InventoryContext } from '../provider-api/inventory.ts';
 import type { Provider, ProviderContext } from '../provider-api/provider.ts';
@@ -10,6 +11,7 @@ import type { Clock } from '../runtime/clock.ts';
 interface Registration<ItsConfig> {
   provider(config: ItsConfig, context: ProviderContext): Promise<Provider>;
   inventory(config: ItsConfig, context: InventoryContext): Promise<Inventory>;
+  adoption(config: ItsConfig, request: AdoptRequest, context: AdoptContext): Promise<AdoptPlan>;
   forecast(config: ItsConfig, request: ForecastRequest): Promise<Forecast>;
   /** Undefined unless the cluster is this provider's, which `doctor` must tell with no configuration. */
   checks(context: ChecksContext): Promise<ProviderChecks | undefined>;
@@ -21,6 +23,7 @@ const PROVIDERS: { [Name in Config['provider']]: Registration<Extract<Config, { 
   azure: {
     provider: async (...args) => new (await import('./azure/provider.ts')).AzureProvider(...args),
     inventory: async (...args) => (await import('./azure/inventory/inventory.ts')).openAzureInventory(...args),
+    adoption: async (...args) => (await import('./azure/adopt/adopt.ts')).planAzureAdoption(...args),
     forecast: async (...args) => (await import('./azure/rebuild/forecast.ts')).forecastAzure(...args),
     checks: async (context) => (await import('./azure/doctor/checks.ts')).loadAzureChecks(context),
     holders: async (...args) => (await import('./azure/inventory/holders.ts')).AzureHolders.between(...args),
@@ -28,6 +31,7 @@ const PROVIDERS: { [Name in Config['provider']]: Registration<Extract<Config, { 
   metallb: {
     provider: async (...args) => new (await import('./metallb/provider.ts')).MetalLBProvider(...args),
     inventory: async (...args) => (await import('./metallb/inventory.ts')).openMetalLBInventory(...args),
+    adoption: async (_, request) => (await import('./metallb/adopt.ts')).planMetalLBAdoption(request),
     forecast: async (...args) => (await import('./metallb/rebuild.ts')).forecastMetalLB(...args),
     checks: async (context) => (await import('./metallb/doctor/checks.ts')).loadMetalLBChecks(context),
   },
@@ -43,6 +47,10 @@ export function createProvider(config: Config, context: ProviderContext): Promis
 
 export function openInventory(config: Config, context: InventoryContext): Promise<Inventory> {
   return registrationOf(config).inventory(config, context);
+}
+
+export function planAdoption(config: Config, request: AdoptRequest, context: AdoptContext): Promise<AdoptPlan> {
+  return registrationOf(config).adoption(config, request, context);
 }
 
 export function forecast(config: Config, request: ForecastRequest): Promise<Forecast> {

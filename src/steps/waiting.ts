@@ -49,7 +49,7 @@ function asObstacle(error: unknown): string {
   throw error;
 }
 
-function isPassingFault(error: unknown): boolean {
+export function isPassingFault(error: unknown): boolean {
   if (error instanceof KubeError) return hasStatus(error, 0, 404, 409, 429) || error.status >= 500;
   return error instanceof Failure && error.finding.severity === 'retry';
 }

@@ -120,10 +120,22 @@ function kindOf(method: string): RequestKind {
   return method === 'DELETE' ? 'deletes' : 'writes';
 }
 
+interface ErrorBody {
+  code: string;
+  message?: string;
+  details?: ErrorBody[];
+}
+
+function messagesIn({ message = '', details = [] }: ErrorBody): string[] {
+  return [message, ...details.flatMap(messagesIn)];
+}
+
 function errorIn({ bodyAsText, status }: PipelineResponse): Pick<AzureAnswer, 'code' | 'detail'> {
   try {
-    const { error } = JSON.parse(bodyAsText ?? '') as { error: { code: string; message?: string } };
-    return { code: error.code.toString(), detail: error.message ?? '' };
+    const { error } = JSON.parse(bodyAsText ?? '') as { error: ErrorBody };
+    // A refused move names its cause only in the details.
+    const isMove = /^ResourceMove/.test(error.code);
+    return { code: error.code.toString(), detail: isMove ? messagesIn(error).join(' ') : (error.message ?? '') };
   } catch {
     // A gateway in front of Azure answers with a page of its own.
     return { code: `HTTP${status}`, detail: '' };

@@ -56,10 +56,14 @@ function nameOf(field: Field): string {
 /** Those that the Service's annotations give, apart from the binding fields and the DNS label. */
 export function annotationMismatches(service: Service, reservations: ReservedIP[], listers: Listers): Finding[] {
   return [
-    misspeltInternal(service),
-    chosenLoadBalancer(service),
+    ...mistakesThatHold(service),
     ...reservations.map((reservation) => otherPrefix(service, reservation, reservations.length === 1, listers)),
   ].filter((finding) => finding !== undefined);
+}
+
+/** Those that do not depend on which ReservedIP it claims. */
+export function mistakesThatHold(service: Service): Finding[] {
+  return [misspeltInternal(service), chosenLoadBalancer(service)].filter((finding) => finding !== undefined);
 }
 
 /** Exactly `true` never gets this far. */

@@ -1,0 +1,95 @@
+// What an adoption writes in the cluster, and waits for there. Each can be repeated.
+import { ADOPTION } from '../../../api/names.ts';
+import { annotationOf, keyOf } from '../../../api/object.ts';
+import { conditionOf, isTrue } from '../../../api/reserved-ip.ts';
+import type { Service } from '../../../api/service.ts';
+import { requestFreshRead } from '../../../kube/reservations.ts';
+import { RESERVED_IPS, SERVICES } from '../../../kube/resources.ts';
+import { isLiveLoadBalancer, Parker } from '../../../steps/parker.ts';
+import { obeysPin, PIN_ENDED, pinOf, type Pin } from '../../../steps/pin.ts';
+import { sideBySide } from '../../../steps/side-by-side.ts';
+import { waitFor } from '../../../steps/waiting.ts';
+import { pinByName, reservationFor, type Adoption, type Context } from './adoption.ts';
+import { observeCluster } from './observe.ts';
+import type { State } from './plan.ts';
+
+const POLL_MS = 500;
+
+/** Gives each Service the pin that `pinFor` gives it, if any. */
+export async function pin(
+  states: State[],
+  { kube }: Context,
+  pinFor: (adoption: Adoption, service: Service) => Pin | undefined,
+): Promise<void> {
+  const members = states.flatMap(({ adoption, services }) => services.map((service) => ({ adoption, service })));
+  await sideBySide(members, async ({ adoption, service }) => {
+    const record = JSON.stringify(pinFor(adoption, service)) as string | undefined;
+    if (!record || record === annotationOf(service, ADOPTION)) return;
+    await kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { [ADOPTION]: record } } });
+  });
+}
+
+/** Only the webhook holds a Service to its pin. A dry run shows whether it does, and whether anything denies the write. */
+export async function whyNotPinnable(
+  adoption: Adoption,
+  service: Service,
+  { kube }: Context,
+): Promise<string | undefined> {
+  const patch = { metadata: { annotations: { [ADOPTION]: JSON.stringify(pinByName(adoption, service)) } } };
+  const answer = await kube.patch(SERVICES, keyOf(service), patch, { dryRun: true });
+  return obeysPin(answer)
+    ? undefined
+    : "The operator's webhook does not pin Services. Upgrade the chart to this command's version.";
+}
+
+/** With `undo`, the annotations that the pin added go with it. */
+export async function unpin(states: State[], { kube }: Context, { undo = false } = {}): Promise<void> {
+  const pinned = states.flatMap(({ services }) => services).filter((service) => annotationOf(service, ADOPTION));
+  await sideBySide(pinned, async (service) => {
+    const added = Object.fromEntries((undo ? (pinOf(service)?.added ?? []) : []).map((key) => [key, null]));
+    // The webhook sees only LoadBalancers.
+    const annotations = { ...added, [ADOPTION]: isLiveLoadBalancer(service) ? PIN_ENDED : null };
+    await kube.patch(SERVICES, keyOf(service), { metadata: { annotations } });
+  });
+}
+
+export async function reserve(states: State[], context: Context): Promise<void> {
+  const { kube } = context;
+  const wanted = states.flatMap(({ adoption, reservations }) =>
+    adoption.addresses.map((it, index) => ({ manifest: reservationFor(adoption, it), stored: reservations[index] })),
+  );
+  await sideBySide(wanted, async ({ manifest, stored }) => {
+    if (!stored) await kube.create(RESERVED_IPS, manifest);
+    else if (!isTrue(stored, 'Ready')) await requestFreshRead(kube, keyOf(stored));
+  });
+  await untilAll('the ReservedIPs to be Ready', states, context, ({ reservations }) => {
+    const waiting = reservations.find((it) => it && !isTrue(it, 'Ready'));
+    return waiting && `${keyOf(waiting)}: ${conditionOf(waiting, 'Ready')?.message ?? 'Check that the operator runs.'}`;
+  });
+}
+
+/** Waits until `obstacleOf` finds nothing in any of them. It sees the cluster as it is, and the IPs as they were. */
+export function untilAll(
+  what: string,
+  states: State[],
+  context: Context,
+  obstacleOf: (state: State) => string | undefined,
+): Promise<void> {
+  return waitFor(what, { ...context, pollMs: POLL_MS }, async () =>
+    (await observeCluster(states, context)).map(obstacleOf).find(Boolean),
+  );
+}
+
+/** Lets the parked Services be served by the IPs where they are. */
+export async function unpark(states: State[], context: Context): Promise<void> {
+  await pin(states, context, (adoption, service) =>
+    pinOf(service)?.parked ? pinByName(adoption, service) : undefined,
+  );
+  await parkerFor(states, context).restore();
+}
+
+export function parkerFor(states: State[], context: Context): Parker {
+  const listServices = async (): Promise<Service[]> =>
+    (await observeCluster(states, context)).flatMap(({ services }) => services);
+  return new Parker({ ...context, pollMs: POLL_MS, listServices });
+}

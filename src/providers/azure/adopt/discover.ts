@@ -1,0 +1,212 @@
+import { listAll } from '@azure/arm-network/api/publicIPAddresses';
+import { describeSharers, REHEARSAL } from '../../../adopt/select.ts';
+import { familyOf } from '../../../api/address.ts';
+import { keyOf } from '../../../api/object.ts';
+import type { Service } from '../../../api/service.ts';
+import { classNamed, isOpenTo } from '../../../config/classes.ts';
+import { command } from '../../../findings/shell.ts';
+import type { AdoptRequest, Sharers } from '../../../provider-api/adoption.ts';
+import { pinOf } from '../../../steps/pin.ts';
+import { sideBySide } from '../../../steps/side-by-side.ts';
+import { LOCK_NAME } from '../arm/client.ts';
+import { isForbidden } from '../arm/errors.ts';
+import { groupIn, locationOf, sameName, type IPLocation } from '../arm/ids.ts';
+import { groupsOf } from '../inventory/scope.ts';
+import { ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
+import { requestedIPs } from '../service/requested-ip.ts';
+import { isIn, RESCUE_TAG, type Adoption, type Context } from './adoption.ts';
+
+const LONGEST_NAME = 63;
+const SECOND_FAMILY = '-v6';
+
+export interface Found {
+  adoption: Adoption;
+  ips: PublicIP[];
+}
+
+export interface Discovery {
+  found: Found[];
+  obstacles: string[];
+  left: string[];
+  /** What the lists of the node group and the classes' groups show. */
+  listed: PublicIP[];
+}
+
+type Verdict = Found | { obstacle: string } | { left: string };
+
+/** Finds the IPs of the Services, and says what each is to be called and which class it is to have. */
+export async function discover(request: AdoptRequest, clusterID: string, context: Context): Promise<Discovery> {
+  const { arm, config, clusterInfo } = context;
+  const groups = [clusterInfo.nodeResourceGroup, ...groupsOf(Object.values(config.classes))];
+  const listed = (await Promise.all(groups.map((group) => arm.listIPs(group)))).flat();
+  const sets = request.sets.filter((set) => requestedIPs(set[0]!.service).length > 0);
+  const orphans = await orphansAmong(listed, request, context);
+
+  const verdicts = await sideBySide(sets, async (sharers): Promise<Verdict> => {
+    const addresses = [...new Set(sharers.flatMap((it) => it.addresses))];
+    const ips = await Promise.all(addresses.map((address) => findIP(address, sharers, listed, context)));
+    const missing = addresses.find((_, index) => !ips[index]);
+    if (missing)
+      return {
+        obstacle: `Azure shows you no IP with ${missing}, the address of ${keyOf(sharers[0]!.service)}. If it is new, try again in a few minutes: lists can lag.`,
+      };
+    return madeAgain(sharers, orphans) ?? judge(sharers, ips as PublicIP[], clusterID, context);
+  });
+  const all = [...orphans.map(({ ip, owner }) => adoptionOfOrphan(ip, owner, context)), ...verdicts];
+  return {
+    found: all.filter((it) => 'adoption' in it),
+    obstacles: all.flatMap((it) => ('obstacle' in it ? it.obstacle : [])),
+    left: all.flatMap((it) => ('left' in it ? it.left : [])),
+    listed,
+  };
+}
+
+/** A fresh read. A list can lag, so it is only one of the ways to the IP's name. */
+async function findIP(
+  address: string,
+  sharers: Sharers,
+  listed: PublicIP[],
+  context: Context,
+): Promise<PublicIP | undefined> {
+  const readAt = async (locations: IPLocation[]): Promise<PublicIP | undefined> => {
+    for (const location of locations) {
+      const ip = await context.arm.getIP(location).catch(unlessForbidden);
+      if (ip?.ipAddress === address) return ip;
+    }
+    return undefined;
+  };
+  const locationsIn = (ips: PublicIP[] = []): IPLocation[] =>
+    ips.filter(({ ipAddress }) => ipAddress === address).map(({ id }) => locationOf(id));
+  const hinted = sharers.flatMap(({ service }) => locationsHintedBy(service, address, context));
+  return (
+    (await readAt([...locationsIn(listed), ...hinted])) ??
+    readAt(locationsIn((await Array.fromAsync(listAll(context.arm.network)).catch(unlessForbidden)) as PublicIP[]))
+  );
+}
+
+function unlessForbidden(error: unknown): undefined {
+  if (!isForbidden(error)) throw error;
+}
+
+function locationsHintedBy(service: Service, address: string, { config, clusterInfo }: Context): IPLocation[] {
+  const { nodeResourceGroup } = clusterInfo;
+  const pin = pinOf(service);
+  const pinned = pin?.addresses.find((it) => it.address === address);
+  if (pin && pinned) {
+    const target = classNamed(config.classes, pin.className)?.resourceGroup ?? nodeResourceGroup;
+    return [nodeResourceGroup, target].map((group) => ({ group, name: pinned.name }));
+  }
+  const request = requestedIPs(service).find(({ family }) => family === familyOf(address));
+  const suffix = familyOf(address) === 'IPv6' && service.spec.ipFamilies?.length === 2 ? '-IPv6' : '';
+  return [{ group: request?.group ?? nodeResourceGroup, name: request?.name ?? defaultIPName(service) + suffix }];
+}
+
+/** What AKS's cloud provider calls the IP that it makes for a Service. */
+export function defaultIPName({ metadata }: Service): string {
+  return `kubernetes-a${metadata.uid!.replaceAll('-', '').slice(0, 31)}`;
+}
+
+function judge(sharers: Sharers, ips: PublicIP[], clusterID: string, context: Context): Verdict {
+  const { namespace } = sharers[0]!.service.metadata;
+  const isRescue = ips.some((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
+  const classes = classesFor(ips, context);
+  if (!isRescue && classes.length === 0) {
+    const group = groupIn(ips[0]!.id)!;
+    const setup = command('reserved-ip', 'setup', '--cluster', clusterID, '-g', group, '--class', 'NAME');
+    return {
+      left: `${describeSharers(sharers)} is in the group ${group}, which no class uses, and is left as it is. Add a class with this, upgrade the chart with its output, and run adopt again:\n  ${setup}`,
+    };
+  }
+  if (sharers.some(({ service }) => service.metadata.namespace !== namespace)) {
+    return {
+      obstacle: `${describeSharers(sharers)} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
+    };
+  }
+  const begun = sharers.map(({ service }) => pinOf(service)?.className).find(Boolean);
+  const wanted = begun ?? (isRescue || classes.includes(context.className!) ? context.className : undefined);
+  const addresses = ips.map((ip) => ({ address: ip.ipAddress!, name: ip.name, reservation: nameFor(ip, sharers) }));
+  return withClass({ namespace, addresses, sharers }, ips, wanted, context);
+}
+
+/** Any class can take in an IP from the node group. */
+function classesFor(ips: PublicIP[], { config: { classes }, clusterInfo }: Context): string[] {
+  const placed = ips.filter((ip) => !isIn(clusterInfo.nodeResourceGroup, ip));
+  return Object.keys(classes).filter((name) => placed.every((ip) => isIn(classes[name]!.resourceGroup, ip)));
+}
+
+function withClass(
+  adoption: Omit<Adoption, 'className' | 'group'>,
+  ips: PublicIP[],
+  wanted: string | undefined,
+  context: Context,
+): Verdict {
+  const { classes } = context.config;
+  const { namespace } = adoption;
+  const open = classesFor(ips, context).filter((name) => isOpenTo(classes[name]!, namespace));
+  const isPlaced = ips.every((ip) => !isIn(context.clusterInfo.nodeResourceGroup, ip) && ownerOf(ip));
+  const className = wanted ?? (open.length === 1 || (isPlaced && !open.includes('default')) ? open[0] : 'default');
+  if (className && open.includes(className)) {
+    return { adoption: { ...adoption, className, group: classes[className]!.resourceGroup }, ips };
+  }
+  const address = ips[0]!.ipAddress;
+  return {
+    obstacle:
+      open.length > 0
+        ? `Give --class one of those that can have ${address} and are open to the namespace ${namespace}: ${open.join(', ')}.`
+        : `The namespace ${namespace} may use no class that can have ${address}. Add it to a class's namespaces in the chart's values.`,
+  };
+}
+
+/** A name that is stored already wins, so that a second run agrees with the first. */
+function nameFor(ip: PublicIP, sharers: Sharers): string {
+  const pinned = sharers
+    .flatMap(({ service }) => pinOf(service)?.addresses ?? [])
+    .find((it) => it.address === ip.ipAddress);
+  const stored = pinned?.reservation ?? (ownerOf(ip) ?? tagOf(ip, RESCUE_TAG))?.split('/')[1];
+  if (stored) return stored;
+  const { service, addresses } = sharers.find((it) => it.addresses.includes(ip.ipAddress!))!;
+  const { name } = service.metadata;
+  const isSecondFamily = addresses.length > 1 && familyOf(ip.ipAddress!) === 'IPv6';
+  return isSecondFamily ? name.slice(0, LONGEST_NAME - SECOND_FAMILY.length) + SECOND_FAMILY : name;
+}
+
+interface Orphan {
+  ip: PublicIP;
+  owner: string;
+}
+
+/** The IPs of rescues whose Services have been deleted since. Their addresses are still worth saving. */
+async function orphansAmong(
+  listed: PublicIP[],
+  request: AdoptRequest,
+  { arm, clusterInfo }: Context,
+): Promise<Orphan[]> {
+  const locks = await arm.listLocks(clusterInfo.nodeResourceGroup);
+  const isLocked = ({ id }: PublicIP): boolean =>
+    locks.some(({ name, scope }) => name === LOCK_NAME && sameName(scope, id));
+  const meantFor = (ip: PublicIP): string | undefined =>
+    tagOf(ip, RESCUE_TAG) ?? (isLocked(ip) ? tagOf(ip, 'k8s-azure-service')?.split(',')[0] : undefined);
+  const inUse = new Set(request.sets.flat().flatMap(({ addresses }) => addresses));
+  const suspects = listed.filter((ip) => meantFor(ip) && !inUse.has(ip.ipAddress!));
+  const read = await sideBySide(suspects, ({ id }) => arm.getIP(locationOf(id)));
+  return read.flatMap((ip) => {
+    const owner = ip && !ip.ipConfiguration && meantFor(ip);
+    return owner && request.covers(owner) && !owner.includes(`/${REHEARSAL}`) ? { ip, owner } : [];
+  });
+}
+
+function adoptionOfOrphan(ip: PublicIP, owner: string, context: Context): Verdict {
+  const [namespace, reservation] = owner.split('/') as [string, string];
+  const addresses = [{ address: ip.ipAddress!, name: ip.name, reservation }];
+  return withClass({ namespace, addresses, sharers: [] }, [ip], context.className, context);
+}
+
+function madeAgain(sharers: Sharers, orphans: Orphan[]): Verdict | undefined {
+  const orphan = orphans.find(({ owner }) =>
+    sharers.some(({ service }) => keyOf(service) === owner && !pinOf(service)),
+  );
+  if (!orphan) return undefined;
+  return {
+    left: `${orphan.owner} was made again during the rescue of ${orphan.ip.ipAddress}, and has another address now, which is left as it is. Once the old one is reserved, claim it to go back.`,
+  };
+}

@@ -1,0 +1,82 @@
+import { counted } from '../../../doctor/result.ts';
+import { Failure, messageOf } from '../../../findings/finding.ts';
+import { waitFor } from '../../../steps/waiting.ts';
+import { AzureError, isTransient } from '../arm/errors.ts';
+import { groupID, groupIn } from '../arm/ids.ts';
+import type { PublicIP } from '../public-ip/model.ts';
+import { azureReasons } from '../reasons.ts';
+import type { Context } from './adoption.ts';
+
+/** Azure's documented limit. */
+const LONGEST_MOVE_MS = 4 * 3_600_000;
+const POLL_MS = 1000;
+/** After so many polls in a row with no answer, the IPs themselves must tell what has happened. */
+const MAX_UNANSWERED_POLLS = 10;
+/** The pipeline replaces this with the pinned version. */
+const VERSION = { queryParameters: { 'api-version': 'pinned' } };
+
+export interface Refusal {
+  message: string;
+  /** False when Azure turned the request down before it looked at the IPs, as for a missing right or a lock. */
+  isAboutTheIPs: boolean;
+}
+
+export function validateMove(ips: PublicIP[], group: string, context: Context): Promise<Refusal | undefined> {
+  return request('validateMoveResources', ips, group, context);
+}
+
+/** All in one call, since each call freezes both groups. After a refusal, some of them may have moved. */
+export function moveIPs(ips: PublicIP[], group: string, context: Context): Promise<Refusal | undefined> {
+  return request('moveResources', ips, group, context);
+}
+
+/** Throws a passing fault if the outcome is unknown. */
+async function request(
+  action: 'validateMoveResources' | 'moveResources',
+  ips: PublicIP[],
+  group: string,
+  context: Context,
+): Promise<Refusal | undefined> {
+  const { resources, subscriptionID } = context.arm;
+  const source = groupID(subscriptionID, groupIn(ips[0]!.id)!);
+  const body = { resources: ips.map(({ id }) => id), targetResourceGroup: groupID(subscriptionID, group) };
+  let location: string | undefined;
+  try {
+    location = (await resources.pathUnchecked(`${source}/${action}`).post({ body, ...VERSION })).headers.location;
+  } catch (error) {
+    if (!(error instanceof AzureError) || isTransient(error)) throw error;
+    return { message: wordsOf(error), isAboutTheIPs: error.answer.status === 400 };
+  }
+  const what = action === 'moveResources' ? 'Azure to move' : 'Azure to validate the move of';
+  const ending = location ? await endOf(location, `${what} ${counted(ips.length, 'IP')}`, context) : undefined;
+  if (!ending) return undefined;
+  if (ending instanceof AzureError && [400, 409].includes(ending.answer.status) && !isTransient(ending)) {
+    return { message: wordsOf(ending), isAboutTheIPs: true };
+  }
+  throw new Failure(azureReasons.AzureBusy(`Azure did not say how the move ended. ${messageOf(ending)}`));
+}
+
+/** Polls until the operation ends, and gives the error that it ended with. The token goes only to our own endpoint. */
+async function endOf(location: string, what: string, context: Context): Promise<Failure | undefined> {
+  const { pathname, search } = new URL(location);
+  let unanswered = 0;
+  let ending: Failure | undefined;
+  await waitFor(what, { ...context, timeoutMs: LONGEST_MOVE_MS, pollMs: POLL_MS }, async () => {
+    try {
+      const { status } = await context.arm.resources.pathUnchecked(pathname + search).get();
+      unanswered = 0;
+      return status === '202' ? 'This usually takes minutes.' : undefined;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      const isFinal = error instanceof AzureError && error.answer.status === 409;
+      if (isTransient(error) && !isFinal && ++unanswered < MAX_UNANSWERED_POLLS) throw error;
+      ending = error;
+      return undefined;
+    }
+  });
+  return ending;
+}
+
+function wordsOf({ answer: { code, detail } }: AzureError): string {
+  return `Azure said (${code}): ${detail.slice(0, 1500)}`;
+}

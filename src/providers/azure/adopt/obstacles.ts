@@ -1,0 +1,138 @@
+import { sameAddress, familyOf } from '../../../api/address.ts';
+import { hasClaim } from '../../../api/claim.ts';
+import { CLAIM } from '../../../api/names.ts';
+import { annotationOf, keyOf } from '../../../api/object.ts';
+import { knownAddress, type ReservedIP } from '../../../api/reserved-ip.ts';
+import { messageOf } from '../../../findings/finding.ts';
+import { command } from '../../../findings/shell.ts';
+import { pinOf } from '../../../steps/pin.ts';
+import { sideBySide } from '../../../steps/side-by-side.ts';
+import type { ManagedCluster } from '../arm/client.ts';
+import { azCommandOn } from '../arm/hints.ts';
+import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
+import { isAKSOutboundIP } from '../outbound/in-use.ts';
+import { describeIPs } from '../public-ip/describe.ts';
+import { unfitness } from '../public-ip/fitness.ts';
+import { environmentOf, holderOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
+import { isOfAnotherEnvironment, otherHolderOf } from '../public-ip/ownership.ts';
+import { mistakesThatHold } from '../service/mismatches.ts';
+import { isIn, ownerKey, type Context } from './adoption.ts';
+import { whyNotPinnable } from './cluster-steps.ts';
+import { isClaiming, type State } from './plan.ts';
+
+/** Why the node group's IPs cannot be moved now. */
+export function obstaclesInCluster({
+  id = '',
+  nodeResourceGroupProfile,
+  provisioningState = 'Succeeded',
+}: ManagedCluster): string[] {
+  const lift = ['-g', groupIn(id)!, '-n', lastSegment(id), '--nrg-lockdown-restriction-level', 'Unrestricted'];
+  return [
+    nodeResourceGroupProfile?.restrictionLevel === 'ReadOnly' &&
+      `The node group is locked down, so no IP can leave it. AKS Automatic keeps it so. On another cluster, lift that with: ${azCommandOn(id, 'aks', 'update', ...lift)}`,
+    !['Succeeded', 'Failed', 'Canceled'].includes(provisioningState) &&
+      `The cluster is busy (${provisioningState}), and a move would freeze its node group. Try again when that has ended.`,
+  ].filter((obstacle) => typeof obstacle === 'string');
+}
+
+/** `listed` are the IPs of the classes' groups. Nothing here changes anything. */
+export async function obstaclesTo(states: State[], listed: PublicIP[], context: Context): Promise<string[]> {
+  const names = Map.groupBy(
+    states.flatMap(({ adoption }) => adoption.addresses.map((it) => ({ ...it, owner: ownerKey(adoption, it) }))),
+    ({ owner }) => owner,
+  );
+  const clashes = [...names]
+    .filter(([, addresses]) => addresses.length > 1)
+    .map(
+      ([owner, addresses]) =>
+        `${addresses.map((it) => it.address).join(' and ')} would both be called ${owner}. Adopt one first, and rename it with: reserved-ip import ADDRESS --as NAMESPACE/NAME`,
+    );
+  const found = await sideBySide(states, async (state) => {
+    const known = [...obstaclesInIPs(state, listed, context), ...obstaclesInServices(state)];
+    return known.length > 0 ? known : obstaclesToRescue(state, context);
+  });
+  return [...new Set([...clashes, ...found.flat()])];
+}
+
+function obstaclesInIPs({ adoption, ips, reservations }: State, listed: PublicIP[], context: Context): string[] {
+  return ips.flatMap((ip, index) => {
+    const owner = ownerKey(adoption, adoption.addresses[index]!);
+    return (
+      unfitness(ip, familyOf(ip.ipAddress!), context.clusterInfo.location)?.message ??
+      outboundOfAKS(ip) ??
+      someoneElses(ip, owner, context) ??
+      nameInUse(ip, reservations[index]) ??
+      ownerHasAnother(ip, owner, listed, context) ??
+      []
+    );
+  });
+}
+
+function outboundOfAKS(ip: PublicIP): string | undefined {
+  if (!isAKSOutboundIP(ip)) return undefined;
+  return `${ip.ipAddress} is AKS's own outbound IP, which AKS manages and may replace. Give its Service another address, or name the other Services to adopt. To have a reserved outbound address, see docs/outbound.md.`;
+}
+
+function someoneElses(ip: PublicIP, owner: string, { config, clusterInfo }: Context): string | undefined {
+  const whose = [
+    (ownerOf(ip) ?? owner) !== owner && ownerOf(ip),
+    isOfAnotherEnvironment(ip, config.environment) && `the environment ${environmentOf(ip)}`,
+  ].find(Boolean);
+  const { ipAddress = '' } = ip;
+  if (whose)
+    return `${ipAddress} belongs to ${whose}. To take it, run: ${command('reserved-ip', 'import', ipAddress, '--as', owner)}`;
+  if (!otherHolderOf(ip, clusterInfo.nodeResourceGroup)) return undefined;
+  return `The cluster with the node resource group ${holderOf(ip)} holds ${ipAddress}. Bring it here with: reserved-ip handover`;
+}
+
+function nameInUse(ip: PublicIP, reservation: ReservedIP | undefined): string | undefined {
+  if (!reservation) return undefined;
+  const key = keyOf(reservation);
+  if (reservation.metadata.deletionTimestamp)
+    return `The ReservedIP ${key} is being deleted. Try again once it is gone.`;
+  const address = knownAddress(reservation);
+  const findsIt = address
+    ? sameAddress(address, ip.ipAddress)
+    : sameName(reservation.spec.azure?.name, ip.name) || ownerOf(ip) === key;
+  if (findsIt) return undefined;
+  return `${ip.ipAddress} would be called ${key}, and that ReservedIP is for ${address ?? 'another IP'}. Delete it, which keeps its address if it has reclaimPolicy: Retain, and give that another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
+}
+
+function ownerHasAnother(ip: PublicIP, owner: string, listed: PublicIP[], { config }: Context): string | undefined {
+  const others = listed.filter(
+    (it) => ownerOf(it) === owner && it.ipAddress !== ip.ipAddress && !isOfAnotherEnvironment(it, config.environment),
+  );
+  if (others.length === 0 || ownerOf(ip) === owner) return undefined;
+  return `${ip.ipAddress} would be called ${owner}, which already has ${describeIPs(others)}. Release that IP, or give it another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
+}
+
+function obstaclesInServices({ adoption, services }: State): string[] {
+  return services.flatMap((service) => {
+    if (pinOf(service) || isClaiming(adoption, service)) return [];
+    if (hasClaim(service)) {
+      return `${keyOf(service)} claims ${annotationOf(service, CLAIM)}, which is not the address that it has. To keep the one that it has, remove the annotation ${CLAIM}.`;
+    }
+    return mistakesThatHold(service).map(({ message }) => `${keyOf(service)}: ${message}`);
+  });
+}
+
+async function obstaclesToRescue({ adoption, ips, services }: State, context: Context): Promise<string[]> {
+  const leaving = ips.filter((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
+  if (leaving.length === 0) return [];
+  const nameTaken = async ({ name, ipAddress }: PublicIP): Promise<string | undefined> => {
+    const other = await context.arm.getIP({ group: adoption.group, name });
+    if (!other || other.ipAddress === ipAddress) return undefined;
+    return `The group ${adoption.group} already has an IP called ${name}, and a move cannot rename ${ipAddress}. Choose a class with another group with --class.`;
+  };
+  const found = await Promise.all([
+    ...leaving.map(nameTaken),
+    ...services
+      .filter((service) => !pinOf(service))
+      .map((it) =>
+        whyNotPinnable(adoption, it, context).catch(
+          (error: unknown) => `${keyOf(it)} cannot be pinned: ${messageOf(error)}`,
+        ),
+      ),
+  ]);
+  return found.filter((obstacle) => obstacle !== undefined);
+}

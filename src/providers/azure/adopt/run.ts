@@ -1,0 +1,238 @@
+import { keyOf } from '../../../api/object.ts';
+import { addressesOf } from '../../../api/service.ts';
+import { counted, listed } from '../../../doctor/result.ts';
+import { messageOf } from '../../../findings/finding.ts';
+import { uninterruptible } from '../../../steps/interruption.ts';
+import { isLiveLoadBalancer } from '../../../steps/parker.ts';
+import { isParked, recordOf } from '../../../steps/parking.ts';
+import { pinOf } from '../../../steps/pin.ts';
+import { isPassingFault, pause, waitFor } from '../../../steps/waiting.ts';
+import { attachmentOf } from '../public-ip/attachment.ts';
+import { ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
+import { AZURE_FIELDS } from '../service/annotations.ts';
+import { isIn, pinByName, pinToClaim, RESCUE_TAG, type Context } from './adoption.ts';
+import { parkerFor, pin, reserve, unpark, unpin, untilAll } from './cluster-steps.ts';
+import { mendFrontends } from './frontends.ts';
+import { ipsOf, lock, own, startWait, unlock, unmark, untag, untilListed } from './ip-steps.ts';
+import { moveIPs, validateMove, type Refusal } from './move.ts';
+import { factsOf, observeCluster, observeIPs } from './observe.ts';
+import { isClaiming, mustDetach, needsUntagging, planNext, remainingWaitMs, whyNotBound } from './plan.ts';
+import type { State, Step } from './plan.ts';
+
+const RETRY_MS = 1000;
+/** How often a step may succeed, and be needed again, before whatever undoes it is left to win. */
+const MAX_REPEATS = 20;
+/** These write nothing in Azure, so the IPs need not be read again after them. */
+const LEAVES_IPS_ALONE: Step[] = ['wait', 'reserve', 'claim', 'restore', 'awaitBound'];
+
+/** Takes adoptions from any stored state to their end: observes, plans one step for all that are at it, and applies it. */
+export class Run {
+  /** The longest that a Service was without its address. Undefined if none was parked. */
+  gapMs: number | undefined;
+  readonly #context: Context;
+  /** Whether a move that fails while attached is tried again detached, as a rehearsal can afford to. */
+  readonly #triesBothWays: boolean;
+  readonly #repeats = new Map<Step, number>();
+  #states: State[];
+  #areIPsFresh = false;
+
+  constructor(states: State[], context: Context, { triesBothWays = false } = {}) {
+    this.#states = states;
+    this.#context = context;
+    this.#triesBothWays = triesBothWays;
+  }
+
+  /** Each state's `progress` then says how it ended. */
+  async toTheEnd(): Promise<void> {
+    try {
+      while (this.#states.some(({ progress }) => !progress.isOver)) {
+        await this.#next().catch((error: unknown) => this.#waitOut(error));
+      }
+    } catch (error) {
+      await this.#serveFromOldPlace().catch((cause: unknown) => this.#context.ui.warn(messageOf(cause)));
+      throw error;
+    }
+  }
+
+  /** For a person whose run was cut short. */
+  describeUnfinished(): string {
+    const parked = this.#states.filter(({ progress }) => !progress.isOver).filter(mustDetach);
+    const down = parked.flatMap(({ services }) => services.map(keyOf));
+    const warning = down.length > 0 ? ` ${listed(down)} may be down until then.` : '';
+    return `The adoption is unfinished, and no address is lost. Run the same command to go on.${warning}`;
+  }
+
+  /** Such as groups that are frozen by the move of an earlier run. Each try starts from a fresh look. */
+  async #waitOut(error: unknown): Promise<void> {
+    if (!isPassingFault(error)) throw error;
+    await waitFor('Azure and the cluster to take a change', { ...this.#context, pollMs: RETRY_MS }, () => this.#next());
+  }
+
+  async #next(): Promise<undefined> {
+    const context = this.#context;
+    if (!this.#areIPsFresh) this.#states = await observeIPs(this.#states, context);
+    this.#areIPsFresh = false;
+    this.#states = await observeCluster(this.#states, context);
+    const { step, states } = planNext(this.#states, factsOf(context))!;
+    context.ui.signal.throwIfAborted();
+    await this.#steps[step](states);
+    this.#areIPsFresh = LEAVES_IPS_ALONE.includes(step);
+    this.#repeats.set(step, (this.#repeats.get(step) ?? 0) + 1);
+    if (this.#repeats.get(step)! > MAX_REPEATS) throw new Error(`Something keeps undoing the step "${step}".`);
+  }
+
+  readonly #steps: Record<Step, (states: State[]) => Promise<void>> = {
+    secure: (states) => this.#secure(states),
+    startWait: (states) => startWait(states, this.#context),
+    wait: (states) => this.#waitOutCache(states),
+    park: (states) => this.#park(states),
+    move: (states) => this.#move(states),
+    moveBack: (states) => this.#moveBack(states),
+    giveUp: (states) => this.#giveUp(states),
+    own: (states) => this.#own(states),
+    reserve: (states) => reserve(states, this.#context),
+    claim: (states) =>
+      pin(states, this.#context, (adoption, it) => (isClaiming(adoption, it) ? undefined : pinToClaim(adoption, it))),
+    restore: (states) => parkerFor(states, this.#context).restore(),
+    awaitBound: (states) => untilAll('the Services to be Bound', states, this.#context, whyNotBoundOrChanged),
+    finish: (states) => this.#finish(states),
+  };
+
+  #inNodeGroup(states: State[]): PublicIP[] {
+    return ipsOf(states).filter((ip) => isIn(this.#context.clusterInfo.nodeResourceGroup, ip));
+  }
+
+  async #secure(states: State[]): Promise<void> {
+    const context = this.#context;
+    const tagged = ipsOf(states).filter((ip) => needsUntagging(ip, context.clusterInfo.nodeResourceGroup));
+    if (tagged.length > 0)
+      context.ui.say(`Locking ${counted(tagged.length, 'IP')}, and removing the cloud provider's tags`);
+    await lock(tagged, context);
+    const rescues = states.filter((state) => this.#inNodeGroup([state]).length > 0);
+    await pin(rescues, context, (adoption, service) => (pinOf(service) ? undefined : pinByName(adoption, service)));
+    await untag(states, context);
+  }
+
+  #waitOutCache(states: State[]): Promise<void> {
+    const context = this.#context;
+    const ms = Math.max(...ipsOf(states).map((ip) => remainingWaitMs(ip, factsOf(context)) ?? 0));
+    context.ui.say(`Giving the cloud provider ${Math.ceil(ms / 1000)} s to forget those tags`);
+    // The tags keep whole milliseconds.
+    return pause("the cloud provider's cache to expire", ms + 1, context);
+  }
+
+  async #park(states: State[]): Promise<void> {
+    const context = this.#context;
+    context.ui.say('Taking the Services off the load balancer. Their addresses are down until the move ends');
+    await pin(states, context, (adoption, service) => ({ ...pinByName(adoption, service), parked: true }));
+    await lock(this.#inNodeGroup(states), context);
+    await mendFrontends(this.#states, context);
+    let attached = states;
+    await parkerFor(states, context).detach({
+      isAttached: async () => {
+        attached = (await observeIPs(attached, context)).filter(({ ips }) => ips.some(attachmentOf));
+        return attached.length > 0;
+      },
+      isInTheWay: () => true,
+      binding: () => ({}),
+      finalizers: AZURE_FIELDS.finalizers,
+    });
+  }
+
+  /** The lock goes first, so that none can stay behind in the node group, where it would hinder deleting the cluster. */
+  async #move(waiting: State[]): Promise<void> {
+    const context = this.#context;
+    const { group } = waiting[0]!.adoption;
+    const states = waiting.filter(({ adoption }) => adoption.group === group);
+    const ips = this.#inNodeGroup(states);
+    await unlock(ips, context);
+    const invalid = await validateMove(ips, group, context);
+    if (invalid) return this.#refused(states, invalid, true);
+    context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both groups refuse changes meanwhile`);
+    const failed = await moveIPs(ips, group, context);
+    if (failed) this.#refused(states, failed, this.#triesBothWays);
+  }
+
+  #refused(states: State[], { message, isAboutTheIPs }: Refusal, mayTryDetached: boolean): void {
+    const attached = states.filter((state) => !mustDetach(state) && state.ips.some(attachmentOf));
+    const detachingMayHelp = mayTryDetached && isAboutTheIPs && attached.length > 0;
+    if (detachingMayHelp && this.#context.allowDowntime) {
+      this.#context.ui.say(`Azure does not move an IP that is in use. ${message}`);
+      for (const { progress } of attached) progress.mustDetach = true;
+      return;
+    }
+    const advice = detachingMayHelp
+      ? '\nIf that is because the IP is in use, --allow-downtime detaches it for the move.'
+      : '';
+    for (const { progress } of states) progress.failure = message + advice;
+  }
+
+  async #moveBack(split: State[]): Promise<void> {
+    const context = this.#context;
+    const ips = ipsOf(split).filter((ip) => isIn(split[0]!.adoption.group, ip));
+    context.ui.say(`Only one family of a dual-stack Service has moved. Moving ${counted(ips.length, 'IP')} back`);
+    const failed = await moveIPs(ips, context.clusterInfo.nodeResourceGroup, context);
+    if (failed)
+      throw new Error(`${ips.map((ip) => ip.ipAddress).join(', ')} could not be moved back. ${failed.message}`);
+  }
+
+  /** The pin goes last: without it, a move that ended after all would cost the Services their address. */
+  async #giveUp(states: State[]): Promise<void> {
+    const context = this.#context;
+    await mendFrontends(this.#states, context);
+    await unpark(states, context);
+    await unlock(ipsOf(states), context);
+    await unmark(states, context);
+    await untilListed(ipsOf(states), 'the IPs in the node group', () => true, context);
+    await untilAll('the Services to be served again', states, context, ({ services }) => {
+      const pending = services.find((it) => isLiveLoadBalancer(it) && addressesOf(it).length === 0);
+      return pending && `${keyOf(pending)} has no address yet.`;
+    });
+    await this.#tidy(states);
+    await this.#end(states, { undo: true });
+  }
+
+  /** After an error. The pins stay, so this is safe even if a move is still under way. */
+  async #serveFromOldPlace(): Promise<void> {
+    const context = uninterruptible(this.#context);
+    const states = await observeCluster(this.#states, context);
+    await unpark(
+      states.filter((it) => this.#inNodeGroup([it]).length > 0 && it.services.some(isParked)),
+      context,
+    );
+  }
+
+  async #own(states: State[]): Promise<void> {
+    const context = this.#context;
+    if (ipsOf(states).some((ip) => tagOf(ip, RESCUE_TAG))) await mendFrontends(this.#states, context);
+    context.ui.say(`Reserving ${counted(ipsOf(states).length, 'IP')}, and binding the Services`);
+    await own(states, context);
+  }
+
+  async #finish(states: State[]): Promise<void> {
+    await this.#tidy(states);
+    // The operator of a rebuilt cluster may look for an IP by its owner, which it finds only in a list.
+    await untilListed(ipsOf(states), 'the owners', (ip) => !!ownerOf(ip), this.#context);
+    await this.#end(states, { undo: false });
+  }
+
+  /** For Services that are served again. */
+  async #tidy(states: State[]): Promise<void> {
+    const context = this.#context;
+    const parker = parkerFor(states, context);
+    const parkedAt = await parker.parkedAt();
+    if (parkedAt !== undefined) this.gapMs = Math.max(this.gapMs ?? 0, context.clock.now() - parkedAt);
+    if (states.some(({ services }) => services.some(recordOf))) await parker.tidy([]);
+  }
+
+  async #end(states: State[], options: { undo: boolean }): Promise<void> {
+    await unpin(states, this.#context, options);
+    for (const { progress } of states) Object.assign(progress, { isOver: true, wasGivenUp: options.undo });
+  }
+}
+
+/** A Service that was made again, or a ReservedIP that was deleted, calls for another step than waiting. */
+function whyNotBoundOrChanged(state: State): string | undefined {
+  const isIntact = state.reservations.every(Boolean) && state.services.every((it) => isClaiming(state.adoption, it));
+  return isIntact ? whyNotBound(state) : undefined;
+}
