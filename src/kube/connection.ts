@@ -73,7 +73,10 @@ export class Connection {
     { method, path, body, contentType, signal }: KubeRequest,
     beforeSend?: () => void,
   ): Promise<IncomingMessage> {
+    const text = body === undefined ? undefined : JSON.stringify(body);
     const headers = {
+      // Node frames no body of a DELETE by itself, and the server would take it for the next request.
+      ...(text !== undefined && { 'content-length': Buffer.byteLength(text) }),
       accept: 'application/json',
       'content-type': contentType ?? 'application/json',
       'user-agent': PROGRAM,
@@ -91,7 +94,7 @@ export class Connection {
           metrics.kubeRequests.inc({ code: '<error>', method });
           reject(error);
         })
-        .end(body === undefined ? undefined : JSON.stringify(body));
+        .end(text);
     });
   }
 

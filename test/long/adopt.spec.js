@@ -1,6 +1,7 @@
+import { once } from 'node:events';
 import { parseAllDocuments } from 'yaml';
 import { Sandbox, until } from '../sandbox/index.ts';
-import { addressesOf, CLAIM, DNS_LABEL, GROUP, IPV4, loadBalancer, PIP_NAME } from '../support/manifests.js';
+import { addressesOf, CLAIM, DNS_LABEL, GROUP, INTERNAL, IPV4, loadBalancer, PIP_NAME } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const PIN = 'reservedip.io/adoption';
@@ -25,6 +26,8 @@ const ipWith = (address) => azure.ips().find(({ properties }) => properties.ipAd
 const groupOf = (address) => ipWith(address).id.split('/')[4].toLowerCase();
 const served = (tenant, name) => cluster.cloudController.servedAddresses(tenant.key(name));
 const manifestsIn = (text) => parseAllDocuments(text).map((document) => document.toJS());
+const isOf = ({ namespace }, { metadata }) => metadata.namespace === namespace;
+const namesOf = async (kind, { namespace }) => (await cluster.api.list(kind, namespace)).map((it) => it.metadata.name);
 
 /** Gives the addresses that AKS makes for a new Service. */
 async function exposed(tenant, name, options) {
@@ -52,9 +55,194 @@ test('rescues a dual-stack Service with its sharer and DNS label, after a rehear
   const ipsBefore = azure.ips().length;
 
   const result = await adopt(tenant, 'service/xmpp');
-  console.log(result.stderr, result.stdout);
 
   expectSuccess(result);
   await expectAdopted(tenant, 'web', v4, v6);
   await expectAdopted(tenant, 'xmpp', v4);
+  expect(result.stderr).toContain('The rehearsal kept its address. No Service was taken off the load balancer.');
+  expect(ipWith(v4).properties.dnsSettings.domainNameLabel).toBe(tenant.namespace);
+  expect(azure.ips()).toHaveLength(ipsBefore);
+  expect(azure.locks(azure.groupID(nodeGroup))).toEqual([]);
+  expect(await namesOf('Service', tenant)).toEqual(['web', 'xmpp']);
+  expect(await namesOf('ReservedIP', tenant)).toEqual(['web', 'web-v6']);
+
+  expect(manifestsIn(result.stdout).map(({ spec }) => spec.address)).toEqual([v4, v6]);
+  expect(result.stdout).toContain(`#   ${CLAIM}: "web,web-v6"`);
+  expect(result.stdout).toContain(`# and remove ${IPV4}`);
+  await cluster.kubectl(['apply', '-f', '-'], { input: result.stdout + result.stdout });
+  const again = await adopt(tenant);
+  expect(again).toEqual({ status: 0, stdout: result.stdout, stderr: expect.stringContaining('adopted already') });
+});
+
+test("imports IPs of a class's group with no detach, and leaves one of another group", async () => {
+  const tenant = await Tenant.create(cluster);
+  const addressIn = async (group, name, options) => {
+    const ip = azure.createIP(group, tenant.ipName(name).replace('_', '-'), options);
+    azure.grant(cluster.aks.principalID, 'Network Contributor', azure.groupID(group));
+    return (await exposed(tenant, name, { annotations: { [GROUP]: group, [PIP_NAME]: ip.name } }))[0];
+  };
+  const plain = await addressIn(TARGET, 'plain');
+  const tagged = await addressIn(TARGET, 'tagged', { tags: { service: 'billing' } });
+  const outside = await addressIn('legacy', 'outside');
+  await exposed(tenant, 'private', { annotations: { [INTERNAL]: 'true' } });
+  const services = await cluster.record('Service');
+
+  const result = await adopt(tenant);
+
+  expectSuccess(result);
+  await expectAdopted(tenant, 'plain', plain);
+  await expectAdopted(tenant, 'tagged', tagged);
+  expect(ipWith(tagged).tags).not.toHaveProperty('service');
+  expect(result.stderr).toMatch(new RegExp(`${outside} .* left as it is.*\\n.*setup --cluster \\S+ -g legacy`));
+  expect(await namesOf('ReservedIP', tenant)).toEqual(['plain', 'tagged']);
+  expect(services.versions.filter((it) => addressesOf(it).length === 0 && isOf(tenant, it))).toEqual([]);
+  services.stop();
+});
+
+test('changes nothing in a dry run, without a yes, or when any of the set has an obstacle', async () => {
+  const [tenant, other] = [await Tenant.create(cluster), await Tenant.create(cluster)];
+  const [fine] = await exposed(tenant, 'fine');
+  const [shared] = await exposed(tenant, 'shared');
+  await exposed(other, 'guest', { port: 81, annotations: { [IPV4]: shared } });
+  const [twin] = await exposed(tenant, 'twin');
+  azure.createIP(TARGET, ipWith(twin).name);
+  await exposed(tenant, 'taken');
+  await tenant.reserved('taken');
+  const since = azure.requests.length;
+
+  const dryRun = await adopt(tenant, 'fine', '--dry-run');
+  expectSuccess(dryRun);
+  expect(manifestsIn(dryRun.stdout)).toMatchObject([{ spec: { address: fine } }]);
+  await expect(sandbox.cli(argsFor(tenant, 'fine'), { cluster })).rejects.toThrow('Add --yes');
+
+  azure.restrictNodeGroup(cluster.aks, 'ReadOnly');
+  const refused = await adopt(tenant).finally(() => azure.restrictNodeGroup(cluster.aks, 'Unrestricted'));
+  expect(refused).toMatchObject({ status: 1, stdout: '' });
+  for (const cause of [
+    'locked down',
+    'shared across namespaces',
+    'already has an IP called',
+    'that ReservedIP is for',
+  ]) {
+    expect(refused.stderr).toContain(cause);
+  }
+  expect(azure.requests.slice(since).filter((it) => it.write && it.principalID === azure.adminPrincipalID)).toEqual([]);
+  expect((await tenant.service('fine')).metadata.annotations ?? {}).toEqual({});
+});
+
+test('stops after the rehearsal if Azure does not move an attached IP and no downtime is allowed', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  const before = azure.ips();
+  azure.settings.attachedIPsMove = false;
+
+  const result = await adopt(tenant);
+
+  expect(result.status).toBe(1);
+  expect(result.stderr).toMatch(/still at risk.*--allow-downtime/s);
+  expect(azure.ips()).toEqual(before);
+  expect(served(tenant, 'web')).toEqual([address]);
+  expect(await namesOf('Service', tenant)).toEqual(['web']);
+});
+
+test.each([['apply', '--server-side', '--force-conflicts'], ['replace']])(
+  'keeps the address while a GitOps tool runs %s before each write, when parked, and afterwards',
+  async (...verb) => {
+    const tenant = await Tenant.create(cluster);
+    const ranges = ['198.51.100.0/24'];
+    const spec = { externalTrafficPolicy: 'Local', loadBalancerSourceRanges: ranges };
+    const input = JSON.stringify(loadBalancer(tenant.namespace, 'web', spec));
+    await cluster.kubectl(['apply', '--server-side', '-f', '-'], { input });
+    const [address] = await tenant.untilShows('web');
+    const types = [];
+    const reapply = async () => {
+      await until(
+        async () => (await cluster.kubectl([...verb, '-f', '-'], { input, allowFailure: true })).status === 0,
+      );
+      types.push((await tenant.service('web')).spec.type);
+    };
+    azure.settings.attachedIPsMove = false;
+    const stop = azure.fault({
+      when: (it) => it.write && it.principalID === azure.adminPrincipalID,
+      then: { before: reapply },
+    });
+
+    const result = await adopt(tenant, '--allow-downtime', '--skip-rehearsal').finally(stop);
+
+    expectSuccess(result);
+    expect(result.stderr).toMatch(/The gap was \d+ s/);
+    expect(types).toContain('NodePort');
+    await expectAdopted(tenant, 'web', address);
+    expect((await tenant.service('web')).spec.loadBalancerSourceRanges).toEqual(ranges);
+    await reapply();
+    expect((await tenant.service('web')).metadata.annotations).toMatchObject({ [GROUP]: TARGET, [IPV4]: address });
+  },
+);
+
+test('serves from the old place, and says so, when only one family of a parked Service moves', async () => {
+  const tenant = await Tenant.create(cluster);
+  const addresses = await exposed(tenant, 'web', { ipFamilyPolicy: 'RequireDualStack' });
+  azure.settings.attachedIPsMove = false;
+  azure.settings.moveFails = ({ properties }) => properties.publicIPAddressVersion === 'IPv6';
+
+  const result = await adopt(tenant, '--allow-downtime', '--skip-rehearsal');
+
+  expect(result).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('still at risk') });
+  expect(served(tenant, 'web')).toEqual(addresses);
+  expect(addresses.map(groupOf)).toEqual(addresses.map(() => nodeGroup.toLowerCase()));
+  expect(azure.locks(azure.groupID(nodeGroup))).toEqual([]);
+  expect((await tenant.service('web')).metadata.annotations ?? {}).toEqual({});
+});
+
+test('moves several IPs in one call, under lagging lists and frontends that keep the old ids', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [[one], [two]] = [await exposed(tenant, 'one'), await exposed(tenant, 'two')];
+  azure.settings.frontendFollowsMove = false;
+  azure.lagLists(1500);
+  const since = azure.requests.length;
+
+  const result = await adopt(tenant, '--skip-rehearsal').finally(() => azure.lagLists(0));
+
+  expectSuccess(result);
+  expect(azure.requests.slice(since).filter(({ kind }) => kind === 'move')).toHaveLength(1);
+  await expectAdopted(tenant, 'one', one);
+  await expectAdopted(tenant, 'two', two);
+});
+
+/** Kills a run as it asks Azure for the move. */
+async function killAtMove(tenant, ...flags) {
+  const child = sandbox.spawnCli(argsFor(tenant, '--yes', ...flags), { cluster });
+  azure.fault({ when: ({ kind }) => kind === 'move', times: 1, then: { before: () => child.kill('SIGKILL') } });
+  await once(child, 'exit');
+}
+
+test('removes what a killed rehearsal has left', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  const ipsBefore = azure.ips().length;
+  await killAtMove(tenant);
+  expect(azure.ips()).toHaveLength(ipsBefore + 2);
+
+  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+
+  await expectAdopted(tenant, 'web', address);
+  expect(azure.ips()).toHaveLength(ipsBefore);
+  expect([await namesOf('Service', tenant), await namesOf('ReservedIP', tenant)]).toEqual([['web'], ['web']]);
+});
+
+test('doctor reports an unfinished rescue, and its fix saves the address even of a Service deleted since', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  await killAtMove(tenant, '--skip-rehearsal');
+  const doctor = () => sandbox.cli(['doctor', '-n', tenant.namespace], { cluster, allowFailure: true });
+  const report = { status: 1, stdout: expect.stringContaining(`reserved-ip adopt service/web -n ${tenant.namespace}`) };
+  expect(await doctor()).toMatchObject(report);
+
+  await until(() => groupOf(address) === TARGET);
+  await tenant.remove('Service', 'web');
+  const whole = await sandbox.cli(['doctor'], { cluster, allowFailure: true });
+  expect(whole.stdout).toContain(`reserved-ip adopt -n ${tenant.namespace}`);
+  expectSuccess(await adopt(tenant));
+
+  expect((await tenant.reservation('web')).status.address).toBe(address);
 });

@@ -75,7 +75,7 @@ function stepsOf({ open, rescues, rehearses, hasLeftovers }: Work, context: Cont
     const owners = adoption.addresses.map((it) => ownerKey(adoption, it)).join(' and ');
     if (isUnderWay(state)) return `Finish adopting ${describe(adoption)}, as ${owners}`;
     return rescues.includes(state)
-      ? `Move ${describe(adoption)} out of the node group to ${adoption.group}, and reserve it as ${owners}`
+      ? `Move ${describe(adoption)} from the node group to ${adoption.group}, to be reserved as ${owners}`
       : `Reserve ${describe(adoption)} as ${owners}. It stays in ${adoption.group}, and stays attached`;
   };
   return [

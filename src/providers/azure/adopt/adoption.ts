@@ -7,10 +7,10 @@ import { pathOf, type Field } from '../../../api/service-fields.ts';
 import type { AzureConfig } from '../../../config/schema.ts';
 import type { AdoptContext, AdoptRequest, Sharers } from '../../../provider-api/adoption.ts';
 import { pinOf, type Pin } from '../../../steps/pin.ts';
-import type { Arm } from '../arm/client.ts';
+import { LOCK_NAME, type Arm, type Lock } from '../arm/client.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import type { ClusterInfo } from '../discovery.ts';
-import type { PublicIP } from '../public-ip/model.ts';
+import { tagOf, type PublicIP } from '../public-ip/model.ts';
 import { GROUP, IP_NAME } from '../service/annotations.ts';
 
 /** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. */
@@ -38,6 +38,12 @@ export interface Adoption {
 
 export function isIn(group: string, { id }: PublicIP): boolean {
   return sameName(groupIn(id), group);
+}
+
+/** `namespace/name` of the ReservedIP that an unfinished rescue means the IP for. Its lock comes before its tag. */
+export function rescuedFor(ip: PublicIP, nodeGroupLocks: Lock[]): string | undefined {
+  const isLocked = nodeGroupLocks.some(({ name, scope }) => name === LOCK_NAME && sameName(scope, ip.id));
+  return tagOf(ip, RESCUE_TAG) ?? (isLocked ? tagOf(ip, 'k8s-azure-service')?.split(',')[0] : undefined);
 }
 
 export function ownerKey({ namespace }: Adoption, { reservation }: AdoptedAddress): string {

@@ -8,13 +8,12 @@ import { command } from '../../../findings/shell.ts';
 import type { AdoptRequest, Sharers } from '../../../provider-api/adoption.ts';
 import { pinOf } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
-import { LOCK_NAME } from '../arm/client.ts';
 import { isForbidden } from '../arm/errors.ts';
-import { groupIn, locationOf, sameName, type IPLocation } from '../arm/ids.ts';
+import { groupIn, locationOf, type IPLocation } from '../arm/ids.ts';
 import { groupsOf } from '../inventory/scope.ts';
 import { ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
 import { requestedIPs } from '../service/requested-ip.ts';
-import { isIn, RESCUE_TAG, type Adoption, type Context } from './adoption.ts';
+import { isIn, RESCUE_TAG, rescuedFor, type Adoption, type Context } from './adoption.ts';
 
 const LONGEST_NAME = 63;
 const SECOND_FAMILY = '-v6';
@@ -182,15 +181,11 @@ async function orphansAmong(
   { arm, clusterInfo }: Context,
 ): Promise<Orphan[]> {
   const locks = await arm.listLocks(clusterInfo.nodeResourceGroup);
-  const isLocked = ({ id }: PublicIP): boolean =>
-    locks.some(({ name, scope }) => name === LOCK_NAME && sameName(scope, id));
-  const meantFor = (ip: PublicIP): string | undefined =>
-    tagOf(ip, RESCUE_TAG) ?? (isLocked(ip) ? tagOf(ip, 'k8s-azure-service')?.split(',')[0] : undefined);
   const inUse = new Set(request.sets.flat().flatMap(({ addresses }) => addresses));
-  const suspects = listed.filter((ip) => meantFor(ip) && !inUse.has(ip.ipAddress!));
+  const suspects = listed.filter((ip) => rescuedFor(ip, locks) && !inUse.has(ip.ipAddress!));
   const read = await sideBySide(suspects, ({ id }) => arm.getIP(locationOf(id)));
   return read.flatMap((ip) => {
-    const owner = ip && !ip.ipConfiguration && meantFor(ip);
+    const owner = ip && !ip.ipConfiguration && rescuedFor(ip, locks);
     return owner && request.covers(owner) && !owner.includes(`/${REHEARSAL}`) ? { ip, owner } : [];
   });
 }

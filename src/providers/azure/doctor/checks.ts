@@ -20,6 +20,7 @@ import { gatherAzure, type AzureEvidence, type Settings } from './gather.ts';
 import { checkLeftoverGrants, checkRecordedGrant, checkRefusal } from './grants.ts';
 import { checkHealthProbe } from './health-probe.ts';
 import { checkOwners, checkReportedDuplicate, takesOver } from './ownership.ts';
+import { checkRescue, checkRescuedIPs } from './rescue.ts';
 import { checkStandbyGrant } from './standby.ts';
 import { checkDeletion, checkSync } from './sync-failure.ts';
 import { checkWarnings } from './warnings.ts';
@@ -106,7 +107,12 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
     links: LINKS,
     serves,
     takesOver,
-    checkService: (service) => (serves(service) ? checkService(service) : []),
+    checkService: (service) => {
+      // An unfinished adoption explains whatever else is odd about its Service.
+      const unfinished = checkRescue(service);
+      if (unfinished) return [unfinished];
+      return serves(service) ? checkService(service) : [];
+    },
     checkReservation: (it) => [
       ...checkRecordedIP(it, azure),
       ...checkRecordedGrant(it, azure, now),
@@ -114,7 +120,11 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...checkFindable(it),
       ...checkReportedDuplicate(it),
     ],
-    checkCluster: () => [...checkOwners(azure, evidence), ...checkLeftoverGrants(azure, reservations)],
+    checkCluster: () => [
+      ...checkOwners(azure, evidence),
+      ...checkRescuedIPs(azure, services),
+      ...checkLeftoverGrants(azure, reservations),
+    ],
   };
 }
 

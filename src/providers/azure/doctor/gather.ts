@@ -8,7 +8,7 @@ import type { Reader } from '../../../doctor/reader.ts';
 import { objectsIn, type ScopedObjects, type Scope } from '../../../doctor/scope.ts';
 import { messageOf } from '../../../findings/finding.ts';
 import { readSystemNamespace } from '../../../kube/system-namespace.ts';
-import { unlessMissing, type Arm, type ManagedCluster, type RoleAssignment } from '../arm/client.ts';
+import { unlessMissing, type Arm, type Lock, type ManagedCluster, type RoleAssignment } from '../arm/client.ts';
 import { CLOUDS } from '../arm/clouds.ts';
 import { isForbidden } from '../arm/errors.ts';
 import { groupID, groupIn, recordedLocation, sameName, subscriptionIn } from '../arm/ids.ts';
@@ -39,6 +39,8 @@ export interface AzureEvidence {
   lookedUpGrants?: Set<string>;
   /** The other clusters that hold an IP. Read only when the whole cluster is examined. */
   holders?: Map<string, HolderState>;
+  /** Read only when the whole cluster is examined. */
+  nodeGroupLocks?: Lock[];
   /** When the cluster was made. */
   createdAt?: string;
 }
@@ -67,7 +69,8 @@ export async function gatherAzure(
     (it) => !sameName(it, found.nodeResourceGroup),
   );
   await readGroups({ arm, reader, found }, groups, concerned, settings);
-  if (isWholeCluster) await readOtherClusters({ arm, reader, found });
+  if (isWholeCluster)
+    await Promise.all([readOtherClusters, readNodeGroupLocks].map((read) => read({ arm, reader, found })));
   return found;
 }
 
@@ -142,6 +145,13 @@ async function lookUpUnlistedGrants(arm: Arm, found: AzureEvidence, { classes }:
     if (unlisted) listed.push(unlisted);
     found.lookedUpGrants.add(resourceGroup.toLowerCase());
   }
+}
+
+async function readNodeGroupLocks({ arm, reader, found }: Gathering): Promise<void> {
+  const group = found.nodeResourceGroup;
+  // A group that could not be listed has been reported already.
+  if (!group || !found.ips.has(group.toLowerCase())) return;
+  found.nodeGroupLocks = await attempt(reader, arm.listLocks(group), 'the locks in the node group');
 }
 
 async function readOtherClusters({ arm, reader, found }: Gathering): Promise<void> {
