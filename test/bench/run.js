@@ -1,5 +1,6 @@
 import { cpus, loadavg, totalmem } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { measureAdopt } from './adopt.js';
 import { measureGrant } from './grant.js';
 import { CHART_LIMIT } from './memory-limit.js';
 import { measurePace } from './pace.js';
@@ -22,6 +23,7 @@ const MEASURES = {
   burst: measureBurst,
   recovery: measureRecovery,
   grant: measureGrant,
+  adopt: (size) => measureAdopt(Math.min(size, RACE_SIZE)),
 };
 
 /** These mostly wait for Azure or a backoff, and time nothing short, so they run side by side after the others. */

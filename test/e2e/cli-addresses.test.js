@@ -199,7 +199,7 @@ describe('import', () => {
     const before = structuredClone(shared.azure.ips(group));
     for (const flags of [[], ['-g', group]]) {
       const stderr = await refusal('import', address, '--as', tenant.key('web'), ...flags);
-      expect(stderr).toMatch(/deleted with its cluster.*az tag update.*az resource move/s);
+      expect(stderr).toMatch(new RegExp(`deleted with its cluster.*adopt service/plain -n ${tenant.namespace}`, 's'));
     }
     expect(shared.azure.ips(group)).toEqual(before);
   });

@@ -84,14 +84,8 @@ describe('with no operator and no CRD', () => {
       expect(problems).toMatchObject([
         {
           reason: 'AddressAtRisk',
-          paste: [
-            expect.stringMatching(
-              new RegExp(
-                `^reserved-ip import ${address} --as ${team.key('web')} -g ${cluster.aks.nodeResourceGroup}$`,
-                'i',
-              ),
-            ),
-          ],
+          paste: [`reserved-ip adopt service/web -n ${team.namespace}`],
+          message: expect.stringContaining(address),
         },
       ]);
     }

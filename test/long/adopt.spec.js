@@ -164,6 +164,7 @@ test.each([['apply', '--server-side', '--force-conflicts'], ['replace']])(
     azure.settings.attachedIPsMove = false;
     const stop = azure.fault({
       when: (it) => it.write && it.principalID === azure.adminPrincipalID,
+      times: Infinity,
       then: { before: reapply },
     });
 

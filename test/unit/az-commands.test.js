@@ -1,5 +1,5 @@
 import { deleteFrontendCommand } from '../../src/providers/azure/arm/hints.ts';
-import { manualMove } from '../../src/providers/azure/inventory/plan-import.ts';
+import { howToRescue } from '../../src/providers/azure/inventory/plan-import.ts';
 
 const NETWORK = '/subscriptions/sub/resourceGroups/MC_blue/providers/Microsoft.Network';
 
@@ -11,7 +11,7 @@ test('a frontend is deleted by its names, since that command takes no --ids', ()
 
 test("a move names the subscription, or az would take the destination from the person's default one", () => {
   const id = `${NETWORK}/publicIPAddresses/web`;
-  expect(manualMove({ id, name: 'web' }, 'my-ips')).toContain(
+  expect(howToRescue({ id, name: 'web' }, 'my-ips')).toContain(
     `az resource move --ids ${id} --destination-group my-ips --subscription sub`,
   );
 });

@@ -154,10 +154,10 @@ function failuresOf(failed: State[]): string[] {
   );
 }
 
-function adoptedFrom({ adoption, reservations }: State): Adopted {
+function adoptedFrom({ adoption, ips, reservations }: State): Adopted {
   return {
     reservations: adoption.addresses.map((it, index) => {
-      const { metadata, spec } = reservations[index] ?? reservationFor(adoption, it);
+      const { metadata, spec } = reservations[index] ?? reservationFor(adoption, it, ips[index]!);
       return { metadata, spec: { ...spec, address: it.address } };
     }),
     claims: adoption.sharers.map(({ service }) => ({

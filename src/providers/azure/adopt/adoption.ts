@@ -11,6 +11,7 @@ import { LOCK_NAME, type Arm, type Lock } from '../arm/client.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import type { ClusterInfo } from '../discovery.ts';
 import { tagOf, type PublicIP } from '../public-ip/model.ts';
+import { azureSpecOf } from '../public-ip/settings.ts';
 import { GROUP, IP_NAME } from '../service/annotations.ts';
 
 /** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. */
@@ -56,11 +57,11 @@ export function describe(adoption: Adoption): string {
   return keys.length > 0 ? `${addresses} of ${keys.join(', ')}` : addresses;
 }
 
-export function reservationFor(adoption: Adoption, { address, name, reservation }: AdoptedAddress): ReservedIP {
+export function reservationFor(adoption: Adoption, { address, reservation }: AdoptedAddress, ip: PublicIP): ReservedIP {
   const { namespace, className } = adoption;
   return {
     metadata: { name: reservation, namespace },
-    spec: { className, ipFamily: familyOf(address), address, reclaimPolicy: 'Retain', azure: { name } },
+    spec: { className, ipFamily: familyOf(address), address, reclaimPolicy: 'Retain', azure: azureSpecOf(ip) },
   };
 }
 

@@ -5,7 +5,7 @@ import { conditionOf, isTrue } from '../../../api/reserved-ip.ts';
 import type { Service } from '../../../api/service.ts';
 import { requestFreshRead } from '../../../kube/reservations.ts';
 import { RESERVED_IPS, SERVICES } from '../../../kube/resources.ts';
-import { isLiveLoadBalancer, Parker } from '../../../steps/parker.ts';
+import { Parker } from '../../../steps/parker.ts';
 import { obeysPin, PIN_ENDED, pinOf, type Pin } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
 import { waitFor } from '../../../steps/waiting.ts';
@@ -47,16 +47,20 @@ export async function unpin(states: State[], { kube }: Context, { undo = false }
   const pinned = states.flatMap(({ services }) => services).filter((service) => annotationOf(service, ADOPTION));
   await sideBySide(pinned, async (service) => {
     const added = Object.fromEntries((undo ? (pinOf(service)?.added ?? []) : []).map((key) => [key, null]));
-    // The webhook sees only LoadBalancers.
-    const annotations = { ...added, [ADOPTION]: isLiveLoadBalancer(service) ? PIN_ENDED : null };
-    await kube.patch(SERVICES, keyOf(service), { metadata: { annotations } });
+    const annotate = (value: string | null): Promise<Service> =>
+      kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { ...added, [ADOPTION]: value } } });
+    // The webhook drops an ended pin, but sees only LoadBalancers.
+    if (annotationOf(await annotate(PIN_ENDED), ADOPTION)) await annotate(null);
   });
 }
 
 export async function reserve(states: State[], context: Context): Promise<void> {
   const { kube } = context;
-  const wanted = states.flatMap(({ adoption, reservations }) =>
-    adoption.addresses.map((it, index) => ({ manifest: reservationFor(adoption, it), stored: reservations[index] })),
+  const wanted = states.flatMap(({ adoption, ips, reservations }) =>
+    adoption.addresses.map((it, index) => ({
+      manifest: reservationFor(adoption, it, ips[index]!),
+      stored: reservations[index],
+    })),
   );
   await sideBySide(wanted, async ({ manifest, stored }) => {
     if (!stored) await kube.create(RESERVED_IPS, manifest);

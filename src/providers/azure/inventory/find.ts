@@ -8,7 +8,7 @@ import { isForbidden } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import { isNodeGroup } from '../node-group.ts';
 import type { PublicIP } from '../public-ip/model.ts';
-import { manualMove } from './plan-import.ts';
+import { howToRescue } from './plan-import.ts';
 import { groupsOf, type Scope } from './scope.ts';
 
 /** A fresh read of the one IP of the classes that has this name or address. */
@@ -45,7 +45,7 @@ async function whyMissing(reference: string, groups: string[], scope: Scope): Pr
     const ifNew = isIP(reference) ? " If it is new, give its name: Azure's lists can lag." : '';
     return `${missing}${ifNew} See what is there with: reserved-ip list`;
   }
-  if (await isInNodeGroup(ip, scope)) return manualMove(ip, groups[0]!);
+  if (await isInNodeGroup(ip, scope)) return howToRescue(ip, groups[0]!);
   const group = groupIn(ip.id)!;
   const setup = command('reserved-ip', 'setup', '--cluster', 'CLUSTER_ID', '-g', group, '--class', 'NAME');
   return `${missing} It is in ${group}, which no class uses. Add a class for that group with: ${setup}`;

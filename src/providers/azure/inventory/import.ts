@@ -25,7 +25,7 @@ import type { AzureEntry } from './entries.ts';
 import { isInNodeGroup } from './find.ts';
 import { Importer } from './importer.ts';
 import { ownedInAnyClass } from './owned-ips.ts';
-import { manualMove, planImport, tagsLeftByAKS, type WantedOwnership } from './plan-import.ts';
+import { howToRescue, planImport, tagsLeftByAKS, type WantedOwnership } from './plan-import.ts';
 import { knowsEnvironment, type InteractiveScope, type Scope } from './scope.ts';
 
 export async function prepareImport(
@@ -61,7 +61,7 @@ export async function prepareImport(
 }
 
 async function refuseIfUnusable(ip: PublicIP, scope: Scope): Promise<void> {
-  if (await isInNodeGroup(ip, scope)) throw new Error(manualMove(ip, 'YOUR_GROUP'));
+  if (await isInNodeGroup(ip, scope)) throw new Error(howToRescue(ip, 'YOUR_GROUP'));
   const region = scope.clusterInfo?.location ?? regionName(ip.location ?? '');
   const unfit = unfitness(ip, familyOf(ip.ipAddress ?? ''), region);
   if (unfit) throw new Failure(unfit);

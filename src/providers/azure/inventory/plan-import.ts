@@ -1,6 +1,8 @@
 import { command } from '../../../findings/shell.ts';
 import { azCommandOn } from '../arm/hints.ts';
 import { groupIn } from '../arm/ids.ts';
+import { isAKSOutboundIP } from '../outbound/in-use.ts';
+import { attachmentOf } from '../public-ip/attachment.ts';
 import {
   cloudProviderTagOf,
   ENVIRONMENT_TAG,
@@ -52,22 +54,15 @@ export function planImport(ip: PublicIP, { owner, environment, settleMs }: Wante
   };
 }
 
-export function manualMove(ip: PublicIP, destination: string): string {
-  const tags = tagsLeftByAKS(ip).map((key) => `${key}=${ip.tags![key]}`);
-  const untag = command('az', 'tag', 'update', '--resource-id', ip.id, '--operation', 'Delete', '--tags', ...tags);
+/** Why an IP in a node group is not imported, and how to save it. */
+export function howToRescue(ip: PublicIP, destination: string): string {
+  const risk = `${ip.ipAddress ?? ip.name} is in the node resource group ${groupIn(ip.id)}, and is deleted with its cluster. Nothing was changed.`;
+  if (isAKSOutboundIP(ip)) return `${risk} It is AKS's own outbound IP, which cannot be saved: see docs/outbound.md.`;
+  if (attachmentOf(ip) || cloudProviderTagOf(ip)) {
+    const [namespace, name] = tagOf(ip, 'k8s-azure-service')?.split(/[/,]/) ?? [];
+    const adopt = command('reserved-ip', 'adopt', `service/${name ?? 'NAME'}`, '-n', namespace ?? 'NAMESPACE');
+    return `${risk} This moves it out, and reserves it for its Service:\n  ${adopt}`;
+  }
   const move = azCommandOn(ip.id, 'resource', 'move', '--ids', ip.id, '--destination-group', destination);
-  const steps = [
-    ...(tags.length > 0
-      ? [`Remove the tags by which the cluster would delete it, and wait at least 3 minutes:\n       ${untag}`]
-      : []),
-    'Detach it by deleting its Service. The address is down from then on.',
-    `Move it. Both groups refuse all changes meanwhile, for minutes or up to 4 hours:\n       ${move}`,
-    'Import it, and create the Service again with a claim.',
-  ];
-  return [
-    `${ip.ipAddress ?? ip.name} is in the node resource group ${groupIn(ip.id)}, and is deleted with its cluster. Nothing was changed.`,
-    'Only a move by hand can save it. AKS does not support that, and a locked-down node group refuses it:',
-    ...steps.map((step, index) => `  ${index + 1}. ${step}`),
-    'If the address may change, it is safer to reserve a new one and move DNS to it.',
-  ].join('\n');
+  return `${risk} Nothing uses it, so move it and then import it. Both groups refuse changes meanwhile, for minutes or up to 4 hours:\n  ${move}`;
 }
