@@ -1,4 +1,4 @@
-import { MAX_CLAIMS_PER_SERVICE } from './limits.ts';
+import { MAX_CLAIM_LENGTH, MAX_CLAIMS_PER_SERVICE } from './limits.ts';
 import { CLAIM } from './names.ts';
 import { annotationOf } from './object.ts';
 import type { Service } from './service.ts';
@@ -15,7 +15,9 @@ export function hasClaim(service: Service): boolean {
 
 /** The names that the Service claims: none if it has no claim, or one that is not valid. */
 export function claimedNames(service: Service): string[] {
-  const names = [...new Set(splitList(annotationOf(service, CLAIM) ?? ''))];
+  const claim = annotationOf(service, CLAIM) ?? '';
+  if (claim.length > MAX_CLAIM_LENGTH) return [];
+  const names = [...new Set(splitList(claim))];
   return names.length <= MAX_CLAIMS_PER_SERVICE && names.every((name) => OBJECT_NAME.test(name)) ? names : [];
 }
 

@@ -1,5 +1,7 @@
 import type { KubeObject } from './object.ts';
 
+export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
+
 export interface Endpoint {
   nodeName?: string;
   targetRef?: { name?: string };
@@ -12,7 +14,7 @@ export interface EndpointSlice extends KubeObject {
 
 /** The key of the Service that the endpoints belong to. */
 export function serviceOfSlice({ metadata: { namespace, labels = {} } }: EndpointSlice): string {
-  return `${namespace}/${labels['kubernetes.io/service-name']}`;
+  return `${namespace}/${labels[SERVICE_NAME_LABEL]}`;
 }
 
 /** Kubernetes reads an unknown state as ready. */

@@ -1,8 +1,16 @@
+import { MAX_LABEL_CHARACTERS, MAX_LABELS } from './limits.ts';
 import type { KubeObject } from './object.ts';
 
 export interface LabelSelector {
   matchLabels?: Record<string, string>;
   matchExpressions?: { key: string; operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist'; values?: string[] }[];
+}
+
+/** More than the operator keeps in memory. */
+export function hasTooManyLabels({ metadata: { labels = {} } }: KubeObject): boolean {
+  return (
+    Object.keys(labels).length > MAX_LABELS || Object.entries(labels).flat().join('').length > MAX_LABEL_CHARACTERS
+  );
 }
 
 /** An empty selector selects everything. */

@@ -8,7 +8,7 @@ import {
   TAG_KEY_MESSAGE,
   tagValue,
 } from './azure-schema.ts';
-import { MAX_RESERVATION_TAGS, MAX_SERVICES_IN_STATUS } from './limits.ts';
+import { MAX_RESERVATION_TAGS, MAX_SELECTOR_CHARACTERS, MAX_SERVICES_IN_STATUS, MAX_TAG_CHARACTERS } from './limits.ts';
 
 // The one source of the CRD, the TypeScript types and the reference page: see scripts/generate.ts.
 
@@ -33,6 +33,9 @@ function immutable(path: string): Rule {
   };
 }
 
+export const tooLong = (most: number): string => `the keys and values can have at most ${most} characters in all`;
+const charactersIn = (map: string): string => `${map}.map(key, size(key) + size(${map}[key])).sum()`;
+
 const labelValue = z.string().max(63);
 
 const labelRequirement = z
@@ -55,6 +58,12 @@ const labelSelector = z.object({
   }),
   matchExpressions: z.array(labelRequirement).max(64).optional().describe('Tests that the labels must all pass.'),
 });
+
+/** A value counts with a comma, so that empty ones count too. */
+const selectorFits: Rule = {
+  rule: `(has(self.matchLabels) ? ${charactersIn('self.matchLabels')} : 0) + (has(self.matchExpressions) ? self.matchExpressions.map(test, size(test.key) + (has(test.values) ? test.values.map(value, size(value) + 1).sum() : 0)).sum() : 0) <= ${MAX_SELECTOR_CHARACTERS}`,
+  message: tooLong(MAX_SELECTOR_CHARACTERS),
+};
 
 const azureSpec = z.object({
   name: z
@@ -97,6 +106,7 @@ const azureSpec = z.object({
       ...validations(
         { rule: `self.all(key, !key.matches(r'(?i)${RESERVED_TAG_KEY}'))`, message: RESERVED_TAG_MESSAGE },
         { rule: `self.all(key, size(key) <= 512 && key.matches(r'${TAG_KEY}'))`, message: TAG_KEY_MESSAGE },
+        { rule: `${charactersIn('self')} <= ${MAX_TAG_CHARACTERS}`, message: tooLong(MAX_TAG_CHARACTERS) },
       ),
     }),
   idleTimeoutMinutes: z
@@ -140,9 +150,10 @@ export const specSchema = z
       .describe(
         'Retain keeps the address when this object is deleted. Delete gives it up for good, once nothing uses it.',
       ),
-    allowedServices: labelSelector
-      .optional()
-      .describe('Limits which Services may claim the address. Unset allows all in the namespace.'),
+    allowedServices: labelSelector.optional().meta({
+      description: 'Limits which Services may claim the address. Unset allows all in the namespace.',
+      ...validations(selectorFits),
+    }),
     azure: azureSpec.optional().describe('Settings of the Azure public IP.'),
   })
   .meta({

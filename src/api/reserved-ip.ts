@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { selects } from './label-selector.ts';
+import { hasTooManyLabels, selects } from './label-selector.ts';
 import { ADDRESS } from './names.ts';
 import { annotationOf, type KubeObject, type Namespaced } from './object.ts';
 import type { conditionSchema, specSchema, statusSchema } from './reserved-ip-schema.ts';
@@ -29,6 +29,6 @@ export function knownAddress(reservation: ReservedIP): string | undefined {
 }
 
 /** Whether `allowedServices` lets this Service use the address. */
-export function allows(reservation: ReservedIP, service: KubeObject): boolean {
-  return selects(reservation.spec.allowedServices ?? {}, service);
+export function allows({ spec: { allowedServices } }: ReservedIP, service: KubeObject): boolean {
+  return !allowedServices || (!hasTooManyLabels(service) && selects(allowedServices, service));
 }

@@ -27,6 +27,8 @@ export interface Service extends KubeObject {
     externalTrafficPolicy?: string;
   };
   status?: { loadBalancer?: { ingress?: { ip?: string }[] }; conditions?: Condition[] };
+  /** Only in the operator's cache: set if something that a warning or a message may read was left out. */
+  abridged?: boolean;
 }
 
 /** Azure's cloud provider appends these to the status. They belong to something else, such as a global load balancer. */

@@ -1,5 +1,7 @@
 import type { Family } from '../api/address.ts';
 import { claimedNames } from '../api/claim.ts';
+import { hasTooManyLabels } from '../api/label-selector.ts';
+import { MAX_CLAIM_LENGTH, MAX_LABEL_CHARACTERS, MAX_LABELS } from '../api/limits.ts';
 import { CLAIM } from '../api/names.ts';
 import { annotationOf } from '../api/object.ts';
 import { allows, conditionOf, type ReservedIP } from '../api/reserved-ip.ts';
@@ -14,7 +16,7 @@ export function resolveClaim(service: Service, families: Family[], view: Cluster
   const { namespace } = service.metadata;
   const names = claimedNames(service);
   if (names.length === 0) {
-    const claim = JSON.stringify(annotationOf(service, CLAIM)?.slice(0, 200));
+    const claim = JSON.stringify(annotationOf(service, CLAIM)?.slice(0, MAX_CLAIM_LENGTH));
     return reasons.InvalidClaim(`${CLAIM} is ${claim}.`, {
       fix: 'Set it to the lower-case name of a ReservedIP in this namespace, or to two names with a comma between for dual stack.',
     });
@@ -54,13 +56,21 @@ function familyMismatch(claimed: ReservedIP[], families: Family[]): Finding | un
   );
 }
 
-export function whyUnusable(reservation: ReservedIP, service: Service): Finding | undefined {
-  const { name, deletionTimestamp } = reservation.metadata;
-  if (!allows(reservation, service)) {
-    return reasons.ServiceNotAllowed(`The Service's labels do not match allowedServices of ReservedIP ${name}.`, {
-      fix: 'Change the labels or the selector.',
+function notAllowed(service: Service, name: string): Finding {
+  const selector = `allowedServices of ReservedIP ${name}`;
+  if (hasTooManyLabels(service)) {
+    return reasons.ServiceNotAllowed(`The Service has too many labels to be matched against ${selector}.`, {
+      fix: `Give it at most ${MAX_LABELS}, with ${MAX_LABEL_CHARACTERS} characters in all.`,
     });
   }
+  return reasons.ServiceNotAllowed(`The Service's labels do not match ${selector}.`, {
+    fix: 'Change the labels or the selector.',
+  });
+}
+
+export function whyUnusable(reservation: ReservedIP, service: Service): Finding | undefined {
+  const { name, deletionTimestamp } = reservation.metadata;
+  if (!allows(reservation, service)) return notAllowed(service, name);
   if (deletionTimestamp) {
     return reasons.ReservationTerminating(`ReservedIP ${name} is being deleted and takes no new Services.`, {
       fix: 'Claim another, or apply it again once it has gone.',

@@ -1,5 +1,6 @@
 // What lets a decision find the few sharers that may be in a Service's way, without a look at all the others.
 import { hash } from 'node:crypto';
+import { abridgeSelector } from '../api/abridge.ts';
 import type { Service } from '../api/service.ts';
 
 /** Something that a Service has in common with others on its address. */
@@ -19,7 +20,7 @@ export function portsOf({ spec }: Service): string[] {
 /** Equal for two Services if both have `externalTrafficPolicy: Cluster`, or both have `Local` and the same selector. */
 export function trafficPolicyOf({ spec }: Service): Trait | undefined {
   if (spec.externalTrafficPolicy !== 'Local') return undefined;
-  return `${LOCAL} ${hash('sha256', JSON.stringify(Object.entries(spec.selector ?? {}).sort()), 'base64')}`;
+  return `${LOCAL} ${hash('sha256', JSON.stringify(Object.entries(abridgeSelector(spec.selector) ?? {}).sort()), 'base64')}`;
 }
 
 export function traitsOf(service: Service): Trait[] {

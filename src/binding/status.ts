@@ -1,4 +1,5 @@
 import { hasClaim } from '../api/claim.ts';
+import { MAX_WARNINGS_PER_SERVICE } from '../api/limits.ts';
 import { CLAIM } from '../api/names.ts';
 import { keyOf } from '../api/object.ts';
 import { isTrue, type ReservedIP } from '../api/reserved-ip.ts';
@@ -26,7 +27,8 @@ export function serviceStatusOf(decision: Decision, rules: ServiceRules): Attach
 /** What a claiming Service asks for and does not get, besides whatever keeps it from being bound. */
 export function warningsOf(decision: Decision, change: ServiceChange, rules: ServiceRules): Finding[] {
   if (!hasClaim(change.service) || decision.action === 'refuse') return [];
-  return rules.warnings?.(change, decision.action === 'bind' ? decision.reservations : []) ?? [];
+  const warnings = rules.warnings?.(change, decision.action === 'bind' ? decision.reservations : []) ?? [];
+  return warnings.slice(0, MAX_WARNINGS_PER_SERVICE);
 }
 
 /** How a Service stands with one of the reservations that it claims or names. */

@@ -1,29 +1,35 @@
+import { abridgeReservation, abridgeService } from '../api/abridge.ts';
 import { canonicalAddress } from '../api/address.ts';
-import { LAST_APPLIED } from '../api/names.ts';
-import type { Namespaced } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
+import { pathOf } from '../api/service-fields.ts';
 import { addressesOf, type Service } from '../api/service.ts';
 import { reservationTerms, serviceTerms } from '../binding/cluster-view.ts';
 import { isManaged } from '../binding/marker.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
 import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
+import type { ServiceRules } from '../provider-api/provider.ts';
 import { ownCondition } from './conditions.ts';
 
 /** The ReservedIPs and Services that every replica keeps in memory, cut down to what decisions read. */
 export class ClusterCache {
   readonly reservations: Informer<ReservedIP>;
   readonly services: Informer<Service>;
+  #deciding: string[] = [];
 
   constructor(kube: KubeClient) {
     this.reservations = new Informer(kube, RESERVED_IPS, {
       index: reservationTerms,
-      trim: (reservation) => ({ ...reservation, metadata: withoutLastApplied(reservation.metadata) }),
+      trim: abridgeReservation,
     });
-    this.services = new Informer(kube, SERVICES, { index: serviceTerms, trim: trimService });
+    this.services = new Informer(kube, SERVICES, {
+      index: serviceTerms,
+      trim: (service) => (isOfInterest(service) ? abridgeService(service, this.#deciding) : undefined),
+    });
   }
 
-  async start(signal: AbortSignal): Promise<void> {
+  async start(rules: ServiceRules, signal: AbortSignal): Promise<void> {
+    this.#deciding = decidingAnnotations(rules);
     await Promise.all([this.reservations.start(signal), this.services.start(signal)]);
   }
 
@@ -31,14 +37,16 @@ export class ClusterCache {
 }
 
 /** Most Services are no load balancers, and have nothing to do with us. */
-function trimService(service: Service): Service | undefined {
-  const { metadata, spec, status } = service;
+function isOfInterest(service: Service): boolean {
   const isOurs = isManaged(service) || !!ownCondition(service);
-  const isLoadBalancer = spec.type === 'LoadBalancer' || addressesOf(service).length > 0;
-  return isOurs || isLoadBalancer ? { metadata: withoutLastApplied(metadata), spec, status } : undefined;
+  return isOurs || service.spec.type === 'LoadBalancer' || addressesOf(service).length > 0;
 }
 
-function withoutLastApplied(metadata: Namespaced): Namespaced {
-  const { [LAST_APPLIED]: lastApplied, ...annotations } = metadata.annotations ?? {};
-  return { ...metadata, annotations };
+export function decidingAnnotations({
+  fields,
+  relatedFields,
+}: Pick<ServiceRules, 'fields' | 'relatedFields'>): string[] {
+  return [...fields, ...relatedFields]
+    .map(pathOf)
+    .flatMap(([, section, key]) => (section === 'annotations' ? key! : []));
 }

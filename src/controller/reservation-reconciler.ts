@@ -1,4 +1,5 @@
 import jsonPatch from 'fast-json-patch';
+import { abridgeReservation, abridgeService } from '../api/abridge.ts';
 import { ADDRESS, FINALIZER, RECONCILE_AT } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
 import { knownAddress, type ReservedIP, type ReservedIPStatus } from '../api/reserved-ip.ts';
@@ -12,6 +13,7 @@ import { classObstacle } from '../config/classes.ts';
 import { Failure, messageOf } from '../findings/finding.ts';
 import { reasons } from '../findings/reasons.ts';
 import { KubeError } from '../kube/client.ts';
+import { FreshLister } from '../kube/fresh-lister.ts';
 import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
 import type { Claimant, Released, Task } from '../provider-api/provider.ts';
 import type { Result } from '../runtime/work-queue.ts';
@@ -23,9 +25,11 @@ import { resultOf } from './results.ts';
 /** Brings one ReservedIP's address about, or gives it up, and says in its status how things stand. */
 export class ReservationReconciler {
   readonly #context: ControllerContext;
+  readonly #storedServices: FreshLister<Service>;
 
   constructor(context: ControllerContext) {
     this.#context = context;
+    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, abridgeService);
   }
 
   async reconcile(key: string): Promise<Result> {
@@ -83,11 +87,9 @@ export class ReservationReconciler {
     };
   }
 
-  async #listUsers(reservation: ReservedIP): Promise<Service[]> {
-    const { kube, view } = this.#context;
-    // Page by page, because every worker may be at it at once.
-    const pages = kube.pages(SERVICES, { namespace: reservation.metadata.namespace });
-    return (await Array.fromAsync(pages, ({ items }) => usersOf(reservation, items, view.rules))).flat();
+  #listUsers(reservation: ReservedIP): Promise<Service[]> {
+    const isUser = (service: Service): boolean => usersOf(reservation, [service], this.#context.view.rules).length > 0;
+    return this.#storedServices.find(isUser, reservation.metadata.namespace);
   }
 
   /** Gives the ReservedIP with its new conditions. */
@@ -123,7 +125,9 @@ export class ReservationReconciler {
 
   async #setFinalizer(reservation: ReservedIP, wanted: boolean): Promise<ReservedIP> {
     if (hasFinalizer(reservation) === wanted) return reservation;
-    const others = reservation.metadata.finalizers?.filter((name) => name !== FINALIZER) ?? [];
+    // The cache keeps no finalizer but ours.
+    const stored = await this.#context.kube.get(RESERVED_IPS, keyOf(reservation));
+    const others = stored?.metadata.finalizers?.filter((name) => name !== FINALIZER) ?? [];
     return this.#patchMetadata(reservation, { finalizers: wanted ? [...others, FINALIZER] : others });
   }
 
@@ -132,7 +136,7 @@ export class ReservationReconciler {
     const metadata = { ...changes, resourceVersion: reservation.metadata.resourceVersion };
     const written = await kube.patch(RESERVED_IPS, keyOf(reservation), { metadata });
     cache.reservations.accept(written);
-    return written;
+    return abridgeReservation(written);
   }
 
   async #writeStatus(reservation: ReservedIP, status: ReservedIPStatus): Promise<void> {

@@ -29,7 +29,8 @@ export class ServiceReconciler {
   }
 
   async reconcile(key: string): Promise<Result> {
-    const service = this.#context.cache.services.get(key);
+    const cached = this.#context.cache.services.get(key);
+    const service = cached?.abridged ? await this.#context.kube.get(SERVICES, key) : cached;
     // A change to the binding could leave a Service that is being deleted stuck.
     if (!service || service.metadata.deletionTimestamp) return {};
 

@@ -1,17 +1,20 @@
 import type { IncomingMessage } from 'node:http';
-import { createInterface } from 'node:readline';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
 import { keyOf, type KubeObject } from '../api/object.ts';
 import { messageOf } from '../findings/finding.ts';
 import { withDeadline } from '../runtime/deadline.ts';
+import { Semaphore } from '../runtime/semaphore.ts';
 import type { Connection, KubeRequest } from './connection.ts';
+import { parseList, parseSequence } from './json-stream.ts';
 import type { Resource } from './resources.ts';
 
 /** Longer than the webhook's timeout, so that its failure arrives as the API server's answer. */
 const REQUEST_DEADLINE_MS = 15_000;
 /** Bounds how long a connection that died without a word can keep a cache stale. */
 const WATCH_SECONDS = 60;
-const PAGE_SIZE = 250;
+const PAGE_SIZE = 500;
+/** Far below what an API server takes at once, however many workers there are. Watches do not count. */
+const MOST_OPEN_REQUESTS = 16;
 
 export class KubeError extends Error {
   /** The HTTP status, or 0 when the API server gave no answer. */
@@ -38,9 +41,20 @@ export interface Page<T> {
   metadata: { resourceVersion: string; continue?: string };
 }
 
+export interface PageOptions<T> {
+  limit?: number;
+  /** What to hold of each object, which is parsed alone. Undefined leaves it out of the page. */
+  keep?: (object: T) => T | undefined;
+}
+
 export interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
   object: T;
+}
+
+interface WatchError {
+  type: 'ERROR';
+  object: { code: number; message: string };
 }
 
 export interface PatchOptions {
@@ -55,6 +69,7 @@ export interface PatchOptions {
 export class KubeClient {
   readonly connection: Connection;
   readonly #beforeWrite: (() => void) | undefined;
+  readonly #openRequests = new Semaphore(MOST_OPEN_REQUESTS);
 
   /** `beforeWrite` may throw, which stops the write. */
   constructor(connection: Connection, beforeWrite?: () => void) {
@@ -78,12 +93,12 @@ export class KubeClient {
   async *pages<T extends KubeObject>(
     resource: Resource<T>,
     selection: Selection = {},
-    limit = PAGE_SIZE,
+    { limit = PAGE_SIZE, keep = (object) => object }: PageOptions<T> = {},
   ): AsyncGenerator<Page<T>> {
     let next: string | undefined;
     do {
       const path = collectionPath(resource, selection, { limit: String(limit), continue: next });
-      const page = await this.#call<Page<T>>({ method: 'GET', path });
+      const page = await this.#call({ method: 'GET', path }, (body) => parseList(body, keep) as Promise<Page<T>>);
       yield page;
       next = page.metadata.continue;
     } while (next);
@@ -102,8 +117,7 @@ export class KubeClient {
     let response: IncomingMessage | undefined;
     try {
       response = await this.#open({ method: 'GET', path: collectionPath(resource, selection, query), signal });
-      for await (const line of createInterface({ input: response })) {
-        const event = JSON.parse(line) as WatchEvent<T> | { type: 'ERROR'; object: { code: number; message: string } };
+      for await (const event of parseSequence<WatchEvent<T> | WatchError>(response)) {
         if (event.type === 'ERROR') throw new KubeError(event.object.code, event.object.message);
         yield event;
       }
@@ -145,12 +159,28 @@ export class KubeClient {
     await this.#call({ method: 'DELETE', path: objectPath(resource, keyOf(object)), body });
   }
 
-  async #call<T>(request: Omit<KubeRequest, 'signal'>): Promise<T> {
+  async #call<T>(
+    request: Omit<KubeRequest, 'signal'>,
+    parse = async (body: AsyncIterable<Buffer>) => JSON.parse((await buffer(body)).toString()) as T,
+  ): Promise<T> {
     await this.connection.signIn().catch((error) => this.#unreachable(error));
-    return withDeadline(REQUEST_DEADLINE_MS, async (signal) => {
-      const response = await this.#open({ ...request, signal });
-      return JSON.parse(await text(response).catch((error) => this.#unreachable(error))) as T;
-    });
+    return this.#openRequests.run(() =>
+      withDeadline(REQUEST_DEADLINE_MS, async (signal, extend) =>
+        parse(this.#bodyOf(await this.#open({ ...request, signal }), extend)),
+      ),
+    );
+  }
+
+  /** A page of large objects may take any time, for as long as it keeps coming. */
+  async *#bodyOf(response: IncomingMessage, extendDeadline: () => void): AsyncGenerator<Buffer> {
+    try {
+      for await (const chunk of response) {
+        extendDeadline();
+        yield chunk as Buffer;
+      }
+    } catch (error) {
+      this.#unreachable(error);
+    }
   }
 
   async #open(request: KubeRequest): Promise<IncomingMessage> {

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { PROGRAM } from '../api/names.ts';
 import { keyOf, type KubeObject } from '../api/object.ts';
 import type { Finding } from '../findings/finding.ts';
@@ -7,6 +8,7 @@ import type { KubeClient } from './client.ts';
 import { EVENTS, type KubeEvent, type Resource } from './resources.ts';
 
 const REPEAT_AFTER_MS = 10 * 60_000;
+const MOST_REMEMBERED = 20_000;
 
 /** Oldest first, by the last repeat of each. Times are in whole seconds, so the order of writing settles a tie. */
 export function byTime(a: KubeEvent, b: KubeEvent): number {
@@ -29,7 +31,7 @@ export class EventRecorder {
   async record<T extends KubeObject>({ apiVersion, kind }: Resource<T>, object: T, finding: Finding): Promise<void> {
     const { reason, message, severity, fix } = finding;
     const { name, namespace, uid } = object.metadata;
-    if (this.#isRepeat(`${uid} ${reason} ${message}`)) return;
+    if (this.#isRepeat(hash('sha256', `${uid} ${reason} ${message}`, 'base64'))) return;
 
     const normal = (severity === 'good' && !fix) || severity === 'wait';
     log[normal ? 'info' : 'warn']({ kind, key: keyOf(object), reason }, message);
@@ -52,7 +54,7 @@ export class EventRecorder {
   #isRepeat(identity: string): boolean {
     const now = this.#clock.monotonic();
     for (const [old, at] of this.#recordedAt) {
-      if (now - at < REPEAT_AFTER_MS) break;
+      if (now - at < REPEAT_AFTER_MS && this.#recordedAt.size < MOST_REMEMBERED) break;
       this.#recordedAt.delete(old);
     }
     if (this.#recordedAt.has(identity)) return true;

@@ -93,12 +93,14 @@ export class Informer<T extends KubeObject> extends Store<T> {
   async #list(): Promise<string> {
     const listed = new Map<string, T>();
     let resourceVersion = '';
-    for await (const page of this.#client.pages(this.#resource, this.#options.selection)) {
+    const keep = (object: T): T | undefined => {
+      const cached = this.get(keyOf(object));
+      // Or a second list would hold a second copy of everything.
+      return cached && versionOf(cached) === versionOf(object) ? cached : this.#trim(object);
+    };
+    for await (const page of this.#client.pages(this.#resource, this.#options.selection, { keep })) {
       ({ resourceVersion } = page.metadata);
-      for (const object of page.items) {
-        const kept = this.#trim(object);
-        if (kept) listed.set(keyOf(kept), kept);
-      }
+      for (const object of page.items) listed.set(keyOf(object), object);
     }
     this.#fill(listed, true);
     return resourceVersion;

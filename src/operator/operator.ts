@@ -97,7 +97,7 @@ async function readCluster(
       maxTimeout: 5000,
       onFailedAttempt: ({ error }) => log.warn({ error }, "reading the cluster's IP families failed; trying again"),
     }),
-    cache.start(signal),
+    cache.start(provider.rules, signal),
     provider.start(signal),
   ]);
   return { rules: provider.rules, families, reservations: cache.reservations, services: cache.services };

@@ -7,7 +7,7 @@ import { GROUP, ipNameOf, NAMESPACE, namesOf, Rig, WITH_LOCK, withSandbox } from
  * Leaves locked IPs as a deleted cluster would. They are put there directly: writes by an operator would
  * count against Microsoft.Network's limit for the next five minutes.
  */
-async function leaveAddresses(azure, names) {
+export async function leaveAddresses(azure, names, group = GROUP) {
   const addresses = [];
   for (const name of names) {
     const tags = {
@@ -15,7 +15,7 @@ async function leaveAddresses(azure, names) {
       'reservedip-holder': `MC_clusters_blue_${azure.location}`,
       'reservedip-since': new Date().toISOString(),
     };
-    const { id, properties } = azure.createIP(GROUP, ipNameOf(name), { tags });
+    const { id, properties } = azure.createIP(group, ipNameOf(name), { tags });
     const lock = { properties: { level: 'CanNotDelete' } };
     await azure.call('admin', 'PUT', `${id}/providers/Microsoft.Authorization/locks/reserved-ip`, lock);
     addresses.push(properties.ipAddress);

@@ -19,6 +19,10 @@ export function memoryRow(measure, { peak, now, private: own }, limit) {
   return row(measure, result, mebibytes(limit), peak <= limit);
 }
 
+export function peakRow(measure, { peak }, limit) {
+  return row(measure, `peak ${mebibytes(peak)}`, `under ${mebibytes(limit)}`, peak < limit);
+}
+
 /** Requests that name one IP or its lock are the address's. The rest are made once for the class. */
 export function costRow(measure, requests, count, limit) {
   const own = countWhere(requests, ({ path }) => /\/publicIPAddresses\//i.test(path));

@@ -6,6 +6,7 @@ import { conditionOf, loadBalancer, reservedIP } from '../support/manifests.js';
 import { OPERATION_MS, REFILL_MS } from './floors.js';
 import { CHART_LIMIT, enforceLimit, heapOptionsFor } from './memory-limit.js';
 import { cpuSecondsOf, memoryOf } from './process-usage.js';
+import { sumOf } from './prometheus.js';
 
 export const GROUP = 'my-ips';
 export const NAMESPACE = 'default';
@@ -41,19 +42,33 @@ export async function withSandbox(settings, measure) {
   }
 }
 
+/** Granted by hand, because `setup` would have to run once for each group. */
+function identityFor(azure, groups) {
+  for (const group of [GROUP, ...groups]) azure.createGroup(group);
+  const identity = azure.createIdentity(GROUP, 'operator');
+  azure.grant(identity.principalID, 'Owner', `/subscriptions/${azure.subscriptionID}`);
+  return identity;
+}
+
 /** A cluster with one replica of the built operator under the chart's memory limit, and the steps that the measures share. */
 export class Rig {
   #reservations;
   #onChange = () => {};
 
-  /** `values` are laid over the chart's. With `start: false` the operator is installed and not yet running. */
+  /**
+   * `values` are laid over the chart's. Each of `classes` gets a group of its name.
+   * With `start: false` the operator is installed and not yet running.
+   */
   static async start(sandbox, options = {}) {
     const { name = 'blue', lock = true, cloudController, profileDir, values, start = true } = options;
-    const { memoryLimit = CHART_LIMIT } = options;
+    const { memoryLimit = CHART_LIMIT, classes = [], program } = options;
     const cluster = await sandbox.createCluster({ name, dualStack: false, controllerManager: false, cloudController });
     const profiling = profileDir ? ` --cpu-prof --cpu-prof-dir=${JSON.stringify(profileDir)}` : '';
+    const ownClasses = classes.map((group) => [group, { resourceGroup: group, lock }]);
     const operator = await cluster.install({
-      values: { classes: { default: { lock } }, ...values },
+      program,
+      identity: classes.length > 0 ? identityFor(sandbox.azure, classes) : undefined,
+      values: { classes: { default: { lock }, ...Object.fromEntries(ownClasses) }, ...values },
       env: { NODE_OPTIONS: heapOptionsFor(memoryLimit) + profiling },
       start: false,
     });
@@ -94,11 +109,11 @@ export class Rig {
   }
 
   /** Applies ReservedIPs, and times them from the first request until a watch has shown each with the conditions. */
-  async reserve(names, conditions = ['Ready', 'Active']) {
+  async reserve(names, conditions = ['Ready', 'Active'], specOf = () => ({})) {
     const { requests } = this.watchAzure();
-    const done = this.#untilAll(names, conditions);
+    const done = this.untilAll(names, conditions);
     const startedAt = performance.now();
-    await inParallel(names, (name) => this.api.create(reservedIP(NAMESPACE, name)));
+    await inParallel(names, (name, index) => this.api.create(reservedIP(NAMESPACE, name, specOf(index))));
     return { seconds: ((await done) - startedAt) / 1000, requests: requests() };
   }
 
@@ -109,12 +124,12 @@ export class Rig {
   async serve(names) {
     this.cluster.cloudController.stop();
     const { requests } = this.watchAzure();
-    const done = this.#untilAll(names, ['Bound']);
+    const done = this.untilAll(names, ['Bound']);
     const startedAt = performance.now();
     const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
     await inParallel(names, async (name) => {
       await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim: name })));
-      this.azure.attach(this.azure.ipID(GROUP, ipNameOf(name)), `${balancer}/frontendIPConfigurations/${name}`);
+      this.azure.attach(this.reservation(name).status.azure.resourceID, `${balancer}/frontendIPConfigurations/${name}`);
       await this.#showAddress(name, this.reservation(name).status.address);
     });
     return { seconds: ((await done) - startedAt) / 1000, requests: requests() };
@@ -144,6 +159,34 @@ export class Rig {
     return until(() => Date.now() - (this.azure.requests.findLast(isOurs)?.at ?? 0) > quietMs, PATIENCE);
   }
 
+  /** Waits until the operator leads and has had nothing to do at three looks in a row. */
+  async untilIdle() {
+    const isIdle = async () => {
+      const text = await this.replica.metrics();
+      const work = sumOf(text, 'workqueue_depth') + sumOf(text, 'controller_runtime_active_workers');
+      return sumOf(text, 'leader_election_master_status') === 1 && work === 0;
+    };
+    let looks = 0;
+    await until(
+      async () => {
+        await sleep(1000);
+        looks = (await isIdle()) ? looks + 1 : 0;
+        return looks === 3;
+      },
+      { ...PATIENCE, what: 'the operator to be idle' },
+    );
+  }
+
+  /** Gives the seconds until the new process serves, once it has also been through all its work. */
+  async restart() {
+    await this.operator.stop();
+    const stoppedAt = performance.now();
+    await this.operator.start();
+    const startSeconds = (performance.now() - stoppedAt) / 1000;
+    await this.untilIdle();
+    return startSeconds;
+  }
+
   /** A floor counts from full buckets, so a run must not start with what an earlier one has left. */
   async untilBucketsAreFull() {
     const isOurs = ({ principalID, write }) => write && principalID === this.operator.principalID;
@@ -162,7 +205,7 @@ export class Rig {
   }
 
   /** Gives the time at which the last of them got there. */
-  #untilAll(names, conditions) {
+  untilAll(names, conditions) {
     const waiting = new Set(names);
     let changedAt;
     this.#onChange = (reservation) => {

@@ -1,7 +1,11 @@
 import { cpus, loadavg, totalmem } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { measureAdopt } from './adopt.js';
+import { measureClasses } from './classes.js';
+import { measureFleet } from './fleet.js';
+import { measureFlood } from './flood.js';
 import { measureGrant } from './grant.js';
+import { measureDeletions, measureLargeObjects } from './large-objects.js';
 import { CHART_LIMIT } from './memory-limit.js';
 import { measurePace } from './pace.js';
 import { measureRace } from './race.js';
@@ -20,6 +24,11 @@ const MEASURES = {
   race: (size) => measureRace(Math.min(size, RACE_SIZE)),
   scale: (size) => measureScale(size, profile),
   pace: (size) => measurePace(Math.min(size, PACE_SIZE)),
+  large: measureLargeObjects,
+  deletions: measureDeletions,
+  flood: measureFlood,
+  fleet: measureFleet,
+  classes: measureClasses,
   burst: measureBurst,
   recovery: measureRecovery,
   grant: measureGrant,

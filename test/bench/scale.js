@@ -31,11 +31,7 @@ function measureAt(count, profileRoot) {
     await rig.untilQuiet(10_000);
     const { memory } = rig;
 
-    await rig.operator.stop();
-    const stoppedAt = performance.now();
-    await rig.operator.start();
-    const startSeconds = (performance.now() - stoppedAt) / 1000;
-    await rig.untilQuiet();
+    const startSeconds = await rig.restart();
     const afterRestart = rig.memory;
     await rig.close();
 

@@ -15,7 +15,8 @@ beforeAll(async () => {
 afterAll(() => sandbox?.stop());
 
 const uniqueName = () => `ip-${crypto.randomUUID()}`;
-const tags = (count) => Object.fromEntries(Array.from({ length: count }, (_, index) => [`tag${index}`, 'x']));
+const tags = (count, value = 'x') =>
+  Object.fromEntries(Array.from({ length: count }, (_, index) => [`tag${index}`, value]));
 
 test('with no spec, it gets the defaults and a status that no tool takes for ready', async () => {
   const { spec, status } = await cluster.api.create({ ...reservedIP(team.namespace, 'bare'), spec: undefined });
@@ -63,6 +64,8 @@ test.each([
   [{ azure: { idleTimeoutMinutes: 3 } }, 'greater than or equal to 4'],
   [{ azure: { zones: ['4'] } }, 'Unsupported value'],
   [{ azure: { zones: ['1', '1'] } }, 'Duplicate'],
+  [{ allowedServices: { matchLabels: { ['k'.repeat(2048)]: 'a' } } }, 'at most 2048 characters'],
+  [{ azure: { tags: tags(16, 'x'.repeat(256)) } }, 'at most 4096 characters'],
   [{ azure: { tags: tags(31) } }, 'at most 30'],
   [{ azure: { tags: { 'example.com/team': 'a' } } }, 'a tag key has'],
   [{ azure: { tags: { ' service': 'a' } } }, 'a tag key has'],

@@ -43,7 +43,7 @@ async function caughtUp(informer, labels) {
 
 describe('the first list', () => {
   test('is whole when start resolves, however many pages it takes', async () => {
-    const names = Array.from({ length: 260 }, (_, index) => `item-${index}`);
+    const names = Array.from({ length: 510 }, (_, index) => `item-${index}`);
     await Promise.all(names.map((name) => create(name)));
     const send = jest.spyOn(client.connection, 'send');
     const { informer } = await follow();
@@ -215,4 +215,17 @@ describe('accept', () => {
     await caughtUp(informer);
     expect(changes).toEqual(['a 1>none', 'a none>2', 'last none>1']);
   });
+});
+
+test('a thousand writes at once are all taken, since only a few are open at a time', async () => {
+  await create('a');
+  const { connection } = client;
+  const send = connection.send.bind(connection);
+  let [open, mostOpen] = [0, 0];
+  jest.spyOn(connection, 'send').mockImplementation((...args) => {
+    mostOpen = Math.max(mostOpen, ++open);
+    return send(...args).finally(() => open--);
+  });
+  await Promise.all(Array.from({ length: 1000 }, () => client.patch(CONFIG_MAPS, key('a'), {})));
+  expect(mostOpen).toBe(16);
 });

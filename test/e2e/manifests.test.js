@@ -74,7 +74,8 @@ describe('export', () => {
 });
 
 describe('plan', () => {
-  const entries = (count) => Object.fromEntries(Array.from({ length: count }, (_, index) => [`key${index}`, 'x']));
+  const entries = (count, value = 'x') =>
+    Object.fromEntries(Array.from({ length: count }, (_, index) => [`key${index}`, value]));
   const selecting = (expression) => ({ allowedServices: { matchExpressions: [{ key: 'a', ...expression }] } });
   const SPECS = [
     ...[{}, { adress: '192.0.2.1' }, { className: '' }, { className: 7 }, { reclaimPolicy: 'retain' }],
@@ -86,6 +87,9 @@ describe('plan', () => {
     ...[{ operator: 'In' }, { operator: 'In', values: ['b'] }, { operator: 'Exists', values: ['b'] }].map(selecting),
     selecting({ operator: 'Exists', value: 'b' }),
     ...[64, 65].map((count) => ({ allowedServices: { matchLabels: entries(count) } })),
+    ...[2047, 2048].map((length) => ({ allowedServices: { matchLabels: { ['k'.repeat(length)]: 'x' } } })),
+    ...[31, 32].map((count) => selecting({ operator: 'In', values: Array(count).fill('v'.repeat(63)) })),
+    ...[15, 16].map((count) => ({ azure: { tags: entries(count, '住'.repeat(256)) } })),
     ...[1, 30, 31].map((count) => ({ azure: { tags: entries(count) } })),
     ...['Service', 'services', 'a/b', ' a', 'k'.repeat(513)].map((key) => ({ azure: { tags: { [key]: 'a' } } })),
     ...[['1', '2'], ['1', '1'], [1], []].map((zones) => ({ azure: { zones } })),

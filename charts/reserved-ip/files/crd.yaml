@@ -96,6 +96,9 @@ spec:
                     - Delete
                 allowedServices:
                   description: Limits which Services may claim the address. Unset allows all in the namespace.
+                  x-kubernetes-validations:
+                    - rule: '(has(self.matchLabels) ? self.matchLabels.map(key, size(key) + size(self.matchLabels[key])).sum() : 0) + (has(self.matchExpressions) ? self.matchExpressions.map(test, size(test.key) + (has(test.values) ? test.values.map(value, size(value) + 1).sum() : 0)).sum() : 0) <= 2048'
+                      message: the keys and values can have at most 2048 characters in all
                   type: object
                   properties:
                     matchLabels:
@@ -177,6 +180,8 @@ spec:
                           message: the tag keys service, k8s-azure-*, kubernetes-* and reservedip-* are reserved
                         - rule: self.all(key, size(key) <= 512 && key.matches(r'^[^<>%&\\?/\s]([^<>%&\\?/]*[^<>%&\\?/\s])?$'))
                           message: a tag key has 1 to 512 characters, none of < > % & \ ? / and no space at either end
+                        - rule: self.map(key, size(key) + size(self[key])).sum() <= 4096
+                          message: the keys and values can have at most 4096 characters in all
                       type: object
                       additionalProperties:
                         type: string

@@ -1,4 +1,4 @@
-import { serviceOfSlice, servingEndpointsIn, type EndpointSlice } from '../../api/endpoints.ts';
+import { SERVICE_NAME_LABEL, serviceOfSlice, servingEndpointsIn, type EndpointSlice } from '../../api/endpoints.ts';
 import { keyOf, type KubeObject } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
 import { classNamed } from '../../config/classes.ts';
@@ -74,10 +74,14 @@ export class MetalLBCache implements Listers {
   }
 }
 
-/** Keeps one endpoint for each node that has a serving one. */
+/** Keeps one endpoint for each node that has a serving one, and not the labels, which are copies of the Service's. */
 function trimSlice(slice: EndpointSlice): EndpointSlice {
   const hosts = new Set(servingEndpointsIn([slice]).map(({ nodeName }) => nodeName));
-  return { ...identityOf(slice), endpoints: [...hosts].map((nodeName) => ({ nodeName })) };
+  const labels = { [SERVICE_NAME_LABEL]: slice.metadata.labels?.[SERVICE_NAME_LABEL] ?? '' };
+  return {
+    metadata: { ...identityOf(slice).metadata, labels },
+    endpoints: [...hosts].map((nodeName) => ({ nodeName })),
+  };
 }
 
 function trimPod(pod: SpeakerPod): SpeakerPod {

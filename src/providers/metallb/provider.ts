@@ -1,3 +1,4 @@
+import { abridgeService } from '../../api/abridge.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
@@ -6,6 +7,7 @@ import type { MetalLBConfig } from '../../config/schema.ts';
 import { Failure } from '../../findings/finding.ts';
 import { reasons } from '../../findings/reasons.ts';
 import { hasStatus } from '../../kube/client.ts';
+import { FreshLister } from '../../kube/fresh-lister.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import type {
   Leadership,
@@ -37,12 +39,14 @@ export class MetalLBProvider implements Provider {
   readonly #config: MetalLBConfig;
   readonly #context: ProviderContext;
   readonly #cache: MetalLBCache;
+  readonly #storedServices: FreshLister<Service>;
   #lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(config: MetalLBConfig, context: ProviderContext) {
     this.#config = config;
     this.#context = context;
     this.#cache = new MetalLBCache(context.kube, config);
+    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, abridgeService);
     this.rules = metallbRules(this.#cache);
   }
 
@@ -75,7 +79,7 @@ export class MetalLBProvider implements Provider {
   }
 
   async release(task: Task): Promise<Released | Pending> {
-    const { kube, servicesShowing } = this.#context;
+    const { kube, services, servicesShowing } = this.#context;
     const { address } = task.reservation.spec;
     const kept = { released: reasons.AddressKept('The ReservedIP had no pool of its own, so nothing was deleted.') };
     if (!address || !this.#cache.installed) return kept;
@@ -86,11 +90,13 @@ export class MetalLBProvider implements Provider {
 
     const shownBy = servicesShowing(address);
     if (shownBy.length > 0 && isOwn(this.#cache.poolNamed(poolNameOf(address)))) return stillUsed(address, shownBy);
+    // Deleting a pool takes its address away at once, so the cache alone is not trusted with this.
+    const isUser = (service: Service): boolean => uses(service, address);
+    const listed = await this.#storedServices.find(isUser);
     return this.#inTurn(async (pools) => {
       const pool = pools.find(isOwn);
       if (!pool) return kept;
-      // Deleting a pool takes its address away at once, so the cache is not trusted with this.
-      const users = (await kube.list(SERVICES)).filter((service) => uses(service, address));
+      const users = listed.length > 0 ? listed : services.all().filter(isUser);
       if (users.length > 0) return stillUsed(address, users);
       await task.confirm();
       await kube.delete(POOLS, pool);

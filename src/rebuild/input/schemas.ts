@@ -3,7 +3,8 @@ import { z } from 'zod';
 import { familyOf } from '../../api/address.ts';
 import { AZURE_RULES } from '../../api/azure-rules.ts';
 import { RESERVED_TAG_KEY, RESERVED_TAG_MESSAGE, TAG_KEY, TAG_KEY_MESSAGE } from '../../api/azure-schema.ts';
-import { specSchema } from '../../api/reserved-ip-schema.ts';
+import { MAX_SELECTOR_CHARACTERS, MAX_TAG_CHARACTERS } from '../../api/limits.ts';
+import { specSchema, tooLong } from '../../api/reserved-ip-schema.ts';
 import type { ReservedIPSpec } from '../../api/reserved-ip.ts';
 import type { Path } from './documents.ts';
 
@@ -73,6 +74,10 @@ interface Fault {
   message: string;
 }
 
+function ifLongerThan(most: number, texts: string[][], path: Path): Fault[] {
+  return [...texts.flat().join('')].length > most ? [{ path, message: tooLong(most) }] : [];
+}
+
 /** The CRD's rules in CEL that apply to a new object. A test holds the two to the same answers. */
 const CEL_RULES: ((spec: ReservedIPSpec) => Fault[])[] = [
   ({ address, ipFamily }) => {
@@ -98,6 +103,11 @@ const CEL_RULES: ((spec: ReservedIPSpec) => Fault[])[] = [
     AZURE_RULES.filter(({ field, holds }) => azure[field] !== undefined && !holds({ ipFamily, azure })).map(
       ({ field, message }) => ({ path: ['azure', field], message }),
     ),
+  ({ azure }) => ifLongerThan(MAX_TAG_CHARACTERS, Object.entries(azure?.tags ?? {}), ['azure', 'tags']),
+  ({ allowedServices: { matchLabels = {}, matchExpressions = [] } = {} }) => {
+    const tests = matchExpressions.map(({ key, values = [] }) => [key, ...values.map((value) => `,${value}`)]);
+    return ifLongerThan(MAX_SELECTOR_CHARACTERS, [...Object.entries(matchLabels), ...tests], ['allowedServices']);
+  },
 ];
 
 export const reservedIPManifest = manifest(

@@ -1,3 +1,4 @@
+import { clipped, copyOf, identityOf } from '../../../api/abridge.ts';
 import { PROGRAM } from '../../../api/names.ts';
 import { byTime } from '../../../kube/events.ts';
 import type { InformerOptions } from '../../../kube/informer.ts';
@@ -8,15 +9,31 @@ export const SYNC_STARTED = 'EnsuringLoadBalancer';
 export const SYNC_FAILED = 'SyncLoadBalancerFailed';
 const SYNC_SUCCEEDED = ['EnsuredLoadBalancer', 'DeletedLoadBalancer'];
 
+/** Kept from each end of a long message. The cloud provider's own are shorter than the two together. */
+const MESSAGE_END = 2048;
+
 const isSuccess = ({ reason = '' }: KubeEvent): boolean => SYNC_SUCCEEDED.includes(reason);
 export const isFailure = ({ reason }: KubeEvent): boolean => reason === SYNC_FAILED;
 
 /** Follows the events in which the cloud provider says how a sync ended, by the UID of their Service. */
 export const SYNC_OUTCOMES: InformerOptions<KubeEvent> = {
   selection: { fieldSelector: `involvedObject.kind=Service,source!=${PROGRAM},reason!=${SYNC_STARTED}` },
-  trim: (event) => (isSuccess(event) || isFailure(event) ? event : undefined),
+  trim: (event) => (isSuccess(event) || isFailure(event) ? abridgeEvent(event) : undefined),
   index: ({ involvedObject }) => [involvedObject.uid ?? ''],
 };
+
+/** Anyone who can write in a namespace can write an Event, of any size. */
+function abridgeEvent({ metadata, involvedObject, reason, lastTimestamp, message = '' }: KubeEvent): KubeEvent {
+  const { name = '', uid = '' } = involvedObject;
+  const isLong = message.length > 2 * MESSAGE_END;
+  return {
+    metadata: identityOf(metadata),
+    involvedObject: { namespace: metadata.namespace, name: clipped(name), uid: clipped(uid) },
+    reason,
+    lastTimestamp,
+    message: isLong ? copyOf(`${message.slice(0, MESSAGE_END)} ${message.slice(-MESSAGE_END)}`) : message,
+  };
+}
 
 /** Why a Service's syncs fail. A warning outlasts its cause, so none before the last success counts, nor our own hold. */
 export function currentSyncError(events: KubeEvent[]): SyncError | undefined {

@@ -1,0 +1,56 @@
+import type { IncomingMessage } from 'node:http';
+import { MAX_REVIEW_BYTES, MAX_REVIEW_VALUES } from '../api/limits.ts';
+import { JSONScanner } from '../kube/json-stream.ts';
+import { withDeadline } from '../runtime/deadline.ts';
+import { Semaphore } from '../runtime/semaphore.ts';
+
+/** A review of an ordinary Service is a few KiB, and waits for no other. */
+const SMALL_BYTES = 32 * 1024;
+/** Larger ones are read and answered this much at a time, or alone. The rest wait unread. */
+const BYTES_AT_A_TIME = 1024 * 1024;
+/** The API server has the whole body at hand, so only another sender would keep the others waiting this long. */
+const TURN_MS = 4000;
+
+/** A request that gets an HTTP error in place of a verdict. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Parses the bodies of requests within a fixed amount of memory, however large and however many they are. */
+export class BodyReader {
+  readonly #turns = new Semaphore(BYTES_AT_A_TIME);
+
+  /** The body counts as held until `use` has ended. */
+  async with<T>(request: IncomingMessage, use: (body: unknown) => Promise<T>): Promise<T> {
+    const declared = Number(request.headers['content-length'] ?? MAX_REVIEW_BYTES);
+    assertWithinLimits(declared, 0);
+    if (declared <= SMALL_BYTES) return use(await parse(request));
+    const inTurn = async (): Promise<T> => use(await withDeadline(TURN_MS, (signal) => parse(request, signal)));
+    return this.#turns.run(inTurn, declared);
+  }
+}
+
+function assertWithinLimits(bytes: number, values: number): void {
+  if (bytes <= MAX_REVIEW_BYTES && values <= MAX_REVIEW_VALUES) return;
+  const limit = bytes > MAX_REVIEW_BYTES ? `${MAX_REVIEW_BYTES / 2 ** 20} MiB` : `${MAX_REVIEW_VALUES} JSON values`;
+  throw new Refusal(413, `the Service is too large: with its old version it can have at most ${limit}`);
+}
+
+async function parse(request: IncomingMessage, overdue?: AbortSignal): Promise<unknown> {
+  overdue?.addEventListener('abort', () => request.destroy(new Refusal(408, 'the body came too slowly')));
+  const scanner = new JSONScanner();
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    scanner.scan(chunk);
+    assertWithinLimits(size, scanner.values);
+    chunks.push(chunk);
+  }
+  return JSON.parse(Buffer.concat(chunks.splice(0)).toString());
+}

@@ -1,0 +1,86 @@
+// JSON.parse needs the whole text, and makes up to twenty times its size of it. This cuts a stream into objects first.
+
+const [QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = Buffer.from('"\\,{}[]');
+
+/** Follows the structure of JSON from chunk to chunk, and keeps none of it. It does not check the syntax. */
+export class JSONScanner {
+  /** The objects, arrays and commas so far: about one for each value that parsing would make. */
+  values = 0;
+  #depth = 0;
+  #inString = false;
+  #escaped = false;
+
+  /** Gives the offsets at which an object or array that has `level` others around it starts or ends. */
+  scan(chunk: Buffer, level = Infinity): number[] {
+    const cuts: number[] = [];
+    for (let at = this.#skipString(chunk, 0); at < chunk.length; at = this.#skipString(chunk, at + 1)) {
+      const byte = chunk[at];
+      if (byte === QUOTE) this.#inString = true;
+      else if (byte === COMMA) this.values++;
+      else if (this.#opens(byte, level)) cuts.push(at);
+      else if (this.#closes(byte, level)) cuts.push(at + 1);
+    }
+    return cuts;
+  }
+
+  #opens(byte: number | undefined, level: number): boolean {
+    if (byte !== OPEN_OBJECT && byte !== OPEN_ARRAY) return false;
+    this.values++;
+    return this.#depth++ === level;
+  }
+
+  #closes(byte: number | undefined, level: number): boolean {
+    return (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && --this.#depth === level;
+  }
+
+  #skipString(chunk: Buffer, from: number): number {
+    let at = from;
+    while (this.#inString && at < chunk.length) {
+      const byte = chunk[at++];
+      if (this.#escaped) this.#escaped = false;
+      else if (byte === BACKSLASH) this.#escaped = true;
+      else if (byte === QUOTE) this.#inString = false;
+    }
+    return at;
+  }
+}
+
+/** The text of each object at `level`, whole, and in between the pieces of text around those objects. */
+async function* cut(stream: AsyncIterable<Buffer>, level: number): AsyncGenerator<{ object: string } | Buffer> {
+  const scanner = new JSONScanner();
+  let pieces: Buffer[] | undefined;
+  for await (const chunk of stream) {
+    let from = 0;
+    for (const to of scanner.scan(chunk, level)) {
+      const piece = chunk.subarray(from, to);
+      yield pieces ? { object: Buffer.concat([...pieces, piece]).toString() } : piece;
+      pieces = pieces ? undefined : [];
+      from = to;
+    }
+    if (pieces) pieces.push(chunk.subarray(from));
+    else yield chunk.subarray(from);
+  }
+}
+
+/** Parses objects that follow one another, as in a watch. */
+export async function* parseSequence<T>(stream: AsyncIterable<Buffer>): AsyncGenerator<T> {
+  for await (const part of cut(stream, 0)) {
+    if ('object' in part) yield JSON.parse(part.object) as T;
+  }
+}
+
+/** Parses a Kubernetes list one item at a time, and holds only what `keep` makes of each. */
+export async function parseList<T, Kept>(
+  stream: AsyncIterable<Buffer>,
+  keep: (item: T) => Kept | undefined,
+): Promise<{ items: Kept[] }> {
+  const items: Kept[] = [];
+  let envelope = '';
+  for await (const part of cut(stream, 2)) {
+    // The envelope is ASCII, and stays valid JSON with a null for each item.
+    envelope += 'object' in part ? 'null' : part.toString();
+    const kept = 'object' in part ? keep(JSON.parse(part.object) as T) : undefined;
+    if (kept !== undefined) items.push(kept);
+  }
+  return { ...(JSON.parse(envelope) as object), items };
+}
