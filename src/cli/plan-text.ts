@@ -24,7 +24,7 @@ function printSection(headings: string[], rows: string[][]): void {
   console.log();
 }
 
-function keyOf({ namespace, name }: ReservationRow | ServiceRow): string {
+function keyOf({ namespace, name }: Pick<ServiceRow, 'namespace' | 'name'>): string {
   return `${namespace}/${name}`;
 }
 
@@ -42,7 +42,7 @@ function remark(colour: Parameters<typeof paint>[0], label: string, text: string
 }
 
 /** A Service that only waits for a blocked ReservedIP would repeat its message, so it gets no line. */
-function problemsOf({ reservations, services, lost }: RebuildPlan): string[] {
+function problemsOf({ reservations, services, lost, warnings }: RebuildPlan): string[] {
   const blocked = reservations.filter(({ result }) => result === 'blocked');
   const blockedFor = new Map(blocked.map((row) => [keyOf(row), row.reason]));
   const pending = services.filter(
@@ -52,6 +52,7 @@ function problemsOf({ reservations, services, lost }: RebuildPlan): string[] {
     ...blocked.map((row) => remark('red', 'blocked', `ReservedIP ${keyOf(row)}: ${row.message}`)),
     ...pending.map((row) => remark('red', 'pending', `${row.kind} ${keyOf(row)}: ${row.message}`)),
     ...lost.map(lossOf),
+    ...warnings.map((row) => remark('yellow', 'warning', `${row.kind} ${keyOf(row)}: ${row.message}`)),
   ];
 }
 
@@ -65,7 +66,7 @@ function notesOf({ reservations, notes }: RebuildPlan): string[] {
   return reservations.some((row) => row.unchecked) ? [unchecked, ...notes] : notes;
 }
 
-function verdictOf({ ok, context, reservations, services, leftBehind, lost }: RebuildPlan): string {
+function verdictOf({ ok, context, reservations, services, leftBehind, lost, warnings }: RebuildPlan): string {
   if ([reservations, services, leftBehind, lost].every(({ length }) => length === 0)) {
     return 'There are no ReservedIPs or LoadBalancer Services to plan.';
   }
@@ -79,7 +80,8 @@ function verdictOf({ ok, context, reservations, services, leftBehind, lost }: Re
   const rebuild = context ? `rebuild ${printable(context)}` : 'rebuild';
   if (ok) {
     const counts = tally(rows, 'same', 'new', 'unreserved', 'private', 'allowed to go');
-    return `Ready to ${rebuild}${counts.length > 0 ? ': ' : ''}${counts.join(', ')}.`;
+    const caveat = warnings.length > 0 ? ' Read the warnings first.' : '';
+    return `Ready to ${rebuild}${counts.length > 0 ? ': ' : ''}${counts.join(', ')}.${caveat}`;
   }
   const mayAllow = lost.some(({ allowed }) => !allowed) ? ' To give an address up, add --allow ADDRESS.' : '';
   return `Not ready to ${rebuild}: ${tally(rows, 'blocked', 'pending', 'would be lost').join(', ')}.${mayAllow}`;

@@ -26,7 +26,8 @@ export interface ForecastRequest {
 }
 
 /** What a ReservedIP would get. The facts of a `new` one have an address only if it is chosen beforehand. */
-export type Prospect = { result: 'same' | 'new'; facts: Facts } | { result: 'blocked'; finding: Finding };
+export type Prospect =
+  { result: 'same' | 'new'; facts: Facts; warning?: Finding } | { result: 'blocked'; finding: Finding };
 
 /** An address that this environment has now. */
 export interface PresentAddress {
@@ -37,6 +38,13 @@ export interface PresentAddress {
   usedBy?: string;
 }
 
+export interface PrivateOutlook {
+  /** What may cost each Service its address, by its key. */
+  warnings: Map<string, Finding[]>;
+  /** What could not be seen. */
+  notes: string[];
+}
+
 /** The provider's part in proving a rebuild: what its planner says of a new cluster. Making it writes nothing. */
 export interface Forecast {
   /** By the key of each ReservedIP of the request. */
@@ -45,6 +53,8 @@ export interface Forecast {
   /** The new cluster's rules, once its ReservedIPs have their status. */
   rulesFor(reservations: ReservedIP[]): ServiceRules;
   isPrivate(service: Service): boolean;
+  /** For the Services that are private. It may read more. */
+  checkPrivate?(services: Service[]): Promise<PrivateOutlook>;
   /** What it assumed, and what it could not see. */
   notes: string[];
 }

@@ -51,7 +51,7 @@ export class NewCluster {
     if (decision.action === 'bind') {
       return { ...exposure, result: 'reserved', reservations: decision.reservations.map(keyOf) };
     }
-    if (!('finding' in decision)) return { ...exposure, ...this.#withoutClaim(stored) };
+    if (!('finding' in decision)) return { ...exposure, service: stored, ...this.#withoutClaim(stored) };
     return { ...exposure, result: 'pending', reservations: claimedKeys(service), obstacle: decision.finding };
   }
 

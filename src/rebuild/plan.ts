@@ -55,7 +55,17 @@ export async function planRebuild(request: PlanRequest, forecaster: Forecaster):
   ];
   const outcomes = exposures.map((exposure) => cluster.apply(exposure));
   const present = presentAddresses(forecast, old, namespace);
-  return reportOf({ reservations, forecast, outcomes, present, allowed, context: kube?.connection.context ?? null });
+  const internal = outcomes.filter(({ result }) => result === 'private').map(({ service }) => service);
+  const privateOutlook = await forecast.checkPrivate?.(internal);
+  return reportOf({
+    reservations,
+    forecast,
+    privateOutlook,
+    outcomes,
+    present,
+    allowed,
+    context: kube?.connection.context ?? null,
+  });
 }
 
 /** As in the operator, a provider never sees a ReservedIP that may not use its class. */

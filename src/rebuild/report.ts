@@ -1,7 +1,7 @@
 import { canonicalAddress, sameAddress } from '../api/address.ts';
 import { keyOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import type { Forecast, Prospect } from '../provider-api/rebuild.ts';
+import type { Forecast, PrivateOutlook, Prospect } from '../provider-api/rebuild.ts';
 import type { Outcome } from './new-cluster.ts';
 import type { Present } from './present.ts';
 
@@ -17,6 +17,8 @@ export interface RebuildPlan {
   leftBehind: { address: string; owner: string; inUse: boolean }[];
   /** Addresses in use that would not come back. */
   lost: Loss[];
+  /** What is amiss without making the plan fail. */
+  warnings: Warning[];
   notes: string[];
 }
 
@@ -42,6 +44,10 @@ export interface ServiceRow extends Row, Pick<Outcome, 'kind' | 'result' | 'rese
   addresses: string[];
 }
 
+export interface Warning extends Row {
+  kind: 'ReservedIP' | Outcome['kind'];
+}
+
 export interface Loss {
   address: string;
   owner: string | null;
@@ -53,6 +59,7 @@ export interface Loss {
 export interface Prediction {
   reservations: ReservedIP[];
   forecast: Pick<Forecast, 'prospects' | 'notes'>;
+  privateOutlook?: PrivateOutlook;
   outcomes: Outcome[];
   present: Present[];
   allowed: string[];
@@ -78,7 +85,23 @@ export function reportOf(prediction: Prediction): RebuildPlan {
   });
   const stops = [...reservations, ...services].some(({ result }) => result === 'blocked' || result === 'pending');
   const ok = !stops && lost.every((loss) => loss.allowed);
-  return { ok, context, reservations, services, leftBehind, lost, notes: forecast.notes };
+  const notes = [...forecast.notes, ...(prediction.privateOutlook?.notes ?? [])];
+  return { ok, context, reservations, services, leftBehind, lost, warnings: warningsOf(prediction), notes };
+}
+
+function warningsOf({ reservations, forecast, outcomes, privateOutlook }: Prediction): Warning[] {
+  const ofReservations = reservations.flatMap(({ metadata }) => {
+    const prospect = forecast.prospects.get(keyOf({ metadata }))!;
+    const finding = prospect.result !== 'blocked' && prospect.warning;
+    return finding ? { ...metadata, kind: 'ReservedIP' as const, finding } : [];
+  });
+  const ofServices = outcomes.flatMap((outcome) =>
+    (privateOutlook?.warnings.get(keyOf(outcome.service)) ?? []).map((finding) => ({ ...outcome, finding })),
+  );
+  const warnings = [...ofReservations, ...ofServices].map(
+    ({ kind, namespace, name, finding: { reason, message } }) => ({ kind, namespace, name, reason, message }),
+  );
+  return sortedBy(warnings, (it) => `${it.namespace}/${it.name} ${it.kind}`);
 }
 
 function sortedBy<T>(items: T[], key: (item: T) => string): T[] {

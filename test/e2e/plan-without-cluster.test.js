@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { Sandbox } from '../sandbox/index.ts';
-import { GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP } from '../support/manifests.js';
+import { GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP, SUBNET } from '../support/manifests.js';
 import { resultsOf, runPlan } from '../support/plan.js';
 
 const FRONTEND = `a${'0'.repeat(31)}`;
@@ -151,6 +151,13 @@ test("a Service with no claim is private, or on the address that Azure's annotat
     'shop/inside': 'private',
     'other/thief': 'pending Denied',
   });
+});
+
+test('with no cluster to read, a named subnet is said to be unchecked', async () => {
+  const annotations = { [INTERNAL]: 'true', [SUBNET]: 'aks-subnet' };
+  const plan = await new Site().plan([loadBalancer('shop', 'inside', { annotations })]);
+  expect(plan).toMatchObject({ ok: true, warnings: [{ name: 'inside', reason: 'PrivateAddressNotPinned' }] });
+  expect(plan.notes).toContainEqual(expect.stringContaining('subnet of Service shop/inside is not checked'));
 });
 
 test('an IP that a lagging list lacks is read by itself', async () => {

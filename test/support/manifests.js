@@ -14,6 +14,7 @@ export const PIP_NAME_V6 = azure('pip-name-ipv6');
 export const IPV4 = azure('load-balancer-ipv4');
 export const IPV6 = azure('load-balancer-ipv6');
 export const PREFIX = azure('pip-prefix-id');
+export const SUBNET = azure('load-balancer-internal-subnet');
 export const INTERNAL = azure('load-balancer-internal');
 export const DNS_LABEL = azure('dns-label-name');
 

@@ -187,7 +187,7 @@ describe('on Azure, with no login', () => {
   test.each([
     [{ [GROUP]: 'MC_blue', [PIP_NAME]: 'web' }, ['hint AddressAtRisk']],
     [{ [GROUP]: 'my-ips' }, ['hint AddressAtRisk']],
-    [{ [INTERNAL]: 'true' }, []],
+    [{ [INTERNAL]: 'true' }, ['hint PrivateAddressNotPinned', 'hint PrivateSubnetShared']],
   ])('the risk of %j', (annotations, expected) => {
     expect(onAzure({ services: pinned({ annotations }) })).toEqual(expected);
   });

@@ -83,9 +83,9 @@ test.each([
 });
 
 test.each([
-  [{ routingPreference: 'Internet' }, PLAIN, "routingPreference is Internet, and the IP has Azure's default"],
-  [{ dnsLabel: 'old', dnsLabelScope: 'TenantReuse' }, CONFIGURED, 'is TenantReuse, and the IP has NoReuse'],
-  [{ zones: ['1'] }, { ...PLAIN, zones: ['2'] }, 'zones is 1, and the IP has 2'],
+  [{ routingPreference: 'Internet' }, PLAIN, "routingPreference is Internet, but the IP has Azure's default"],
+  [{ dnsLabel: 'old', dnsLabelScope: 'TenantReuse' }, CONFIGURED, 'is TenantReuse, but the IP has NoReuse'],
+  [{ zones: ['1'] }, { ...PLAIN, zones: ['2'] }, 'zones is 1, but the IP has 2'],
 ])('the fixed setting %j is reported, and not written', (azure, ip, text) => {
   expect(fixedDifference(ip, wanting(azure), '').message).toContain(text);
   expect(withSpec(ip, wanting(azure))).toStrictEqual(ip);

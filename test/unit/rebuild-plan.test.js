@@ -53,6 +53,7 @@ test('the data has every field, whatever the result', async () => {
     ],
     leftBehind: [],
     lost: [],
+    warnings: [],
     notes: [expect.stringContaining('No cluster was read')],
   });
 });

@@ -10,7 +10,7 @@ export const azureReasons = defineReasons({
   FixedSettingDiffers: {
     severity: 'good',
     meaning: 'The address works, and lacks a setting of the spec that Azure fixes at creation. Nothing is recreated.',
-    fix: 'Recreate the ReservedIP without that field, or reserve a new address under another name.',
+    fix: 'Under `Retain`, recreate the ReservedIP without that field. Or reserve a new address under another name.',
   },
   SettingPending: {
     severity: 'good',
@@ -170,7 +170,32 @@ export const azureReasons = defineReasons({
   InternalLoadBalancer: {
     severity: 'stalled',
     meaning: 'The Service is internal, and a reserved address is public.',
-    fix: 'Remove the claim, or the internal annotation.',
+    fix: 'Remove the claim, or the internal annotation. A [private address](services.md#private-addresses) needs no reservation.',
+  },
+  PrivateAddressNotPinned: {
+    severity: 'stalled',
+    meaning: 'An internal Service names no address, so it may get another when it is recreated.',
+    fix: 'Set `azure-load-balancer-ipv4` or `-ipv6`.',
+  },
+  PrivateSubnetShared: {
+    severity: 'stalled',
+    meaning: "An internal Service's address is in a subnet from which Nodes or Pods take theirs.",
+    fix: 'Use a [dedicated subnet](services.md#private-addresses).',
+  },
+  PrivateAddressTaken: {
+    severity: 'stalled',
+    meaning: 'Azure answers `PrivateIPAddressIsAllocated` or `PrivateIPAddressInUse`.',
+    fix: 'Free the address, or pin another in a dedicated subnet.',
+  },
+  PrivateAddressOutsideSubnet: {
+    severity: 'stalled',
+    meaning: 'Azure answers `PrivateIPAddressNotInSubnet`.',
+    fix: 'Correct the address, or `azure-load-balancer-internal-subnet`.',
+  },
+  PrivateAddressKeptByAzure: {
+    severity: 'stalled',
+    meaning: 'Azure answers `PrivateIPAddressInReservedRange`.',
+    fix: "Pin an address other than the subnet's first four and its last.",
   },
   DNSLabelConflict: {
     severity: 'stalled',

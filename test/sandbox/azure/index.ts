@@ -21,7 +21,7 @@ import type { RestrictionLevel } from './lockdown.ts';
 import type { Lock } from './locks.ts';
 import { NAT_GATEWAY_TYPE, storeNatGateway } from './nat-gateways.ts';
 import type { NatGatewayOptions } from './nat-gateways.ts';
-import { createNodeNetwork } from './node-network.ts';
+import { addSubnet, createNodeNetwork } from './node-network.ts';
 import { setOutbound } from './outbound.ts';
 import type { Outbound } from './outbound.ts';
 import { createDdosPlan } from './ddos-plans.ts';
@@ -249,6 +249,11 @@ export class SimulatedAzure {
     const move = { sourceID: this.groupID(group), targetID: this.groupID(group), resources: [] };
     this.#cloud.moves.add(move);
     return () => void this.#cloud.moves.delete(move);
+  }
+
+  /** Another subnet in the network of a cluster's Nodes. */
+  addSubnet(nodeGroup: string, name: string, cidr: string): void {
+    addSubnet(this.#cloud, nodeGroup, name, [cidr]);
   }
 
   /** A subnet, a security group, and the outbound path: by default a load balancer with an IP that AKS makes. */

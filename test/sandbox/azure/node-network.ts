@@ -4,21 +4,20 @@ import { setOutbound } from './outbound.ts';
 import type { Outbound } from './outbound.ts';
 import { sameID } from './resource-ids.ts';
 import { SECURITY_GROUP_TYPE } from './security-groups.ts';
-import { NETWORK_TYPE } from './subnets.ts';
+import { createSubnet, NETWORK_TYPE } from './subnets.ts';
 
 /** The names, under the keys that the cloud controller's configuration has for them. */
 export const NODE_NETWORK = { vnetName: 'aks-vnet', subnetName: 'aks-subnet', securityGroupName: 'aks-agentpool-nsg' };
 
 const NODE_PREFIXES = ['10.224.0.0/16', 'fd00:224::/64'];
 
+export function addSubnet(cloud: Cloud, group: string, name: string, prefixes: string[]): void {
+  createSubnet(cloud, cloud.resourceID(group, NETWORK_TYPE, `${NODE_NETWORK.vnetName}/subnets/${name}`), prefixes);
+}
+
 export function createNodeNetwork(cloud: Cloud, group: string, outbound: Outbound): void {
-  const { vnetName, subnetName, securityGroupName } = NODE_NETWORK;
-  cloud.subnets.put({
-    id: cloud.resourceID(group, NETWORK_TYPE, `${vnetName}/subnets/${subnetName}`),
-    name: subnetName,
-    etag: cloud.etag(),
-    properties: { provisioningState: 'Succeeded', addressPrefixes: NODE_PREFIXES },
-  });
+  const { subnetName, securityGroupName } = NODE_NETWORK;
+  addSubnet(cloud, group, subnetName, NODE_PREFIXES);
   cloud.securityGroups.put({
     id: cloud.resourceID(group, SECURITY_GROUP_TYPE, securityGroupName),
     name: securityGroupName,

@@ -6,8 +6,9 @@ import { withAzureFlags } from '../../../config/overrides.ts';
 import { azureSettingsSchema } from '../../../config/schema.ts';
 import { eventsOf, type Evidence } from '../../../doctor/evidence.ts';
 import type { ChecksContext, ProviderChecks } from '../../../doctor/provider-checks.ts';
-import type { Result } from '../../../doctor/result.ts';
+import { hint, problemOf, type Result } from '../../../doctor/result.ts';
 import type { Finding } from '../../../findings/finding.ts';
+import { privateRisksOf } from '../private/risks.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import { azureReasons } from '../reasons.ts';
 import { DNS_LABEL } from '../service/annotations.ts';
@@ -21,6 +22,7 @@ import { checkLeftoverGrants, checkRecordedGrant, checkRefusal } from './grants.
 import { checkHealthProbe } from './health-probe.ts';
 import { checkOwners, checkReportedDuplicate, takesOver } from './ownership.ts';
 import { checkRescue, checkRescuedIPs } from './rescue.ts';
+import { checkSettings } from './settings.ts';
 import { checkStandbyGrant } from './standby.ts';
 import { checkDeletion, checkSync } from './sync-failure.ts';
 import { checkWarnings } from './warnings.ts';
@@ -96,6 +98,7 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...checkHealthProbe(service),
       ...checkWarnings(service, warningsOf(service), eventsOf(service, evidence)),
       ...(isPublic ? checkAtRisk(service, azure, !!evidence.config) : []),
+      ...privateRisksOf(service, azure.subnetUsers).map((risk) => hint('lifetime', problemOf(risk))),
     ];
   };
   return {
@@ -119,6 +122,7 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...(takesOver(it) ? checkStandbyGrant(it, azure, now) : []),
       ...checkFindable(it),
       ...checkReportedDuplicate(it),
+      ...checkSettings(it),
     ],
     checkCluster: () => [
       ...checkOwners(azure, evidence),

@@ -15,6 +15,7 @@ import { groupID, groupIn, recordedLocation, sameName, subscriptionIn } from '..
 import { armForPerson } from '../arm/sign-in.ts';
 import { discoverPrincipal, isInNodeGroup } from '../discovery.ts';
 import { readHolderState, type HolderState } from '../node-group.ts';
+import { namesSubnet, readSubnetUsers, type SubnetUsers } from '../private/subnets.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import { granteeOf, grantNameOf, roleGUIDOf } from '../public-ip/grant.ts';
 import type { PublicIP } from '../public-ip/model.ts';
@@ -43,6 +44,8 @@ export interface AzureEvidence {
   nodeGroupLocks?: Lock[];
   /** When the cluster was made. */
   createdAt?: string;
+  /** Read only when an internal Service names its subnet. */
+  subnetUsers?: SubnetUsers;
 }
 
 const ALL_OF_AZURE = 'Azure itself (IPs, grants, and grants left by deleted clusters)';
@@ -69,6 +72,7 @@ export async function gatherAzure(
     (it) => !sameName(it, found.nodeResourceGroup),
   );
   await readGroups({ arm, reader, found }, groups, concerned, settings);
+  if (concerned.services.some(namesSubnet)) await readSubnets({ arm, reader, found }, settings);
   if (isWholeCluster)
     await Promise.all([readOtherClusters, readNodeGroupLocks].map((read) => read({ arm, reader, found })));
   return found;
@@ -152,6 +156,13 @@ async function readNodeGroupLocks({ arm, reader, found }: Gathering): Promise<vo
   // A group that could not be listed has been reported already.
   if (!group || !found.ips.has(group.toLowerCase())) return;
   found.nodeGroupLocks = await attempt(reader, arm.listLocks(group), 'the locks in the node group');
+}
+
+async function readSubnets({ arm, reader, found }: Gathering, { azure }: Settings): Promise<void> {
+  const what = "whether Nodes or Pods share an internal Service's subnet";
+  found.subnetUsers = found.nodeResourceGroup
+    ? await attempt(reader, readSubnetUsers(arm, found.nodeResourceGroup, azure.clusterID), what)
+    : reader.skip(what, 'The node resource group is not known.');
 }
 
 async function readOtherClusters({ arm, reader, found }: Gathering): Promise<void> {

@@ -73,13 +73,13 @@ export function azureSpecOf(ip: PublicIP): AzureSpec {
 export function fixedDifference(ip: PublicIP, chooser: Chooser, reserved: string): Finding | undefined {
   const differences = unmet(ip, chooser, 'fixed').map((it) => {
     const [has = "Azure's default"] = Object.values(it.read?.(ip) ?? {});
-    return `${it.field} is ${String(it.wanted(choicesOf(chooser)))}, and the IP has ${String(has as string)}`;
+    return `${it.field} is ${String(it.wanted(choicesOf(chooser)))}, but the IP has ${String(has as string)}.`;
   });
   if (differences.length === 0) return undefined;
   return azureReasons.FixedSettingDiffers(
-    `${reserved} It stays as it is, although ${differences.join('; ')}. Azure sets that only when it creates an IP.`,
+    `${reserved} ${differences.join(' ')} Azure sets that only when it creates an IP, so nothing is changed.`,
     {
-      fix: 'To keep the address, recreate the ReservedIP without that field, under reclaimPolicy: Retain. To get the setting, reserve a new address under another name.',
+      fix: 'To keep the address, make sure that reclaimPolicy is Retain, and then recreate the ReservedIP without that field. To get the setting, reserve a new address under another name.',
     },
   );
 }

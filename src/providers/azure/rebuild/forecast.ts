@@ -11,6 +11,8 @@ import { armForPerson } from '../arm/sign-in.ts';
 import { readGroupProblem } from '../cache/group.ts';
 import { discoverClusterInfo, regionName, type ClusterInfo } from '../discovery.ts';
 import { readHolderState, type HolderState } from '../node-group.ts';
+import { forecastPrivate } from '../private/forecast.ts';
+import { readSubnetUsers, type SubnetUsers } from '../private/subnets.ts';
 import { cloudProviderTagOf, type PublicIP } from '../public-ip/model.ts';
 import { INTERNAL } from '../service/annotations.ts';
 import { azureRules } from '../service/rules.ts';
@@ -28,6 +30,8 @@ interface Observed extends Perspective {
   unreserved: PublicIP[];
   /** By the group's name in lower case. */
   problems: Map<string, Finding | undefined>;
+  /** Left for later, because few plans need it. */
+  readSubnetUsers: () => Promise<SubnetUsers | undefined>;
   notes: string[];
 }
 
@@ -52,6 +56,7 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
         servicesShowing: () => [],
       }),
     isPrivate: (service) => readField(service, INTERNAL) === 'true',
+    checkPrivate: (services) => forecastPrivate(services, request.old, observed.readSubnetUsers),
     notes: [...observed.notes, ...others.map((other) => `The addresses of ${other} are another environment's.`)],
   };
 }
@@ -74,6 +79,7 @@ async function observe(config: AzureConfig, request: ForecastRequest): Promise<O
   const nodeGroups = await Promise.all(unseen.map((group) => readNodeGroup(arm, group)));
   for (const group of predecessors) states.set(group.toLowerCase(), 'gone');
 
+  const replaced = atHand ?? unseen[0];
   const location = config.azure.location ?? clusterInfo?.location;
   return {
     subscriptionID,
@@ -83,6 +89,7 @@ async function observe(config: AzureConfig, request: ForecastRequest): Promise<O
     ips: ips.all,
     unreserved: nodeGroups.flatMap((it) => it.ips),
     problems,
+    readSubnetUsers: async () => (replaced ? readSubnetUsers(arm, replaced) : undefined),
     stateOf: (holder) => states.get(holder.toLowerCase())!,
     notes: [...nodeGroups.map(({ note }) => note), ...notes],
   };

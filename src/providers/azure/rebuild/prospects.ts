@@ -11,6 +11,7 @@ import { findByOwner, type OwnerSearchResult } from '../public-ip/find-by-owner.
 import { holderOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { namesEnvironment, otherHolderOf, type Holder } from '../public-ip/ownership.ts';
 import { planIP } from '../public-ip/plan.ts';
+import { fixedDifference } from '../public-ip/settings.ts';
 import type { Situation } from '../public-ip/situation.ts';
 import type { ClassIPs } from './class-ips.ts';
 
@@ -92,5 +93,6 @@ function prospectWith(ip: PublicIP, active: Finding | undefined, before: Situati
   return {
     result: before.ip?.ipAddress ? 'same' : 'new',
     facts: { address: ip.ipAddress, fqdn: ip.dnsSettings?.fqdn, azure: { resourceID: ip.id, holder: holderOf(ip) } },
+    warning: fixedDifference(ip, before, `It would get the IP ${ip.name}.`),
   };
 }

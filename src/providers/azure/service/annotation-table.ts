@@ -195,7 +195,7 @@ const HARMLESS: Annotation[] = [
   harmless(
     'azure-load-balancer-internal-subnet',
     text("a subnet's name"),
-    'On a public Service, only the default subnet of its private link service.',
+    "The subnet of an internal Service's address. On a public Service, only the default subnet of its private link service.",
   ),
   harmless('azure-pls-create', PADDED_FLAG, 'Makes a private link service. A public Service must disable floating IP.'),
   harmless('azure-pls-name', text('a name'), "The private link service's name."),

@@ -13,6 +13,7 @@ export const IP_NAME = { IPv4: azureField('pip-name'), IPv6: azureField('pip-nam
 export const IP_ADDRESS = { IPv4: azureField('load-balancer-ipv4'), IPv6: azureField('load-balancer-ipv6') };
 export const PREFIX = { IPv4: azureField('pip-prefix-id'), IPv6: azureField('pip-prefix-id-ipv6') };
 export const INTERNAL = azureField('load-balancer-internal');
+export const INTERNAL_SUBNET = azureField('load-balancer-internal-subnet');
 export const DNS_LABEL_KEY = `${ANNOTATION_PREFIX}azure-dns-label-name`;
 export const DNS_LABEL: Field = annotationField(DNS_LABEL_KEY);
 export const LOAD_BALANCER_IP: Field = 'spec:loadBalancerIP';
@@ -39,6 +40,11 @@ export const AZURE_FIELDS: { fields: Field[]; relatedFields: Field[]; holdFields
 /** An empty field counts as unset. */
 export function settingOf(service: Service, field: Field): string | undefined {
   return readField(service, field)?.trim() || undefined;
+}
+
+/** Whether the cloud provider gives the Service a private address. */
+export function isInternal(service: Service): boolean {
+  return !service.spec.loadBalancerClass && readField(service, INTERNAL) === 'true';
 }
 
 /** The values of those that are set. */

@@ -52,7 +52,11 @@ function winningField(service: Service, family: Family, isOnlyFamily: boolean): 
   const [name, prefix] = [IP_NAME, PREFIX].map((fields) => settingForFamily(service, fields, family, isOnlyFamily));
   if (name) return { name };
   if (prefix) return { prefix };
-  return { address: settingOf(service, IP_ADDRESS[family]) ?? loadBalancerIPOf(service, family) };
+  return { address: requestedAddress(service, family) };
+}
+
+export function requestedAddress(service: Service, family: Family): string | undefined {
+  return settingOf(service, IP_ADDRESS[family]) ?? loadBalancerIPOf(service, family);
 }
 
 /** The cloud provider ignores a value that is no address of the family. */

@@ -6,6 +6,7 @@ import { readField, type FieldValues } from '../../../api/service-fields.ts';
 import type { ServiceChange, ServiceRules } from '../../../provider-api/provider.ts';
 import { recordedLocation } from '../arm/ids.ts';
 import { cloudProviderTagOf } from '../public-ip/model.ts';
+import { SEE_THE_MANUAL } from '../private/advice.ts';
 import { azureReasons } from '../reasons.ts';
 import {
   AZURE_FIELDS,
@@ -38,7 +39,7 @@ export function azureRules(listers: Listers): ServiceRules {
     refusal: (service) =>
       readField(service, INTERNAL) === 'true'
         ? azureReasons.InternalLoadBalancer('The Service is internal, and a reserved address is public.', {
-            fix: `Remove either ${CLAIM} or azure-load-balancer-internal.`,
+            fix: `Remove either ${CLAIM} or azure-load-balancer-internal. A private address needs no reservation, only a subnet of its own. ${SEE_THE_MANUAL}`,
           })
         : undefined,
     conflict: (candidate) => conflictOf(candidate, listers),

@@ -5,7 +5,7 @@ import { PLACEHOLDER_NAME } from './annotations.ts';
 const PATTERNS = {
   held: new RegExp(`${PLACEHOLDER_NAME}|invalid LoadBalancer IP.*pending`),
   credentialRejected: /AADSTS(7000215|7000222|700016|7000112|700027)\b|invalid_client/,
-  ipWriteRefused: /\bAuthorizationFailed.*action '[^']*publicIPAddresses\/write'/is,
+  ipWriteRefused: /\bAuthorizationFailed.*action '[^']*publicIPAddresses\/write'|ddosProtectionPlans\/join\/action/is,
   refused: /AuthorizationFailed/,
   groupNotFound: /ResourceGroupNotFound/,
   ipNotFound: /findMatchedPIPBy|pip-name.*doesn't exist|pip\(.*\) not found/s,
@@ -14,6 +14,9 @@ const PATTERNS = {
   portConflict: /checkLoadBalancerResourcesConflicts/,
   skuMismatch: /PublicIPAndLBSkuDoNotMatch/,
   dnsLabelTaken: /DnsRecordInUse/,
+  privateAddressTaken: /PrivateIPAddressIsAllocated|PrivateIPAddressInUse/,
+  privateAddressOutsideSubnet: /PrivateIPAddressNotInSubnet/,
+  privateAddressKeptByAzure: /PrivateIPAddressInReservedRange/,
   frontendInUse: /InvalidResourceReference.*\/frontendIPConfigurations\//is,
 };
 

@@ -1,6 +1,7 @@
 import type { Service } from '../../../api/service.ts';
 import type { Finding } from '../../../findings/finding.ts';
 import { kubectlOn } from '../../../findings/shell.ts';
+import { explainPrivateError } from '../private/errors.ts';
 import { azureReasons } from '../reasons.ts';
 import type { SyncCause, SyncError } from './sync-error.ts';
 
@@ -16,7 +17,7 @@ const EXPLANATIONS: Partial<Record<SyncCause, (error: SyncError) => Finding>> = 
     ),
   ipWriteRefused: () =>
     azureReasons.IPWriteRefused(
-      "The cloud provider tries to write the public IP, most likely for the Service's azure-dns-label-name, and the cluster's role does not allow that.",
+      "The cloud provider tries to write the public IP, most likely for the Service's azure-dns-label-name, and the cluster's rights on the IP or on its DDoS plan do not allow that.",
       { fix: 'Remove that annotation, and set the label on the IP itself: in a ReservedIP, with spec.azure.dnsLabel.' },
     ),
   dnsLabelTaken: ({ summary }) =>
@@ -32,7 +33,7 @@ const EXPLANATIONS: Partial<Record<SyncCause, (error: SyncError) => Finding>> = 
 
 /** For the causes that mean the same with a claim and without one. */
 export function explainSyncError(error: SyncError): Finding | undefined {
-  return EXPLANATIONS[error.cause]?.(error);
+  return EXPLANATIONS[error.cause]?.(error) ?? explainPrivateError(error);
 }
 
 export function unexplainedSyncError({ summary }: SyncError, service: Service): Finding {
