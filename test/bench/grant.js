@@ -9,7 +9,7 @@ const CLOUD_CONTROLLER = { backoffMs: 3_600_000 };
 const PROMPTS_WATCHED = 4;
 const READS_ALLOWED = BUCKETS.reads.perSecond / 10;
 
-/** In real time. One Service waits in each new class, and the grants start to work just after a prompt was refused. */
+/** In real time. One Service waits in each new class, and the grants start to work just as a prompt is refused. */
 function waitForGrants({ served, classes }) {
   return withSandbox({}, async (sandbox) => {
     const waiting = namesOf('new', classes);
@@ -32,10 +32,9 @@ function waitForGrants({ served, classes }) {
     const refusals = () => cluster.cloudController.attempts.filter(({ error }) => /AuthorizationFailed/.test(error));
     await until(() => refusals().length > classes + PROMPTS_WATCHED, PATIENCE);
     azure.propagate();
-    const workingAt = performance.now();
     const prompted = refusals().slice(classes);
     await Promise.all(waiting.map(untilServed));
-    const attachSeconds = (performance.now() - workingAt) / 1000;
+    const attachSeconds = (Date.now() - prompted.at(-1).at) / 1000;
     await rig.close();
 
     const [from, to] = [prompted[0].at, prompted.at(-1).at];

@@ -11,7 +11,7 @@ export function floorRow(measure, run, floor) {
   const throttled = countWhere(run.requests, ({ status }) => status === 429);
   const ratio = floor > 0 ? `${(run.seconds / floor).toFixed(2)} × the floor of ${seconds(floor)}` : 'the floor is 0';
   const result = `${seconds(run.seconds)}, ${ratio}; 429s: ${throttled}`;
-  return row(measure, result, '1.25 × the floor, no 429', run.seconds <= 1.25 * floor && throttled === 0);
+  return row(measure, result, '1.1 × the floor, no 429', run.seconds <= 1.1 * floor && throttled === 0);
 }
 
 export function memoryRow(measure, { peak, now, private: own }, limit) {

@@ -61,8 +61,16 @@ export class Rig {
    */
   static async start(sandbox, options = {}) {
     const { name = 'blue', lock = true, cloudController, profileDir, values, start = true } = options;
-    const { memoryLimit = CHART_LIMIT, classes = [], program } = options;
-    const cluster = await sandbox.createCluster({ name, dualStack: false, controllerManager: false, cloudController });
+    const { memoryLimit = CHART_LIMIT, classes = [], program, bareMetal = false } = options;
+    const cloud = bareMetal ? 'none' : 'azure';
+    const cluster = await sandbox.createCluster({
+      name,
+      cloud,
+      dualStack: false,
+      controllerManager: false,
+      cloudController,
+    });
+    const metallb = bareMetal ? await cluster.installMetalLB() : undefined;
     const profiling = profileDir ? ` --cpu-prof --cpu-prof-dir=${JSON.stringify(profileDir)}` : '';
     const ownClasses = classes.map((group) => [group, { resourceGroup: group, lock }]);
     const operator = await cluster.install({
@@ -74,13 +82,14 @@ export class Rig {
     });
     // A profile is held in the operator's memory.
     if (!profileDir) enforceLimit(cluster, operator, memoryLimit, aborts.get(sandbox));
-    const rig = new Rig(cluster, operator);
+    const rig = new Rig(cluster, operator, metallb);
     await rig.#reservations.start();
     if (start) await operator.start();
     return rig;
   }
 
-  constructor(cluster, operator) {
+  constructor(cluster, operator, metallb) {
+    this.metallb = metallb;
     this.cluster = cluster;
     this.operator = operator;
     this.api = cluster.api;

@@ -12,6 +12,7 @@ import { measureRace } from './race.js';
 import { measureRecovery } from './recovery.js';
 import { row, tableOf } from './report.js';
 import { measureBurst, measureScale } from './scale.js';
+import { measureSharers } from './sharers.js';
 
 const RACE_SIZE = 100;
 /** With their locks they fit in one burst. */
@@ -29,6 +30,7 @@ const MEASURES = {
   flood: measureFlood,
   fleet: measureFleet,
   classes: measureClasses,
+  sharers: measureSharers,
   burst: measureBurst,
   recovery: measureRecovery,
   grant: measureGrant,

@@ -2,15 +2,14 @@ import { dirname } from 'node:path';
 import { providerFor, tofuEnv } from '../terraform/tofu.js';
 import { childrenOf, memoryOf } from './process-usage.js';
 
-const GROUP = 'terraform-ips';
 const SAMPLE_MS = 100;
 
 /** IPs alone. The group exists already, and there is no lock or role: azurerm waits on purpose after each of those. */
-function configurationFor(azure, count) {
+function configurationFor(azure, group, count) {
   const ip = {
     count,
     name: 'ip-${count.index}',
-    resource_group_name: GROUP,
+    resource_group_name: group,
     location: azure.location,
     allocation_method: 'Static',
     sku: 'Standard',
@@ -22,16 +21,20 @@ function configurationFor(azure, count) {
   };
 }
 
-/** Makes IPs with real OpenTofu at its default parallelism, then plans with nothing to change. */
-export async function runTerraform({ azure, host }, count) {
-  azure.createGroup(GROUP);
-  const directory = dirname(host.write('terraform/main.tf.json', JSON.stringify(configurationFor(azure, count))));
+/** Makes IPs with real OpenTofu, then plans with nothing to change. The times are those of the apply, by `Date`. */
+export async function runTerraform({ azure, host }, count, parallelism) {
+  const group = `terraform-${parallelism}`;
+  azure.createGroup(group);
+  const configuration = JSON.stringify(configurationFor(azure, group, count));
+  const directory = dirname(host.write(`${group}/main.tf.json`, configuration));
   const env = tofuEnv({ azure, host });
 
   let providerPeak = 0;
+  let doneAt;
   const tofu = async (...args) => {
     const start = azure.requests.length;
     const child = host.spawn('tofu', [`-chdir=${directory}`, ...args, '-input=false', '-no-color'], { env });
+    child.process.stdout.on('data', (text) => /Apply complete/.test(text) && (doneAt = Date.now()));
     const sample = () => (providerPeak = Math.max(providerPeak, ...peaksOfChildren(child.process.pid)));
     const sampler = setInterval(sample, SAMPLE_MS);
     const status = await child.exited.finally(() => clearInterval(sampler));
@@ -40,9 +43,10 @@ export async function runTerraform({ azure, host }, count) {
   };
 
   await tofu('init');
-  const applied = (await tofu('apply', '-auto-approve')).filter(({ path }) => /\/Microsoft\.Network\//i.test(path));
+  const startedAt = Date.now();
+  const requests = await tofu('apply', '-auto-approve', `-parallelism=${parallelism}`);
   const planned = await tofu('plan', '-detailed-exitcode');
-  return { seconds: (applied.at(-1).at - applied[0].at) / 1000, applied, planned, providerPeak };
+  return { startedAt, doneAt, requests, planned, providerPeak };
 }
 
 function peaksOfChildren(pid) {
