@@ -16,6 +16,7 @@ import { KubeError } from '../kube/client.ts';
 import { FreshLister } from '../kube/fresh-lister.ts';
 import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
 import type { Claimant, Released, Task } from '../provider-api/provider.ts';
+import { Semaphore } from '../runtime/semaphore.ts';
 import type { Result } from '../runtime/work-queue.ts';
 import type { ControllerContext } from './context.ts';
 import { eventsAfter } from './reservation-events.ts';
@@ -26,6 +27,8 @@ import { resultOf } from './results.ts';
 export class ReservationReconciler {
   readonly #context: ControllerContext;
   readonly #storedServices: FreshLister<Service>;
+  /** One at a time and in the background, so that in a burst the statuses that people wait for go first. */
+  readonly #eventWriter = new Semaphore(1);
 
   constructor(context: ControllerContext) {
     this.#context = context;
@@ -47,7 +50,8 @@ export class ReservationReconciler {
       await this.#setFinalizer(reservation, false);
       return {};
     }
-    const result = resultOf(attempt, await this.#report(reservation, attempt), this.#context);
+    const reported = isWorthReporting(attempt, reservation) ? await this.#report(reservation, attempt) : reservation;
+    const result = resultOf(attempt, reported, this.#context);
     return { ...result, restMs: restMsAfter(servicesOf(reservation, this.#context.view).length) };
   }
 
@@ -104,7 +108,7 @@ export class ReservationReconciler {
     await this.#writeStatus(await this.#recordAddress(reservation, status.address), status);
     this.#context.provider.afterReport?.(draft, claimants);
     for (const finding of eventsAfter(reservation, outcome))
-      await this.#context.events.record(RESERVED_IPS, reservation, finding);
+      void this.#eventWriter.run(() => this.#context.events.record(RESERVED_IPS, reservation, finding));
     return draft;
   }
 
@@ -144,6 +148,11 @@ export class ReservationReconciler {
     if (jsonPatch.compare(reservation.status ?? {}, status).length === 0) return;
     cache.reservations.accept(await kube.replace(RESERVED_IPS, { ...reservation, status }, 'status'));
   }
+}
+
+/** A first status that stood for only a second would add a quarter to the writes that a new address costs. */
+function isWorthReporting(outcome: Outcome, { status }: ReservedIP): boolean {
+  return !('pending' in outcome && outcome.isBrief) || !!status?.conditions;
 }
 
 function hasFinalizer({ metadata }: ReservedIP): boolean {

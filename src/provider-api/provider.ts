@@ -36,6 +36,8 @@ export interface Pending {
   pending: Finding;
   /** When to look again. Absent if the provider will report the change as drift. */
   recheckMs?: number;
+  /** The work has just begun, and is likely to be over by then. */
+  isBrief?: boolean;
 }
 
 /** The object may go. */

@@ -1,7 +1,7 @@
 import { until } from '../sandbox/index.ts';
 import { untilResyncs, watchAzure } from '../support/activity.js';
 import { sharedInstallation } from '../support/installation.js';
-import { ADDRESS, conditionOf, HELD, bindingOf, addressesOf } from '../support/manifests.js';
+import { ADDRESS, conditionOf, HELD, bindingOf, addressesOf, reservedIP } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation({
@@ -65,6 +65,14 @@ describe('a new address', () => {
     await until(async () => (await team.events('web')).some(({ reason }) => reason === 'Reserved'));
   });
 
+  test.concurrent('that is there at the first poll costs one write of the status', async () => {
+    const team = await newTenant();
+    await team.reserved('web');
+    const isOurs = ({ namespace, subresource }) => namespace === team.namespace && subresource === 'status';
+    await until(() => shared.cluster.writesBy(shared.operator.user).some(isOurs));
+    expect(shared.cluster.writesBy(shared.operator.user).filter(isOurs)).toHaveLength(1);
+  });
+
   test.concurrent('takes its label, tags, timeout and zones, and zones that Azure rewrites are no drift', async () => {
     const team = await newTenant();
     await team.reserved('web', {
@@ -99,6 +107,21 @@ describe('a new address', () => {
     const addresses = await Promise.all(['a', 'b'].map((last) => team.serving(`${'x'.repeat(62)}${last}`)));
     expect(new Set(addresses).size).toBe(2);
   });
+});
+
+test('a new address that takes longer says that Azure is working on it', async () => {
+  const { azure } = shared;
+  const { operationMs } = azure.settings;
+  const team = await newTenant();
+  azure.settings.operationMs = Infinity;
+  try {
+    await team.api.create(reservedIP(team.namespace, 'web'));
+    await team.untilReason('web', 'Ready', 'Provisioning');
+  } finally {
+    azure.settings.operationMs = operationMs;
+    azure.finishOperations();
+  }
+  await team.untilReason('web', 'Ready', 'Reserved');
 });
 
 describe('a change', () => {

@@ -4,8 +4,8 @@ import { environmentOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { CachedIP } from './cached-ip.ts';
 import { Memo } from './memo.ts';
 
-/** For each hundred IPs, the least pause between lists that new ReservedIPs ask for. It spares the bucket of reads. */
-const LIST_PAUSE_MS = 200;
+/** For each IP, the least pause between lists that new ReservedIPs ask for. It spares the bucket of reads. */
+const LIST_PAUSE_MS = 2;
 
 /** The terms by which an IP can be found. */
 export const byOwner = (key: string): string => `owner ${key}`;
@@ -63,7 +63,7 @@ export class GroupIPs {
   async listedSince(time: number): Promise<void> {
     const { clock } = this.#arm;
     while (this.#times.listed < time) {
-      const pauseMs = this.#times.asked + LIST_PAUSE_MS * Math.ceil(this.#entries.size / 100) - clock.monotonic();
+      const pauseMs = this.#times.asked + LIST_PAUSE_MS * this.#entries.size - clock.monotonic();
       if (pauseMs > 0 && this.#times.asked < time) await clock.sleep(pauseMs);
       if (this.#times.listed < time) await this.list();
     }

@@ -13,7 +13,7 @@ export type WriteKind = 'create' | 'update' | 'delete';
 /** The long-running operation that we await on one IP, and our writes since the IP was last as we wanted it. */
 export class Operation {
   readonly #clock: Clock;
-  #poll: { startedAt: number; dueAt: number } | undefined;
+  #poll: { startedAt: number; dueAt: number; isFirst: boolean } | undefined;
   #writes: { first: WriteKind; unapplied: number; isLastUnchecked: boolean } | undefined;
 
   constructor(clock: Clock) {
@@ -27,6 +27,11 @@ export class Operation {
   /** How long until it is worth asking about. Zero when none is pending. */
   get msUntilPoll(): number {
     return Math.max(0, Math.ceil((this.#poll?.dueAt ?? 0) - this.#clock.monotonic()));
+  }
+
+  /** Whether one is pending that has yet to be asked about. */
+  get isNew(): boolean {
+    return !!this.#poll?.isFirst;
   }
 
   /** Whether our writes began with the IP's creation. */
@@ -44,7 +49,8 @@ export class Operation {
   schedulePoll(): void {
     const now = this.#clock.monotonic();
     const startedAt = this.#poll?.startedAt ?? now;
-    this.#poll = { startedAt, dueAt: now + Math.min(Math.max(FIRST_POLL_MS, (now - startedAt) / 2), SLOWEST_POLL_MS) };
+    const dueAt = now + Math.min(Math.max(FIRST_POLL_MS, (now - startedAt) / 2), SLOWEST_POLL_MS);
+    this.#poll = { startedAt, dueAt, isFirst: !this.#poll };
   }
 
   end(): void {

@@ -19,7 +19,7 @@ import { fixedDifference } from './settings.ts';
 
 export function operationPending({ location, operation }: CachedIP): Pending {
   const pending = reasons.Provisioning(`Azure is working on the public IP ${location.name}.`);
-  return { pending, recheckMs: operation.msUntilPoll };
+  return { pending, recheckMs: operation.msUntilPoll, isBrief: operation.isNew };
 }
 
 /** What a plan with nothing left to do says of the reservation. */
