@@ -17,6 +17,8 @@ export const SET_ASIDE = `${API_GROUP}/set-aside`;
 export const HANDOVER = `${API_GROUP}/handover`;
 /** On a Service: what the webhook holds it to while `adopt` is at work. */
 export const ADOPTION = `${API_GROUP}/adoption`;
+/** On a Service, an Ingress or a Gateway: the Service for whose sake a command set external-dns's target, and that target. */
+export const DNS_PIN = `${API_GROUP}/dns-pin`;
 /** Any other annotation of ours on a Service is a mistake. */
 export const SERVICE_ANNOTATIONS = [
   CLAIM,
@@ -25,7 +27,7 @@ export const SERVICE_ANNOTATIONS = [
   PROMPTED_AT,
   SHARED_FRONTEND,
   SET_ASIDE,
-  HANDOVER,
+  HANDOVER, DNS_PIN,
   ADOPTION,
 ];
 /** On a Service: the MetalLB pool that admits it. */

@@ -14,7 +14,7 @@ export const connectionFlags = (): Option[] => [
 ];
 
 export const namespaceFlag = (meaning = "the namespace; by default the context's"): Option =>
-  new Option('-n, --namespace <name>', meaning).helpGroup(KUBERNETES);
+  new Option('-n, --namespace <name>', meaning).argParser(notEmpty).helpGroup(KUBERNETES);
 
 export const allNamespacesFlag = (meaning = 'look in every namespace'): Option =>
   new Option('-A, --all-namespaces', meaning).conflicts('namespace').helpGroup(KUBERNETES);
@@ -22,6 +22,8 @@ export const allNamespacesFlag = (meaning = 'look in every namespace'): Option =
 export const outputFlag = (): Option => new Option('-o, --output <format>', 'what to print').choices(['json', 'yaml']);
 
 export const yesFlag = (): Option => new Option('-y, --yes', 'do not ask before acting');
+
+export const dryRunFlag = (): Option => new Option('--dry-run', 'show the plan, and change nothing');
 
 export const timeoutFlag = (meaning: string): Option =>
   new Option('--timeout <seconds>', meaning).argParser(seconds).default(600);
@@ -51,9 +53,24 @@ export const installationFlags = (): Option[] => [
   ...cloudFlags(),
 ];
 
+/** An unset shell variable must not read as every namespace. */
+function notEmpty(text: string): string {
+  if (!text) throw new InvalidArgumentError('It must not be empty.');
+  return text;
+}
+
 export function seconds(text: string): number {
   if (!/^\d+s?$/.test(text)) throw new InvalidArgumentError('Give a whole number of seconds.');
   return Number.parseInt(text);
+}
+
+export function count(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number, 1 or more.');
+  return Number(text);
+}
+
+export function commaSeparated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(',')];
 }
 
 export function repeated(text: string, earlier: string[] = []): string[] {

@@ -1,6 +1,7 @@
 import { Document, visit } from 'yaml';
 import { printable } from '../findings/finding.ts';
 import { escapeInvisible, escapeInvisibleInJSON, hasInvisible } from '../findings/invisible.ts';
+import { progressLine } from './terminal.ts';
 
 export type Format = 'json' | 'yaml';
 
@@ -12,6 +13,12 @@ export function printData(data: unknown, format: Format): void {
 export function printManifests(items: object[], format: Format): void {
   if (format === 'json') return printData({ apiVersion: 'v1', kind: 'List', items }, format);
   process.stdout.write(items.map((item) => `\n---\n${yamlOf(item)}`).join(''));
+}
+
+/** A line of a command's result, on a screen that may show a progress line. */
+export function printLine(text: string): void {
+  progressLine.erase();
+  console.log(printable(text));
 }
 
 function yamlOf(data: unknown): string {

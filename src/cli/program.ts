@@ -87,7 +87,7 @@ export function buildProgram(name: string = PROGRAM): Command {
       new Option('--prefix-id <id>', 'a public IP prefix to draw addresses from'),
       new Option('--ddos-plan-id <id>', 'a DDoS protection plan to put the addresses under'),
       new Option('--principal-id <id>', "the object id of the cluster's service principal, if it uses one"),
-      new Option('--dry-run', 'show the plan, and change nothing'),
+      flags.dryRunFlag(),
       flags.outputFlag().default('yaml'),
       ...flags.cloudFlags(),
     ],
@@ -227,29 +227,41 @@ export function buildProgram(name: string = PROGRAM): Command {
 
   define(program, {
     name: 'handover',
-    summary: 'Move an address to another cluster',
+    summary: 'Move addresses to another cluster',
     details:
-      'The address is down from when the old load balancer lets go until the new one has it. If it is interrupted, run it again. To roll back, swap --from and --to.',
+      'It checks them all before it changes anything. Each is down from when the old load balancer lets go until the new one has it. If it is interrupted, run it again. To roll back, swap --from and --to.',
     options: [
       new Option('--from <context>', 'the cluster that has the address; not needed once that is gone'),
       new Option('--to <context>', 'the cluster that is to serve it').makeOptionMandatory(),
       new Option('--force', 'take an unattached address from a cluster that exists but cannot answer').conflicts(
         'from',
       ),
+      new Option('--all', 'every ReservedIP of the namespace'),
+      new Option('--except <namespace/name>', 'leave these out; takes a list with commas').argParser(
+        flags.commaSeparated,
+      ),
+      new Option('--parallel <count>', 'how many may be down at once; fewer make each gap shorter')
+        .argParser(flags.count)
+        .default(5),
       flags.timeoutFlag('how long to wait for any one step'),
+      flags.dryRunFlag(),
       flags.yesFlag(),
+      flags.allNamespacesFlag('every ReservedIP of every namespace'),
       flags.namespaceFlag("the ReservedIP's namespace; by default that of the --from context, or else of --to"),
       flags.kubeconfigFlag(),
       ...flags.cloudFlags(),
     ],
     examples: {
       'Move shop/web to green': 'handover web -n shop --from blue --to green',
+      'See whether a whole cluster could move': 'handover -A --from blue --to green --dry-run',
       'Roll back': 'handover web -n shop --from green --to blue',
       'Take it over from a cluster that is gone': 'handover web -n shop --to green',
     },
   })
-    .argument('<name>', 'the ReservedIP, which the --to cluster must have')
-    .action(async (name: string, options: HandoverOptions) => (await import('./handover.ts')).handover(name, options));
+    .argument('[name...]', 'the ReservedIPs, which the --to cluster must have')
+    .action(async (names: string[], options: HandoverOptions) =>
+      (await import('./handover.ts')).handover(names, options),
+    );
 
   define(program, {
     name: 'release',

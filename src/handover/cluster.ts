@@ -1,4 +1,4 @@
-import { selects } from '../api/label-selector.ts';
+import { selects, type LabelSelector } from '../api/label-selector.ts';
 import { PROGRAM } from '../api/names.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
@@ -22,6 +22,7 @@ export interface Snapshot {
   families: ClusterFamilies;
   reservations: ReservedIP[];
   services: Service[];
+  webhook: { namespaceSelector?: LabelSelector } | undefined;
 }
 
 export async function connect(kube: KubeClient, options: AzureFlags): Promise<Cluster> {
@@ -33,8 +34,7 @@ export async function connect(kube: KubeClient, options: AzureFlags): Promise<Cl
 }
 
 /** Without the webhook, a restored Service would ask for the address again. */
-async function requireWebhook({ context, kube }: Cluster, namespace: string): Promise<void> {
-  const [webhook] = (await kube.get(WEBHOOK_CONFIGURATIONS, PROGRAM))?.webhooks ?? [];
+export function requireWebhook({ context, webhook }: Snapshot, namespace: string): void {
   const asSelectorsSeeIt = { metadata: { name: namespace, labels: { 'kubernetes.io/metadata.name': namespace } } };
   if (webhook && selects(webhook.namespaceSelector ?? {}, asSelectorsSeeIt)) return;
   throw new Error(
@@ -43,13 +43,14 @@ async function requireWebhook({ context, kube }: Cluster, namespace: string): Pr
 }
 
 /** Services of every namespace are read, since one with hand-written annotations can be on the address. */
-export async function snapshot(cluster: Cluster, namespace: string, holders: Holders): Promise<Snapshot> {
+export async function snapshot(cluster: Cluster, namespace: string | undefined, holders: Holders): Promise<Snapshot> {
   const { context, kube } = cluster;
-  await requireWebhook(cluster, namespace);
-  const [families, reservations, services] = await Promise.all([
+  const [webhooks, families, reservations, services] = await Promise.all([
+    kube.get(WEBHOOK_CONFIGURATIONS, PROGRAM),
     discoverFamilies(kube),
     kube.list(RESERVED_IPS, { namespace }),
     kube.list(SERVICES),
   ]);
-  return { context, rules: holders.rulesOf(cluster, reservations), families, reservations, services };
+  const rules = holders.rulesOf(cluster, reservations);
+  return { context, rules, families, reservations, services, webhook: webhooks?.webhooks?.[0] };
 }

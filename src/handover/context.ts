@@ -7,4 +7,8 @@ export interface HandoverContext extends WaitOptions {
   source?: Cluster;
   target: Cluster;
   holders: Holders;
+  /** How many addresses may be down at once. */
+  parallel: number;
+  /** Hears how each address has ended up. */
+  report: (outcome: string) => void;
 }

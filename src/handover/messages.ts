@@ -1,7 +1,7 @@
 import { keyOf } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
 import type { HandoverContext } from './context.ts';
-import type { MoveResult } from './move.ts';
+import type { Move, MoveResult, Stage } from './move.ts';
 import type { Plan } from './plan.ts';
 
 export function stepsOf({ addresses, leaving, arriving }: Plan, { source, target }: HandoverContext): string[] {
@@ -18,12 +18,50 @@ export function stepsOf({ addresses, leaving, arriving }: Plan, { source, target
   ].filter((step) => typeof step === 'string');
 }
 
-export function questionOf({ source, target }: HandoverContext): string {
-  return `Hand over ${source ? `from ${source.context} ` : ''}to ${target.context}?`;
+/** For a set, one line stands for the usual steps of each address. */
+export function overviewOf(plans: Plan[], context: HandoverContext): string[] {
+  if (plans.length === 1) return stepsOf(plans[0]!, context);
+  const { target, parallel } = context;
+  const lineOf = ({ reservations, arriving }: Plan): string => {
+    const names = reservations.map((it) => `${keyOf(it)} (${it.status?.address})`).join(' and ');
+    return `Give ${names} to ${target.context}, ${arriving.length > 0 ? `for ${namesOf(arriving)}` : 'where no Service claims it'}`;
+  };
+  const sideEffects = plans.flatMap(({ addresses }) => addresses.flatMap(({ custody }) => custody.sideEffects));
+  const downtime = `Move ${parallel} at a time. Each is down until ${target.context} serves it`;
+  return [
+    ...plans.map(lineOf),
+    ...new Set(sideEffects),
+    ...(plans.some(({ arriving }) => arriving.length > 0) ? [downtime] : []),
+  ];
 }
 
-export function howToGoOn({ source }: HandoverContext): string {
-  return `The handover is unfinished. Run the same command to go on${source ? ', or swap --from and --to to go back' : ''}.`;
+export function questionOf(plans: Plan[], { source, target }: HandoverContext): string {
+  const count = plans.flatMap(({ reservations }) => reservations).length;
+  return `Hand over ${count > 1 ? `${count} addresses ` : ''}${source ? `from ${source.context} ` : ''}to ${target.context}?`;
+}
+
+/** How things stand, the most urgent first, and how to go on. */
+export function stateOf(moves: Pick<Move, 'plan' | 'stage'>[], { source, target }: HandoverContext): string {
+  const [from, to] = [source?.context ?? 'the old cluster', target.context];
+  const labels: Record<Stage, string> = {
+    parked: 'May be DOWN, with Services left as NodePorts, until you go on or back',
+    freed: `Free for ${to}, whose operator needs no help to attach it`,
+    held: `Not taken down, though ${to} may be the holder`,
+    untouched: `With ${from}`,
+    served: `With ${to}`,
+  };
+  const lines = Object.entries(labels).flatMap(([stage, label]) => {
+    const keys = moves.filter((move) => move.stage === stage).flatMap(({ plan }) => plan.reservations.map(keyOf));
+    return keys.length > 0 ? `  ${label}: ${keys.join(', ')}` : [];
+  });
+  const back = source ? ', or swap --from and --to to go back' : '';
+  return [`The handover is unfinished. Run the same command to go on${back}.`, ...lines].join('\n');
+}
+
+export function summaryOf(results: MoveResult[], skipped: number): string {
+  const gaps = results.flatMap(({ gapMs }) => gapMs ?? []);
+  const longest = gaps.length > 0 ? ` The longest gap was ${secondsOf(Math.max(...gaps))}.` : '';
+  return `Handed over ${results.length}${skipped > 0 ? `, and skipped ${skipped} in outbound use` : ''}.${longest}`;
 }
 
 /** With no result, there was nothing to do. */
@@ -38,7 +76,11 @@ export function outcomeOf(
   const serves = `${subject} serves ${addresses}.`;
   if (!result || !source) return serves;
   if (result.gapMs === undefined) return `${serves} ${source.context} was not serving it.`;
-  return `${serves} The gap was ${(result.gapMs / 1000).toFixed(1)} s.`;
+  return `${serves} The gap was ${secondsOf(result.gapMs)}.`;
+}
+
+function secondsOf(ms: number): string {
+  return `${(ms / 1000).toFixed(1)} s`;
 }
 
 function namesOf(services: Service[]): string {

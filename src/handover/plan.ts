@@ -1,7 +1,8 @@
-import { keyOf, type Namespaced } from '../api/object.ts';
+import { keyOf } from '../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../api/reserved-ip.ts';
 import { showsAddress, type Service } from '../api/service.ts';
 import type { Custody, Holders } from '../provider-api/custody.ts';
+import { dnsPinOf } from '../steps/dns-pin.ts';
 import { recordOf } from '../steps/parking.ts';
 import { refuseAddOns } from './add-ons.ts';
 import {
@@ -11,9 +12,8 @@ import {
   requireServiceBehindFrontend,
   requireTargetCanServe,
 } from './checks.ts';
-import { claimantsOf, movingTogether } from './claimants.ts';
-import { snapshot, type Snapshot } from './cluster.ts';
-import type { HandoverContext } from './context.ts';
+import { claimantsOf } from './claimants.ts';
+import { requireWebhook, type Snapshot } from './cluster.ts';
 
 /** A handover that has passed every check. */
 export interface Plan {
@@ -25,18 +25,21 @@ export interface Plan {
   arriving: Service[];
 }
 
-/** Reads both clusters and the provider, and throws unless the addresses can move. It changes nothing. */
-export async function planHandover({ namespace, name }: Namespaced, context: HandoverContext): Promise<Plan> {
-  const { holders } = context;
-  const [source, target] = await Promise.all([
-    context.source && snapshot(context.source, namespace, holders),
-    snapshot(context.target, namespace, holders),
-  ]);
+/** What one check of a set has read. */
+export interface Observed {
+  source?: Snapshot;
+  target: Snapshot;
+  custodyOf: Holders['custodyOf'];
+}
+
+/** Throws unless these reservations, which are tied to each other, can move. It changes nothing. */
+export async function planHandover(keys: string[], observed: Observed, holders: Holders): Promise<Plan> {
+  const { source, target, custodyOf } = observed;
+  for (const cluster of [source, target]) if (cluster) requireWebhook(cluster, keys[0]!.split('/')[0]!);
   const sourceServices = source?.services ?? [];
-  const keys = movingTogether(`${namespace}/${name}`, [...sourceServices, ...target.services]);
   const reservations = await Promise.all(keys.map((key) => reservationIn(target, key, holders)));
   const addresses = await Promise.all(
-    reservations.map(async (reservation) => ({ reservation, custody: await holders.custodyOf(reservation) })),
+    reservations.map(async (reservation) => ({ reservation, custody: await custodyOf(reservation) })),
   );
   const leaving = claimantsOf(keys, sourceServices);
   const arrivals = requireTargetCanServe(reservations, target);
@@ -83,5 +86,5 @@ export function isDone({ addresses, leaving, arriving }: Plan): boolean {
     sideEffects.length === 0 &&
     (attached === 'target' || (!attached && arriving.length === 0)) &&
     !leaving.some((service) => showsAddress(service, reservation.status?.address));
-  return addresses.every(hasMoved) && ![...leaving, ...arriving].some(recordOf);
+  return addresses.every(hasMoved) && ![...leaving, ...arriving].some(recordOf) && !arriving.some(dnsPinOf);
 }

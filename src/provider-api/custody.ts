@@ -16,6 +16,9 @@ export interface Custody {
   sideEffects: string[];
 }
 
+/** The address cannot move, because a cluster's traffic leaves from it. */
+export class InOutboundUse extends Error {}
+
 /** A cluster in which the chart is installed. */
 export interface InstalledCluster {
   config: Config;
@@ -38,8 +41,12 @@ export interface Holders {
   withAddress(reservation: ReservedIP): Promise<ReservedIP>;
   /** Throws if anything but the parties, or a cluster that is gone, has the address. */
   custodyOf(reservation: ReservedIP): Promise<Custody>;
+  /** Like `custodyOf`, for one check of a set, whose calls share reads. It also throws `InOutboundUse`. */
+  custodyCheck(): (reservation: ReservedIP) => Promise<Custody>;
   /** Throws if the holder or the environment is neither as `agreed` nor the target's. */
   moveToTarget(reservation: ReservedIP, agreed: Custody): Promise<void>;
+  /** Undoes that, unless the target's load balancer has the address. */
+  moveBack(reservation: ReservedIP): Promise<void>;
   showsTargetAsHolder(reservation: ReservedIP): boolean;
   /** Enough to tell what a Service asks for and whether it could be bound, but not how it is faring. */
   rulesOf(cluster: InstalledCluster, reservations: ReservedIP[]): ServiceRules;

@@ -1,19 +1,25 @@
+import { DNS_PIN } from '../api/names.ts';
 import { keyOf } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
 import type { Field, FieldValues } from '../api/service-fields.ts';
 import { messageOf } from '../findings/finding.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { SERVICES } from '../kube/resources.ts';
+import { ExternalDNS, isCaughtUp, nameOfSource } from './external-dns.ts';
 import { isParked, parked, recordOf, restored, withoutTrace } from './parking.ts';
 import { waitFor, type WaitOptions } from './waiting.ts';
 
 /** How often a Service is parked before whatever keeps undoing that is left to win. */
 const MAX_PARKINGS = 4;
+/** ingress-nginx copies its Service's address once a minute. */
+const STATUS_LAG_MS = 90_000;
 
 export interface ParkerContext extends WaitOptions {
   kube: KubeClient;
   /** Reads the Services in question afresh, parked or not. */
   listServices: () => Promise<Service[]>;
+  /** For parkers of one cluster to share. */
+  externalDNS?: ExternalDNS;
 }
 
 export interface Detachment {
@@ -25,31 +31,39 @@ export interface Detachment {
   binding: (service: Service) => FieldValues;
   /** That controller's. */
   finalizers: readonly string[];
+  /** For DNS to keep, where a Service shows none. */
+  addresses?: string[];
 }
 
 /** Takes Services off their load balancer, and puts them back. Its state is on the Services, so any step can be repeated. */
 export class Parker {
   readonly #context: ParkerContext;
   readonly #cluster: string;
+  readonly #dns: ExternalDNS;
   readonly #parkings = new Map<string, number>();
 
   constructor(context: ParkerContext) {
     this.#context = context;
     this.#cluster = context.kube.connection.context;
+    this.#dns = context.externalDNS ?? new ExternalDNS(context);
   }
 
   /** Parks the Services until the load balancer has let go. */
-  detach({ isAttached, isInTheWay, binding, finalizers }: Detachment): Promise<void> {
+  detach({ isAttached, isInTheWay, binding, finalizers, addresses }: Detachment): Promise<void> {
     const isCleaningUp = (service: Service): boolean =>
       isParked(service) && finalizers.some((name) => service.metadata.finalizers?.includes(name));
 
     return waitFor(`the load balancer of ${this.#cluster} to let go`, this.#context, async () => {
       const services = await this.#context.listServices();
+      const obstacle = "Its Services' events may say why: kubectl events";
+      // The answer is known, so the provider's rate limit is spared the question.
+      if (services.some(isCleaningUp) && !services.some(isLiveLoadBalancer)) return obstacle;
       const attached = await isAttached();
       const inTheWay = services.filter((service) => isLiveLoadBalancer(service) && isInTheWay(service, attached));
-      for (const service of inTheWay) await this.#park(service, binding(service));
+      await this.#dns.pinFollowers(inTheWay);
+      for (const service of inTheWay) await this.#park(service, binding(service), addresses);
       const isDetached = !attached && inTheWay.length === 0 && !services.some(isCleaningUp);
-      return isDetached ? undefined : "Its Services' events may say why: kubectl events";
+      return isDetached ? undefined : obstacle;
     });
   }
 
@@ -58,9 +72,13 @@ export class Parker {
     return this.#rewrite('restored', (service) => this.#store(restored(service)));
   }
 
-  /** Removes the record of the parking, and returns each field to its manager. */
-  tidy(bindingFields: readonly Field[]): Promise<void> {
-    return this.#rewrite('tidied', (it) => this.#context.kube.replace(SERVICES, withoutTrace(it, bindingFields)));
+  /**
+   * Removes the record of the parking, returns each field to its manager, and unpins DNS. With `staysOff`, the
+   * Services will have no address, so that external-dns would delete their records: then the pins stay.
+   */
+  async tidy(bindingFields: readonly Field[], { staysOff = false } = {}): Promise<void> {
+    await (staysOff && (await this.#dns.isInstalled()) ? this.#tellOfPins() : this.#unpin());
+    await this.#rewrite('tidied', (it) => this.#context.kube.replace(SERVICES, withoutTrace(it, bindingFields)));
   }
 
   /** When the first Service was parked. Undefined if none was, or once they are tidied. */
@@ -69,7 +87,7 @@ export class Parker {
     return records.length > 0 ? Math.min(...records.map(({ parkedAt }) => Date.parse(parkedAt))) : undefined;
   }
 
-  async #park(service: Service, binding: FieldValues): Promise<void> {
+  async #park(service: Service, binding: FieldValues, addresses?: string[]): Promise<void> {
     const { kube, ui, clock } = this.#context;
     const key = keyOf(service);
     const count = this.#parkings.get(key) ?? 0;
@@ -78,7 +96,7 @@ export class Parker {
         `Something keeps making ${key} in ${this.#cluster} a LoadBalancer again. Suspend Flux, Argo CD or the controller that manages it.`,
       );
     }
-    await kube.replace(SERVICES, parked(service, binding, new Date(clock.now())));
+    await kube.replace(SERVICES, parked(service, binding, new Date(clock.now()), addresses));
     this.#parkings.set(key, count + 1);
     if (count === 0) ui.say(`  ${key} is a NodePort for now`);
     else ui.warn(`Something made ${key} a LoadBalancer again before it was detached, so it was changed once more.`);
@@ -95,6 +113,35 @@ export class Parker {
       await kube.replace(SERVICES, service);
       ui.warn(`${keyOf(service)} has a new healthCheckNodePort, because its old one is taken.`);
     }
+  }
+
+  async #tellOfPins(): Promise<void> {
+    const pinned = await this.#dns.pinnedFor(await this.#context.listServices());
+    if (pinned.length === 0) return;
+    this.#context.ui.say(
+      `  So that external-dns in ${this.#cluster} deletes no record, its target annotation stays on ${pinned.map(nameOfSource).join(', ')}`,
+    );
+  }
+
+  /** A status that lags would put a wrong address in DNS, so each pin stays until it makes no difference. */
+  async #unpin(): Promise<void> {
+    const { ui, clock, timeoutMs, listServices } = this.#context;
+    const patience = { ...this.#context, timeoutMs: Math.max(timeoutMs, 2 * STATUS_LAG_MS) };
+    const deadline = clock.monotonic() + Math.min(timeoutMs, STATUS_LAG_MS);
+    await waitFor(`${this.#cluster} to show the address to external-dns`, patience, async () => {
+      const pinned = await this.#dns.pinnedFor(await listServices());
+      const isWatched = pinned.length > 0 && (await this.#dns.isInstalled());
+      const lagging = pinned.filter((it) => isWatched && !isCaughtUp(it));
+      const obstacle = `It is not in the status of ${lagging.map(nameOfSource).join(', ')}.`;
+      if (lagging.length > 0 && clock.monotonic() < deadline) return obstacle;
+      for (const source of pinned.filter((it) => !lagging.includes(it))) await this.#dns.unpin(source);
+      if (lagging.length > 0) {
+        ui.warn(
+          `The address stays pinned for external-dns in ${this.#cluster}. ${obstacle} Once it is, remove the annotation ${DNS_PIN} and the two targets there.`,
+        );
+      }
+      return undefined;
+    });
   }
 
   #rewrite(outcome: string, write: (service: Service) => Promise<unknown>): Promise<void> {

@@ -1,14 +1,18 @@
 import { z } from 'zod';
+import { familyOf } from '../api/address.ts';
 import { HANDOVER } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
 import { annotationField, pathOf, withFields, type Field, type FieldValues } from '../api/service-fields.ts';
+import { INTERNAL_HOSTNAMES, pinning, publishedFor, unpinning, type AnnotationChanges } from './dns-pin.ts';
 import { givenBack, ownersOf } from './field-ownership.ts';
 
 // A hold does not detach a live Service, and deleting one could not be undone. So it is parked as
 // a NodePort until the load balancer lets go, and the webhook decides on it afresh when its type comes back.
 
 const SOURCE_RANGES = 'service.beta.kubernetes.io/load-balancer-source-ranges';
+/** The annotations that a parked Service goes without. */
+const SET_ASIDE = [SOURCE_RANGES, ...INTERNAL_HOSTNAMES];
 
 /** What the API server rejects or drops on a NodePort. */
 const loadBalancerOnly = z.object({
@@ -22,6 +26,8 @@ const recordSchema = z.object({
   parkedAt: z.iso.datetime(),
   spec: loadBalancerOnly,
   sourceRanges: z.string().optional(),
+  /** By annotation. No address that external-dns could find for them on a NodePort would be right. */
+  internalHostnames: z.record(z.string(), z.string()).optional(),
   /** `port/protocol` of each port that is given a node port only because of the parking. */
   withoutNodePort: z.array(z.string()),
   owners: z.array(z.looseObject({})),
@@ -45,16 +51,23 @@ export function isParked(service: Service): boolean {
 
 /**
  * The Service as a NodePort. `binding` is for one that was put back, and so held, while it was still
- * attached: the load balancer cannot find what to clean up without it.
+ * attached: the load balancer cannot find what to clean up without it. `addresses` is for one that shows none.
  */
-export function parked(service: Service, binding: FieldValues, now: Date): Service {
+export function parked(service: Service, binding: FieldValues, now: Date, addresses: string[] = []): Service {
   const record = recordFor(service, Object.keys(binding) as Field[], now);
   const spec = { ...service.spec, type: 'NodePort' };
   for (const key of SPEC_KEYS) Reflect.deleteProperty(spec, key);
-  return annotated(
-    { ...service, spec },
-    { ...binding, [annotationField(HANDOVER)]: JSON.stringify(record), [annotationField(SOURCE_RANGES)]: undefined },
-  );
+  const changes = {
+    ...pinning(service, service, dnsTargetsOf(service, addresses)),
+    ...Object.fromEntries(SET_ASIDE.map((key) => [key, null])),
+    [HANDOVER]: JSON.stringify(record),
+  };
+  return annotated({ ...service, spec }, { ...binding, ...asFields(changes) });
+}
+
+function dnsTargetsOf(service: Service, addresses: string[]): string[] {
+  const published = publishedFor(service);
+  return published.length > 0 ? published : addresses.filter((it) => service.spec.ipFamilies?.includes(familyOf(it)));
 }
 
 /** A Service that is parked again keeps what was recorded the first time, unless it has been set since. */
@@ -70,13 +83,25 @@ function recordFor(service: Service, bindingFields: Field[], now: Date): Parking
     ...earlier,
     spec: { ...earlier.spec, ...loadBalancerOnly.parse(service.spec) },
     sourceRanges: annotationOf(service, SOURCE_RANGES) ?? earlier.sourceRanges,
+    internalHostnames: internalHostnamesOf(service, earlier),
     owners: [...earlier.owners, ...owners.map((owner) => ({ ...owner }))],
   };
 }
 
+function internalHostnamesOf(service: Service, record: ParkingRecord): Record<string, string> | undefined {
+  const present = Object.entries(service.metadata.annotations ?? {}).filter(([key]) =>
+    INTERNAL_HOSTNAMES.includes(key),
+  );
+  return present.length > 0
+    ? { ...record.internalHostnames, ...Object.fromEntries(present) }
+    : record.internalHostnames;
+}
+
 /** The source ranges return in the same write as the type, so that the Service is never open to all. */
 export function restored(service: Service): Service {
-  const { spec, sourceRanges, withoutNodePort } = recordOf(service)!;
+  const record = recordOf(service)!;
+  const { spec, sourceRanges, withoutNodePort } = record;
+  const internalHostnames = internalHostnamesOf(service, record);
   if (service.spec.externalTrafficPolicy !== 'Local') delete spec.healthCheckNodePort;
   const ports = service.spec.ports?.map((port) =>
     withoutNodePort.includes(nameOf(port)) ? { ...port, nodePort: undefined } : port,
@@ -84,7 +109,10 @@ export function restored(service: Service): Service {
   // What is there now was applied meanwhile, and is newer.
   return annotated(
     { ...service, spec: { ...spec, ...service.spec, ports, type: 'LoadBalancer' } },
-    { [annotationField(SOURCE_RANGES)]: annotationOf(service, SOURCE_RANGES) ?? sourceRanges },
+    asFields({
+      [SOURCE_RANGES]: annotationOf(service, SOURCE_RANGES) ?? sourceRanges ?? null,
+      ...(internalHostnames && { ...internalHostnames, ...unpinning(service) }),
+    }),
   );
 }
 
@@ -99,8 +127,12 @@ export function withoutTrace(service: Service, bindingFields: readonly Field[]):
 }
 
 function touchedPaths(bindingFields: readonly Field[]): string[][] {
-  const annotations = [annotationField(SOURCE_RANGES), ...bindingFields].map(pathOf);
+  const annotations = [...SET_ASIDE.map(annotationField), ...bindingFields].map(pathOf);
   return [...['type', ...SPEC_KEYS].map((key) => ['spec', key]), ...annotations];
+}
+
+function asFields(changes: AnnotationChanges): FieldValues {
+  return Object.fromEntries(Object.entries(changes).map(([key, value]) => [annotationField(key), value ?? undefined]));
 }
 
 function annotated(service: Service, values: FieldValues): Service {

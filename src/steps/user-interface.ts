@@ -20,3 +20,11 @@ export interface Progress {
   update(detail: string): void;
   end(): void;
 }
+
+export function listOf(heading: string, items: string[]): string {
+  return [heading, ...items.map((item) => `  - ${item.replaceAll('\n', '\n    ')}`)].join('\n');
+}
+
+export function dryRunOf(steps: string[]): string {
+  return listOf('Dry run. Without --dry-run, this would:', steps);
+}

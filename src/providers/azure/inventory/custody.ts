@@ -1,6 +1,6 @@
 import type { Custody, End } from '../../../provider-api/custody.ts';
 import { deleteFrontendCommand } from '../arm/hints.ts';
-import { sameName } from '../arm/ids.ts';
+import { groupIn, sameName } from '../arm/ids.ts';
 import type { HolderState } from '../node-group.ts';
 import { attachmentOf, isFrontendOf, type Attachment } from '../public-ip/attachment.ts';
 import { environmentOf, holderOf, type PublicIP } from '../public-ip/model.ts';
@@ -22,7 +22,10 @@ export function custodyBetween(ip: PublicIP, sourceNodeGroup: string, target: Cl
   const ends = ['source', 'target'] as const;
   const [holder, attachment] = [holderOf(ip), attachmentOf(ip)];
   const held = holder ? ends.find((end) => sameName(nodeGroups[end], holder)) : 'source';
-  const attached = ends.find((end) => isFrontendOf(nodeGroups[end], attachment));
+  const attached =
+    attachment && staysWithTarget(attachment, target, true)
+      ? 'target'
+      : ends.find((end) => isFrontendOf(nodeGroups[end], attachment));
   if (!held) {
     throw new Error(
       `A third cluster, with the node resource group ${holder}, holds ${ip.ipAddress}. Give its context as --from, or if it is gone, leave --from out.`,
@@ -45,6 +48,12 @@ export function custodyWithoutSource(ip: PublicIP, target: ClusterIdentity, abse
   });
 }
 
+/** Whether only the holder has to change: the attachment is the target's own, or a NAT gateway that has outlived the source. */
+export function staysWithTarget(attachment: Attachment, target: ClusterIdentity, hasSource: boolean): boolean {
+  if (attachment.kind !== 'natGateway') return isFrontendOf(target.nodeResourceGroup, attachment);
+  return !hasSource || sameName(groupIn(attachment.id), target.nodeResourceGroup);
+}
+
 function custodyOf(ip: PublicIP, target: ClusterIdentity, ends: Ends): Custody {
   const environment = environmentOf(ip);
   const sideEffects = [...ends.sideEffects, ...changeOfEnvironment(ip, target)];
@@ -63,7 +72,7 @@ function changeOfEnvironment(ip: PublicIP, { environment: to }: ClusterIdentity)
 function attachedEnd(ip: PublicIP, target: ClusterIdentity, { user, force }: Absentees): End | undefined {
   const attachment = attachmentOf(ip);
   if (!attachment) return undefined;
-  if (isFrontendOf(target.nodeResourceGroup, attachment)) return 'target';
+  if (staysWithTarget(attachment, target, false)) return 'target';
   if (attachment.kind !== 'serviceFrontend') throw attachedElsewhere(ip, attachment);
   if (isGoing(user)) return 'source';
   const serves = `The cluster with the node resource group ${attachment.loadBalancerGroup} still has ${ip.ipAddress} on its load balancer.`;

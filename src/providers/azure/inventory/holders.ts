@@ -3,15 +3,23 @@ import { conditionOf, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { classNamed } from '../../../config/classes.ts';
 import type { AzureClass, AzureConfig } from '../../../config/schema.ts';
 import { Failure } from '../../../findings/finding.ts';
-import type { Custody, Holders, InstalledCluster, Parties } from '../../../provider-api/custody.ts';
+import {
+  InOutboundUse,
+  type Custody,
+  type Holders,
+  type InstalledCluster,
+  type Parties,
+} from '../../../provider-api/custody.ts';
 import type { ServiceRules } from '../../../provider-api/provider.ts';
 import type { Clock } from '../../../runtime/clock.ts';
-import type { Arm } from '../arm/client.ts';
+import { sharedRead } from '../../../steps/side-by-side.ts';
+import type { Arm, RoleAssignment } from '../arm/client.ts';
 import { isForbidden } from '../arm/errors.ts';
 import { groupID, locate, locationOf, recordedLocation, sameName } from '../arm/ids.ts';
 import { armForPerson } from '../arm/sign-in.ts';
 import { discoverClusterInfo, type ClusterInfo } from '../discovery.ts';
 import { readHolderState, type HolderState } from '../node-group.ts';
+import { OutboundUses } from '../outbound/in-use.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import { describeIP, describeIPs } from '../public-ip/describe.ts';
 import { granteeOf } from '../public-ip/grant.ts';
@@ -21,7 +29,7 @@ import { whyNotUse } from '../public-ip/refusals.ts';
 import { azureReasons } from '../reasons.ts';
 import { azureRules } from '../service/rules.ts';
 import { changedMeanwhile, changeTags, readExisting, tagsWith } from './change-ip.ts';
-import { custodyBetween, custodyWithoutSource } from './custody.ts';
+import { custodyBetween, custodyWithoutSource, staysWithTarget } from './custody.ts';
 import { ownedIn } from './owned-ips.ts';
 import { groupsOf } from './scope.ts';
 
@@ -31,7 +39,7 @@ const GRANT_SPREAD_MS = 60 * 60_000;
 const SHUT_OUT = [azureReasons.OtherEnvironment, azureReasons.EnvironmentUnknown].map(({ reason }) => reason);
 
 interface Discovered {
-  sourceNodeGroup: string | undefined;
+  source: ClusterIdentity | undefined;
   target: ClusterInfo & ClusterIdentity;
   /** The target's. */
   config: AzureConfig;
@@ -42,10 +50,12 @@ interface Discovered {
 export class AzureHolders implements Holders {
   readonly #arm: Arm;
   readonly #parties: Discovered;
+  readonly #assignmentsOn: (scope: string) => Promise<RoleAssignment[]>;
 
   private constructor(arm: Arm, parties: Discovered) {
     this.#arm = arm;
     this.#parties = parties;
+    this.#assignmentsOn = sharedRead(arm.clock, (scope) => arm.listAssignments(scope));
   }
 
   static async between({ source, target, force }: Parties, clock: Clock): Promise<Holders> {
@@ -56,7 +66,7 @@ export class AzureHolders implements Holders {
     ]);
     if (sameName(from?.nodeResourceGroup, to.nodeResourceGroup)) throw new Error('--from and --to are one cluster.');
     return new AzureHolders(armForPerson(to.subscriptionID, config.azure, clock), {
-      sourceNodeGroup: from?.nodeResourceGroup,
+      source: from && { nodeResourceGroup: from.nodeResourceGroup, environment: azureConfigOf(source!).environment },
       target: { ...to, environment: config.environment },
       config,
       force,
@@ -95,22 +105,49 @@ export class AzureHolders implements Holders {
   }
 
   async custodyOf(reservation: ReservedIP): Promise<Custody> {
-    const { sourceNodeGroup, target, force } = this.#parties;
-    const ip = await readExisting(this.#arm, recordedLocation(reservation)!);
-    if (sourceNodeGroup) return custodyBetween(ip, sourceNodeGroup, target);
+    return this.#custodyOf(await readExisting(this.#arm, recordedLocation(reservation)!));
+  }
+
+  custodyCheck(): (reservation: ReservedIP) => Promise<Custody> {
+    const { source, target } = this.#parties;
+    const uses = new OutboundUses(this.#arm);
+    return async (reservation) => {
+      const ip = await readExisting(this.#arm, recordedLocation(reservation)!);
+      const use = await uses.of(ip);
+      if (use && !staysWithTarget(use, target, !!source)) {
+        throw new InOutboundUse(
+          `${ip.ipAddress} cannot be handed over, because ${use.by} sends outbound traffic from it. Give that traffic another address first, or keep this one until its cluster is deleted.`,
+        );
+      }
+      return this.#custodyOf(ip);
+    };
+  }
+
+  async #custodyOf(ip: PublicIP): Promise<Custody> {
+    const { source, target, force } = this.#parties;
+    if (source) return custodyBetween(ip, source.nodeResourceGroup, target);
     const [holder, user] = await Promise.all([holderOf(ip), attachmentOf(ip)?.loadBalancerGroup].map(this.#stateOf));
     return custodyWithoutSource(ip, target, { holder, user, force });
   }
 
   async moveToTarget(reservation: ReservedIP, agreed: Custody): Promise<void> {
-    const { sourceNodeGroup, target } = this.#parties;
+    const { source, target } = this.#parties;
     await changeTags(this.#arm, recordedLocation(reservation)!, (ip) => {
       const [holder, environment] = [holderOf(ip), environmentOf(ip)];
       if (sameName(holder, target.nodeResourceGroup) && environment === target.environment) return undefined;
       if (holder !== agreed.holder || environment !== agreed.environment) throw changedMeanwhile(ip);
-      if (sourceNodeGroup) custodyBetween(ip, sourceNodeGroup, target);
+      if (source) custodyBetween(ip, source.nodeResourceGroup, target);
       else if (attachmentOf(ip) && !agreed.attached) throw changedMeanwhile(ip);
       return this.#targetTags(ip);
+    });
+  }
+
+  async moveBack(reservation: ReservedIP): Promise<void> {
+    const { nodeResourceGroup, environment } = this.#parties.source!;
+    await changeTags(this.#arm, recordedLocation(reservation)!, (ip) => {
+      const { held, attached } = custodyBetween(ip, nodeResourceGroup, this.#parties.target);
+      if (held === 'source' || attached === 'target') return undefined;
+      return tagsWith(ip, { [HOLDER_TAG]: nodeResourceGroup, [ENVIRONMENT_TAG]: environment });
     });
   }
 
@@ -152,9 +189,7 @@ export class AzureHolders implements Holders {
     const scope = groupID(this.#arm.subscriptionID, recordedLocation(reservation)!.group);
     const { nodeResourceGroup } = this.#parties.target;
     try {
-      const grants = (await this.#arm.listAssignments(scope)).filter((it) =>
-        sameName(nodeResourceGroup, granteeOf(it)),
-      );
+      const grants = (await this.#assignmentsOn(scope)).filter((it) => sameName(nodeResourceGroup, granteeOf(it)));
       return grants.length > 0 ? Math.max(...grants.map(({ createdOn }) => Number(createdOn))) : NaN;
     } catch (error) {
       if (isForbidden(error)) return NaN;
