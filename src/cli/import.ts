@@ -1,6 +1,6 @@
 import { importAddress } from '../inventory/import.ts';
 import { inventoryContext, type InstallationOptions } from './installation.ts';
-import { printData, type Format } from './output.ts';
+import { printData, printManifests, type Format } from './output.ts';
 
 export interface ImportOptions extends InstallationOptions {
   as: string;
@@ -23,5 +23,7 @@ export async function runImport(reference: string, options: ImportOptions): Prom
     settleMs: options.settle * 1000,
     timeoutMs: options.timeout * 1000,
   };
-  printData(await importAddress(request, await inventoryContext(options)), options.output);
+  const manifest = await importAddress(request, await inventoryContext(options));
+  if (options.output === 'json') printData(manifest, 'json');
+  else printManifests([manifest], 'yaml');
 }

@@ -48,5 +48,5 @@ export async function inventoryContext(
 ): Promise<InventoryCommandContext> {
   const installation = await findInstallation(options);
   const inventory = await openInventory(installation.config, { ...installation, clock });
-  return { ...installation, inventory, ui: terminalUI(options) };
+  return { ...installation, inventory, clock, ui: terminalUI(options) };
 }

@@ -33,7 +33,7 @@ function yamlOf(data: unknown): string {
 }
 
 /** Columns as kubectl lays them out. A missing cell reads `<none>`. */
-export function printTable(headings: string[], rows: (string | undefined)[][]): void {
+export function printTable(headings: (string | undefined)[], rows: (string | undefined)[][]): void {
   const lines = [headings, ...rows].map((row) => row.map((cell) => printable(cell ?? '<none>')));
   const widths = headings.map((_, column) => Math.max(...lines.map((line) => line[column]!.length)));
   for (const line of lines) {

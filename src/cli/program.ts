@@ -147,7 +147,8 @@ export function buildProgram(name: string = PROGRAM): Command {
     summary: 'Show every address of the classes, and who has it',
     options: [
       new Option('--unused', 'only those that are attached to nothing'),
-      flags.outputFlag(),
+      flags.outputFlag().choices(['wide', 'csv', 'address', 'json', 'yaml']),
+      new Option('--no-headers', 'leave the headings out of a table or of csv'),
       flags.namespaceFlag('only those that this namespace owns'),
       flags.allNamespacesFlag('all of them, which is the default'),
       ...flags.connectionFlags(),
@@ -155,6 +156,8 @@ export function buildProgram(name: string = PROGRAM): Command {
     ],
     examples: {
       'Find addresses that cost money and serve nothing': 'list --unused',
+      "For a partner's allow-list": 'list -n shop -o address',
+      'For an audit': 'list -o csv > addresses.csv',
       'With no cluster left': 'list -g my-ips --subscription "$SUBSCRIPTION_ID"',
     },
   }).action(async (options: ListOptions) => (await import('./list.ts')).list(options));
@@ -222,7 +225,7 @@ export function buildProgram(name: string = PROGRAM): Command {
       'By address, and apply it': 'import 203.0.113.7 --as shop/web | kubectl apply -f -',
     },
   })
-    .argument('<ip>', 'its name or address')
+    .argument('<ip>', 'its name, address or resource id')
     .action(async (ip: string, options: ImportOptions) => (await import('./import.ts')).runImport(ip, options));
 
   define(program, {
@@ -265,13 +268,28 @@ export function buildProgram(name: string = PROGRAM): Command {
 
   define(program, {
     name: 'release',
-    summary: 'Delete an address for good',
-    details: 'It refuses an address that is attached, that still has a ReservedIP, or that is of another environment.',
-    options: [flags.yesFlag(), flags.environmentFlag(), ...flags.connectionFlags(), ...flags.installationFlags()],
-    examples: { 'By name': 'release shop_web', 'By address, without being asked': 'release 203.0.113.7 --yes' },
+    summary: 'Delete addresses for good',
+    details:
+      'It refuses an address that is attached, that still has a ReservedIP, or that is of another environment. In bulk it takes only those that this cluster holds.',
+    options: [
+      new Option('--all', 'every one that the namespace owns and that has no ReservedIP'),
+      new Option('--unused', 'every one that is attached to nothing and has no ReservedIP'),
+      flags.dryRunFlag(),
+      flags.yesFlag(),
+      flags.namespaceFlag('with --all or --unused: the namespace that owns them'),
+      flags.environmentFlag(),
+      ...flags.connectionFlags(),
+      ...flags.installationFlags(),
+    ],
+    examples: {
+      'By name': 'release shop_web',
+      'By address, without being asked': 'release 203.0.113.7 --yes',
+      'Those of a namespace that is gone': 'release -n shop --all',
+      'See what could go': 'release --unused --dry-run',
+    },
   })
-    .argument('<ip>', 'its name or address')
-    .action(async (ip: string, options: ReleaseOptions) => (await import('./release.ts')).release(ip, options));
+    .argument('[ip...]', 'the name, address or resource id of each')
+    .action(async (ips: string[], options: ReleaseOptions) => (await import('./release.ts')).release(ips, options));
 
   define(program, {
     name: 'run',

@@ -8,7 +8,7 @@ import { outcomeOf, overviewOf, questionOf, stepsOf, summaryOf } from './message
 import { Move, type Sites } from './move.ts';
 import { isDone, type Plan } from './plan.ts';
 import { Rollout, type Report } from './rollout.ts';
-import { CHECKS_AT_ONCE, checkSet, isBulk, type Selection } from './set.ts';
+import { checkSet, isBulk, type Selection } from './set.ts';
 import { Site } from './site.ts';
 
 export interface HandoverRequest extends Selection {
@@ -45,7 +45,7 @@ async function checkAgain(agreed: Plan[], selection: Selection, context: Handove
     target: new Site(target, selection.namespace, context),
   };
   ui.say(source ? 'Checking that both operators answer' : 'Checking that the operator answers');
-  await sideBySide(agreed, CHECKS_AT_ONCE, (plan) => new Move(plan, sites, context).requireOperators());
+  await sideBySide(agreed, (plan) => new Move(plan, sites, context).requireOperators());
 
   // One that an earlier run had left on its way may have arrived since.
   const agreedKeys = new Set(agreed.flatMap(({ reservations }) => reservations.map(keyOf)));

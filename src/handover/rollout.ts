@@ -4,7 +4,6 @@ import type { HandoverContext } from './context.ts';
 import { stateOf } from './messages.ts';
 import type { Move, MoveResult } from './move.ts';
 import type { Plan } from './plan.ts';
-import { CHECKS_AT_ONCE } from './set.ts';
 
 /** With no result, there was nothing to do. */
 export type Report = (plan: Plan, result?: MoveResult) => void;
@@ -34,7 +33,7 @@ export class Rollout {
     return resumable(ui, state, async () => {
       try {
         // What an earlier run left down cannot wait for its turn.
-        await this.#carryOut(down, CHECKS_AT_ONCE);
+        await this.#carryOut(down);
         await this.#carryOut(others, parallel);
       } finally {
         await Promise.allSettled(this.#tidyings);
@@ -44,16 +43,16 @@ export class Rollout {
     });
   }
 
-  async #carryOut(moves: Move[], width: number): Promise<void> {
+  async #carryOut(moves: Move[], width?: number): Promise<void> {
     if (moves.length === 0) return;
     const { target, ui } = this.#context;
     ui.say(`Making ${target.context} the holder`);
-    await sideBySide(moves, CHECKS_AT_ONCE, (move) => move.moveHolder());
+    await sideBySide(moves, (move) => move.moveHolder());
     ui.say(`Moving the address${moves.length > 1 ? 'es' : ''} to ${target.context}`);
     const progress = this.#moves.length > 1 ? ui.progress('the addresses to move') : undefined;
     const showProgress = (): void => progress?.update(`${this.#results.length} of ${this.#moves.length} are done.`);
     showProgress();
-    await sideBySide(moves, width, (move) => this.#moveAddress(move).then(showProgress)).finally(() => progress?.end());
+    await sideBySide(moves, (move) => this.#moveAddress(move).then(showProgress), width).finally(() => progress?.end());
   }
 
   async #moveAddress(move: Move): Promise<void> {

@@ -9,9 +9,6 @@ import { snapshot } from './cluster.ts';
 import type { HandoverContext } from './context.ts';
 import { planHandover, type Observed, type Plan } from './plan.ts';
 
-/** For work that takes no address down. The provider's rate limiter refuses a much longer queue. */
-export const CHECKS_AT_ONCE = 50;
-
 export interface Selection {
   /** Absent for every namespace. */
   namespace?: string;
@@ -42,7 +39,7 @@ export async function checkSet(selection: Selection, context: HandoverContext): 
   const groups = groupsIn(selection, observed);
   const skipped: string[] = [];
   const obstacles = new Map<string, string>();
-  const plans = await sideBySide(groups, CHECKS_AT_ONCE, (keys) =>
+  const plans = await sideBySide(groups, (keys) =>
     planHandover(keys, observed, holders).catch((error: unknown) => {
       if (!isBulk(selection)) throw error;
       if (error instanceof InOutboundUse) skipped.push(`Skipping ${keys.join(' and ')}. ${error.message}`);

@@ -1,6 +1,7 @@
 import type { Config } from '../config/schema.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Inventory } from '../provider-api/inventory.ts';
+import type { Clock } from '../runtime/clock.ts';
 import type { UserInterface } from '../steps/user-interface.ts';
 
 /** What `list`, `import` and `release` work with. */
@@ -12,4 +13,5 @@ export interface InventoryCommandContext {
   /** Absent when flags stand in for a cluster. */
   kube?: KubeClient;
   ui: UserInterface;
+  clock: Clock;
 }

@@ -6,14 +6,16 @@ import { keyOf, type Namespaced } from '../api/object.ts';
 import { knownAddress, type ReservedIP, type ReservedIPSpec } from '../api/reserved-ip.ts';
 import { classNamed, isOpenTo } from '../config/classes.ts';
 import type { Config } from '../config/schema.ts';
+import { hasStatus } from '../kube/client.ts';
 import { listReservations, requestFreshRead } from '../kube/reservations.ts';
+import { NAMESPACES } from '../kube/resources.ts';
 import { IMPORT_UNFINISHED, type Import, type InventoryEntry } from '../provider-api/inventory.ts';
 import { atomic } from '../steps/interruption.ts';
 import type { UserInterface } from '../steps/user-interface.ts';
 import type { InventoryCommandContext } from './context.ts';
 
 export interface ImportCommand {
-  /** The address, or the name of the provider's resource. */
+  /** The address, or the name or id of the provider's resource. */
   reference: string;
   owner: Namespaced;
   className?: string;
@@ -37,6 +39,7 @@ export async function importAddress(
   refuseSecondAddress(existing, entry);
   const change = await inventory.prepareImport(entry, { ...request, owner }, ui);
 
+  await warnOfMissingNamespace(namespace, context);
   await askIfTaken(entry, owner, change, ui);
   await atomic(
     ui,
@@ -82,6 +85,20 @@ function refuseSecondAddress(existing: ReservedIP | undefined, { address }: Inve
 async function askIfTaken(entry: InventoryEntry, owner: string, change: Import, ui: UserInterface): Promise<void> {
   const losers = [entry.owner !== owner && entry.owner, change.takesFrom].filter(Boolean);
   if (losers.length > 0) await ui.confirm(change.steps, `Take ${entry.address} from ${losers.join(' in ')}?`);
+}
+
+/** It may be a typo, or a namespace that is yet to be made. */
+async function warnOfMissingNamespace(namespace: string, { kube, ui }: InventoryCommandContext): Promise<void> {
+  if (!kube) return;
+  try {
+    if (await kube.get(NAMESPACES, namespace)) return;
+  } catch (error) {
+    if (hasStatus(error, 403)) return;
+    throw error;
+  }
+  ui.warn(
+    `There is no namespace ${namespace} in ${kube.connection.context}, and whoever creates it can have the address. If that is a typo, import it again with the right --as.`,
+  );
 }
 
 function warnOfMissingClass(className: string, { config, installed, ui }: InventoryCommandContext): void {

@@ -1,3 +1,7 @@
+import { keyOf } from '../api/object.ts';
+import { hasStatus } from '../kube/client.ts';
+import { listReservations } from '../kube/reservations.ts';
+import { NAMESPACES } from '../kube/resources.ts';
 import type { ListedEntry } from '../provider-api/inventory.ts';
 import type { InventoryCommandContext } from './context.ts';
 
@@ -8,14 +12,47 @@ export interface ListFilter {
   namespace?: string;
 }
 
-export async function listAddresses(
-  { unused, namespace }: ListFilter,
-  { inventory }: InventoryCommandContext,
-): Promise<ListedEntry[]> {
-  return (await inventory.entries())
-    .filter(({ attachment }) => !unused || !attachment)
-    .filter(({ owner }) => !namespace || owner?.startsWith(`${namespace}/`))
+/** Whether the cluster at hand has the owner's ReservedIP, and if not, its namespace. */
+export type OwnerState = 'Exists' | 'NoReservedIP' | 'NoNamespace';
+
+export interface ListedAddress extends ListedEntry {
+  /** Absent with no owner or no cluster, and where the owner would be in another cluster. */
+  ownerState?: OwnerState;
+}
+
+export async function listAddresses(filter: ListFilter, context: InventoryCommandContext): Promise<ListedAddress[]> {
+  const [entries, ownerStateOf] = await Promise.all([context.inventory.entries(), readOwners(context)]);
+  return entries
+    .filter((entry) => matches(entry, filter))
+    .map((entry) => ({ ...entry, ownerState: ownerStateOf(entry) }))
     .sort((a, b) => a.name.localeCompare(b.name));
+}
+
+export function matches({ attachment, owner }: ListedEntry, { unused, namespace }: ListFilter): boolean {
+  return (!unused || !attachment) && (!namespace || !!owner?.startsWith(`${namespace}/`));
+}
+
+async function readOwners({
+  kube,
+  installed,
+}: InventoryCommandContext): Promise<(entry: ListedEntry) => OwnerState | undefined> {
+  if (!kube || !installed) return () => undefined;
+  const [reservations, namespaces] = await Promise.all([
+    listReservations(kube),
+    kube.list(NAMESPACES).catch(unlessForbidden),
+  ]);
+  const [keys, names] = [new Set(reservations.map(keyOf)), namespaces && new Set(namespaces.map(keyOf))];
+  const ours = installed.provider === 'azure' ? installed.environment : undefined;
+  return ({ owner, holder, environment = ours, heldHere, leftBehind }) => {
+    if (!owner || environment !== ours) return undefined;
+    if (keys.has(owner)) return 'Exists';
+    if (holder && !heldHere && !leftBehind) return undefined;
+    return names?.has(owner.split('/')[0]!) === false ? 'NoNamespace' : 'NoReservedIP';
+  };
+}
+
+function unlessForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
 }
 
 /** What a person should look into. */
@@ -28,7 +65,7 @@ export function warningsAbout(entries: ListedEntry[]): string[] {
   ];
 }
 
-function duplicateWarning({ name, owner, duplicates }: ListedEntry): string {
+export function duplicateWarning({ name, owner, duplicates }: ListedEntry): string {
   const names = [name, ...duplicates].sort().join(' and ');
   return `${names} have one owner, ${owner}, so a rebuild may give it the wrong one. Release each that is not wanted, or import it under another name.`;
 }

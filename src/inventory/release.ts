@@ -2,36 +2,38 @@ import { sameAddress } from '../api/address.ts';
 import { keyOf } from '../api/object.ts';
 import { knownAddress, type ReservedIP } from '../api/reserved-ip.ts';
 import { kubectlOn } from '../findings/shell.ts';
-import type { KubeClient } from '../kube/client.ts';
 import { listReservations } from '../kube/reservations.ts';
 import type { InventoryEntry } from '../provider-api/inventory.ts';
+import { dryRunOf } from '../steps/user-interface.ts';
 import type { InventoryCommandContext } from './context.ts';
 
-/** Deletes the address, after asking. Gives what it was. */
+/** Deletes the address, after asking. */
 export async function releaseAddress(
   reference: string,
+  dryRun: boolean,
   { inventory, kube, ui }: InventoryCommandContext,
-): Promise<InventoryEntry> {
+): Promise<void> {
   const entry = await inventory.find(reference);
   refuseIfAttached(entry);
-  await refuseIfReserved(entry, kube);
-  const change = await inventory.prepareRelease(entry, ui);
+  refuseIfReserved(entry, await listReservations(kube));
+  const change = await inventory.prepareRelease(entry, ui, { inBulk: false });
+  if (dryRun) return ui.say(dryRunOf(change.steps));
 
   await ui.confirm(change.steps, `Release ${entry.address ?? entry.name}?`);
   // The question may have stood open for a long time.
-  await refuseIfReserved(entry, kube);
+  refuseIfReserved(entry, await listReservations(kube));
   await change.apply();
-  return entry;
+  ui.say(`Released ${entry.address ?? entry.name}.`);
 }
 
-function refuseIfAttached({ name, address = name, attachment, outbound }: InventoryEntry): void {
+export function refuseIfAttached({ name, address = name, attachment, outbound }: InventoryEntry): void {
   if (outbound) throw new Error(`${address} is kept, because ${outbound} sends outbound traffic from it.`);
   if (!attachment) return;
   throw new Error(`${address} is in use by ${attachment.id}. Delete the Service, or whatever else uses it, first.`);
 }
 
-async function refuseIfReserved(entry: InventoryEntry, kube: KubeClient | undefined): Promise<void> {
-  const reservation = (await listReservations(kube)).find((candidate) => wants(candidate, entry));
+export function refuseIfReserved(entry: InventoryEntry, reservations: ReservedIP[]): void {
+  const reservation = reservations.find((candidate) => wants(candidate, entry));
   if (!reservation) return;
   throw new Error(
     `${entry.address ?? entry.name} still has the ReservedIP ${keyOf(reservation)}. Remove that from your manifests, or run: ${kubectlOn('delete', 'reservedip', reservation)}`,

@@ -24,12 +24,17 @@ export interface InventoryEntry {
   reservedAt?: string;
   /** Absent where locks do not apply. */
   locked?: boolean;
+  /** The DNS name that the provider gives it. */
+  fqdn?: string;
+  tags?: Record<string, string>;
 }
 
 /** An entry with what only a look at the others, and at the cluster, can tell. */
 export interface ListedEntry extends InventoryEntry {
   /** Whether no cluster has it any more, and no ReservedIP here claims it. */
   leftBehind: boolean;
+  /** Whether the cluster at hand holds it, and not an earlier cluster of the same name. */
+  heldHere: boolean;
   /** The names of the other entries that have its owner in its environment. */
   duplicates: string[];
 }
@@ -66,12 +71,12 @@ export interface Import extends Change {
 /** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
 export interface Inventory {
   entries(): Promise<ListedEntry[]>;
-  /** By name or address. Throws an error that says why there is not exactly one. */
+  /** By name, address or the provider's id. Throws an error that says why there is not exactly one. */
   find(reference: string): Promise<InventoryEntry>;
   /** Throws if no ReservedIP could use the address, or if the owner has another. */
   prepareImport(entry: InventoryEntry, request: ImportRequest, ui: UserInterface): Promise<Import>;
   /** Throws if the provider has a reason to keep it. The caller rules out attachments and this cluster's ReservedIPs. */
-  prepareRelease(entry: InventoryEntry, ui: UserInterface): Promise<Change>;
+  prepareRelease(entry: InventoryEntry, ui: UserInterface, options: { inBulk: boolean }): Promise<Change>;
 }
 
 export interface InventoryContext {

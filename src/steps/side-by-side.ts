@@ -1,10 +1,14 @@
+import { messageOf } from '../findings/finding.ts';
 import type { Clock } from '../runtime/clock.ts';
+
+/** Few enough that no request waits longer for its turn than a rate limiter allows. */
+const WIDTH = 40;
 
 /**
  * Works through the items, `width` at a time, and gives the results in order. After a failure it begins
- * no more, and throws that failure once all that had begun have ended, so that nothing is left running.
+ * no more, and throws once all that had begun have ended, so that nothing is left running or unsaid.
  */
-export async function sideBySide<T, R>(items: T[], width: number, work: (item: T) => Promise<R>): Promise<R[]> {
+export async function sideBySide<T, R>(items: T[], work: (item: T) => Promise<R>, width = WIDTH): Promise<R[]> {
   const remaining = items.entries();
   const results: R[] = [];
   const failures: unknown[] = [];
@@ -19,6 +23,8 @@ export async function sideBySide<T, R>(items: T[], width: number, work: (item: T
     }
   };
   await Promise.all(Array.from({ length: Math.min(width, items.length) }, lane));
+  const messages = new Set(failures.map(messageOf));
+  if (messages.size > 1) throw new Error([...messages].join('\n'), { cause: failures[0] });
   if (failures.length > 0) throw failures[0];
   return results;
 }

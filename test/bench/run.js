@@ -6,6 +6,7 @@ import { measureFleet } from './fleet.js';
 import { measureFlood } from './flood.js';
 import { measureGrant } from './grant.js';
 import { measureDeletions, measureLargeObjects } from './large-objects.js';
+import { measureHandover } from './handover.js';
 import { CHART_LIMIT } from './memory-limit.js';
 import { measurePace } from './pace.js';
 import { measureRace } from './race.js';
@@ -15,6 +16,7 @@ import { measureBurst, measureScale } from './scale.js';
 import { measureSharers } from './sharers.js';
 
 const RACE_SIZE = 100;
+const HANDOVER_SIZE = 100;
 /** With their locks they fit in one burst. */
 const PACE_SIZE = 80;
 /** What one resource group holds. */
@@ -31,6 +33,7 @@ const MEASURES = {
   fleet: measureFleet,
   classes: measureClasses,
   sharers: measureSharers,
+  handover: (size) => measureHandover(Math.min(size, HANDOVER_SIZE)),
   burst: measureBurst,
   recovery: measureRecovery,
   grant: measureGrant,

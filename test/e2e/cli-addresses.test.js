@@ -1,5 +1,7 @@
 import { once } from 'node:events';
-import { parse } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
+import { LOOPBACK_ONLY } from '../sandbox/index.ts';
+import { PROGRAM } from '../sandbox/paths.ts';
 import { until } from '../sandbox/until.ts';
 import { sharedInstallation } from '../support/installation.js';
 import { CLAIM, GROUP, PIP_NAME } from '../support/manifests.js';
@@ -43,11 +45,14 @@ describe('list', () => {
     shared.azure.createIP('edge-ips', 'stray', { tags: { [OWNER]: 'a\u001b[2J\nb' } });
 
     const table = (await cli('list')).stdout;
-    expect(table).toMatch(/^NAME +ADDRESS +CLASS +OWNER +HOLDER +ATTACHED +LOCKED +AGE\n/);
+    expect(table).toMatch(/^NAME +ADDRESS +CLASS +OWNER +HOLDER +ATTACHED +LOCKED +AGE +OWNER-STATE\n/);
     expect(table).toMatch(
-      new RegExp(`${address} +default +${tenant.key('web')} +mc_\\S+ +loadBalancers/\\S+ +true +\\d+[sm]\n`, 'i'),
+      new RegExp(
+        `${address} +default +${tenant.key('web')} +mc_\\S+ +loadBalancers/\\S+ +true +\\d+[sm] +Exists\n`,
+        'i',
+      ),
     );
-    expect(table).toMatch(/\nstray +\S+ +edge +a \[2j b +<none> +<none> +false +<unknown>\n/);
+    expect(table).toMatch(/\nstray +\S+ +edge +a \[2j b +<none> +<none> +false +<unknown> +NoNamespace\n/);
 
     const unused = (await listed('--unused')).map((entry) => entry.name);
     expect(unused).toEqual(expect.arrayContaining([name, 'stray']));
@@ -59,6 +64,43 @@ describe('list', () => {
       return true;
     });
     expect(historyOf(tenant.ip('old'))).toEqual(['created']);
+  });
+
+  test.concurrent('each format has the addresses and nothing else, and is valid when there are none', async () => {
+    const tenant = await newTenant();
+    const address = await tenant.reserved('web', { azure: { dnsLabel: tenant.namespace, tags: { cost: '=A1' } } });
+    const old = (await retained(tenant, 'old')).properties.ipAddress;
+    const { fqdn } = tenant.ip('web').properties.dnsSettings;
+    const as = async (format, namespace = tenant.namespace) =>
+      (await cli('list', '-n', namespace, '-o', format)).stdout;
+
+    expect(await as('address')).toBe(`${old}\n${address}\n`);
+    expect(await as('wide')).toMatch(
+      new RegExp(`${old} .* NoReservedIP .*\n.*${address} .* Exists +false +${fqdn} +cost==A1\n$`),
+    );
+    const [headings, , row, end] = (await as('csv')).split('\r\n');
+    expect([headings, row, end]).toEqual([
+      expect.stringMatching(/^name,address,fqdn,classes,owner,ownerState,.*,tags$/),
+      expect.stringMatching(
+        `^${tenant.ipName('web')},${address},${fqdn},default,${tenant.key('web')},Exists,.*""cost"":""=A1""`,
+      ),
+      '',
+    ]);
+    expect([await as('address', 'nobody'), await as('csv', 'nobody')]).toEqual(['', `${headings}\r\n`]);
+  });
+
+  test.concurrent('a slow reader gets all of a long list', async () => {
+    shared.azure.createGroup('many');
+    for (let index = 0; index < 100; index++) {
+      shared.azure.createIP('many', `ip-${index}`, {
+        tags: Object.fromEntries([...'abcdefgh'].map((key) => [key, 'x'.repeat(256)])),
+      });
+    }
+    const script = '"$0" "$1" list -g many -o json | { read -r first; sleep 1; echo "$first"; cat; }';
+    const { stdout } = await shared.sandbox.host.run('sh', ['-c', script, process.execPath, PROGRAM], {
+      env: { ...LOOPBACK_ONLY, ...shared.azure.adminEnv(), KUBECONFIG: shared.cluster.kubeconfig },
+    });
+    expect(JSON.parse(stdout).items).toHaveLength(100);
   });
 
   test.concurrent('a reader that closes the pipe early causes no stack trace', async () => {
@@ -204,6 +246,22 @@ describe('import', () => {
     expect(shared.azure.ips(group)).toEqual(before);
   });
 
+  test.concurrent('it takes a resource id, warns of a missing namespace, and can be appended to a file', async () => {
+    const ips = ['by-id', 'by-id-too'].map((name) => shared.azure.createIP('my-ips', name));
+    const first = await cli('import', ips[0].id.toUpperCase(), '--as', 'default/by-id');
+    const second = await cli('import', ips[1].id, '--as', 'mistyped/by-id');
+    expect(first.stderr).not.toContain('no namespace');
+    expect(second.stderr).toContain('There is no namespace mistyped in blue');
+    const documents = parseAllDocuments(first.stdout.trimEnd() + second.stdout);
+    expect(documents.map((it) => it.toJS().spec.address)).toEqual(ips.map((ip) => ip.properties.ipAddress));
+
+    const withID = (id) => refusal('import', id, '--as', 'default/a');
+    expect(await withID(ips[0].id.replace(shared.azure.subscriptionID, 'other'))).toContain(
+      'in the subscription other',
+    );
+    expect(await withID(shared.cluster.aks.id)).toContain('is not the name, address or resource id of a public IP');
+  });
+
   test.concurrent('what it cannot import gets its cause', async () => {
     const { azure } = shared;
     azure.createIP('my-ips', 'basic', { sku: 'Basic' });
@@ -231,6 +289,35 @@ describe('release', () => {
 
     await cli('release', address, '--yes');
     expect(tenant.ip('web')).toBeUndefined();
+  });
+
+  test.concurrent('in bulk it takes only what this cluster holds and no ReservedIP has', async () => {
+    const tenant = await newTenant();
+    const [a, b] = await Promise.all([retained(tenant, 'a'), retained(tenant, 'b'), tenant.reserved('wanted')]);
+    const create = (name, holder, since) => {
+      const tags = {
+        [OWNER]: tenant.key(name),
+        'reservedip-holder': holder,
+        ...(since && { 'reservedip-since': since }),
+      };
+      return shared.azure.createIP('my-ips', tenant.ipName(name), { tags });
+    };
+    const ofGoneCluster = create('production', 'mc_deleted');
+    create('namesake', shared.cluster.aks.nodeResourceGroup, '2020-01-01T00:00:00Z');
+    const remaining = () => ['a', 'b', 'wanted', 'production', 'namesake'].filter((name) => tenant.ip(name));
+
+    expect(await refusal('release', '--all', '--yes')).toContain('--all needs -n');
+    expect(await refusal('release', '--unused', '-n', '', '--yes')).toContain('must not be empty');
+    expect(await refusal('release', a.name, ofGoneCluster.name, '--yes')).toMatch(
+      /Nothing was released.*was left behind/s,
+    );
+    const { stderr } = await cli('release', '-n', tenant.namespace, '--unused', '--dry-run');
+    expect(stderr.match(/- Delete \S+/g)).toEqual([a, b].map(({ name }) => `- Delete ${name}`));
+    await cli('release', a.name, '--dry-run');
+    expect(remaining()).toHaveLength(5);
+
+    await cli('release', '-n', tenant.namespace, '--all', '--yes');
+    expect(remaining()).toEqual(['wanted', 'production', 'namesake']);
   });
 
   test.concurrent("another live cluster's address stays until that cluster is gone", async () => {

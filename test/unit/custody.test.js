@@ -64,6 +64,23 @@ describe('a handover with no source', () => {
   });
 });
 
+describe('an IP on a NAT gateway', () => {
+  const onGateway = (group) => ({
+    ...ip(),
+    natGateway: { id: `/subscriptions/s/resourceGroups/${group}/providers/Microsoft.Network/natGateways/out` },
+  });
+
+  test("changes only its holder if the gateway is the target's, or has outlived the holder", () => {
+    expect(custodyBetween(onGateway('MC_green'), 'mc_blue', GREEN).attached).toBe('target');
+    expect(custodyWithoutSource(onGateway('network'), GREEN, { holder: 'gone' }).attached).toBe('target');
+  });
+
+  test('stays with a source that lives', () => {
+    expect(() => custodyBetween(onGateway('network'), 'mc_blue', GREEN)).toThrow('is attached to');
+    expect(() => custodyWithoutSource(onGateway('network'), GREEN, { holder: 'alive' })).toThrow('it still exists');
+  });
+});
+
 test.each([
   [undefined, undefined, []],
   ['production', 'production', []],

@@ -18,6 +18,8 @@ import type {
   ImportRequest,
   ListedEntry,
 } from '../../provider-api/inventory.ts';
+import { atomic } from '../../steps/interruption.ts';
+import type { UserInterface } from '../../steps/user-interface.ts';
 import { notInstalled } from './failure.ts';
 import { addressObstacle, editedPool } from './plan.ts';
 import { classOf, ownerOf, poolFor, poolNameOf, reservedAddress, uses } from './pool.ts';
@@ -45,6 +47,7 @@ class MetalLBInventory implements Inventory {
     return entries.map((entry) => ({
       ...entry,
       leftBehind: !entry.attachment && !claimed.has(entry.owner),
+      heldHere: true,
       duplicates: entries.filter((other) => other !== entry && other.owner === entry.owner).map(({ name }) => name),
     }));
   }
@@ -75,13 +78,21 @@ class MetalLBInventory implements Inventory {
     return { spec: {}, isFoundBy, steps: write ? [step] : [], apply };
   }
 
-  async prepareRelease(entry: InventoryEntry): Promise<Change> {
+  async prepareRelease(entry: InventoryEntry, ui: UserInterface): Promise<Change> {
     await this.#releasable(entry);
     return {
       steps: [
         `Delete the pool ${entry.name}, last owned by ${entry.owner}. Any ReservedIP can then take ${entry.address}`,
       ],
-      apply: async () => this.#kube.delete(POOLS, await this.#releasable(entry)),
+      apply: async () => {
+        const pool = await this.#releasable(entry);
+        const state = `The pool ${entry.name} may or may not be deleted. To finish, run the same command.`;
+        await atomic(
+          ui,
+          () => state,
+          () => this.#kube.delete(POOLS, pool),
+        );
+      },
     };
   }
 

@@ -25,6 +25,8 @@ export interface Site {
 
 export interface Attempt {
   at: number;
+  /** Only the simulated controller tells. */
+  endedAt?: number;
   /** `namespace/name` */
   service: string;
   result: 'ensured' | 'deleted' | 'failed';

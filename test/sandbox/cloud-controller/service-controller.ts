@@ -106,12 +106,12 @@ export class SimulatedCloudController implements CloudController {
     try {
       service = await this.#site.api.get<Service>('Service', key);
       const result = service && (await this.#sync(service));
-      if (result) this.attempts.push({ at, service: key, result });
+      if (result) this.attempts.push({ at, endedAt: Date.now(), service: key, result });
       this.#failures.delete(key);
     } catch (error) {
       const { message } = error as Error;
       if (service) {
-        this.attempts.push({ at, service: key, result: 'failed', error: message });
+        this.attempts.push({ at, endedAt: Date.now(), service: key, result: 'failed', error: message });
         await this.#events.record(
           service,
           'Warning',

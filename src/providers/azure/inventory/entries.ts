@@ -9,7 +9,7 @@ import { OutboundUses } from '../outbound/in-use.ts';
 import { attachmentOf, isFrontendOf, type Attachment } from '../public-ip/attachment.ts';
 import { environmentOf, holderOf, ownerOf, reservedSince, type PublicIP } from '../public-ip/model.ts';
 import { duplicatesOf } from '../public-ip/ownership.ts';
-import { leftBehindAmong } from './left-behind.ts';
+import { heldHereTest, leftBehindAmong } from './left-behind.ts';
 import { groupsOf, type Scope } from './scope.ts';
 
 export interface AzureEntry extends InventoryEntry {
@@ -25,6 +25,7 @@ export async function listEntries(scope: Scope): Promise<ListedEntry[]> {
     Promise.all(groups.map((group) => arm.listLocks(group))).then((lists) => scopesOf(lists.flat())),
   ]);
   const leftBehind = await leftBehindAmong(ips, reservations, scope);
+  const isHeldHere = await heldHereTest(scope);
   const byOwner = Map.groupBy(ips, ownerOf);
   const uses = new OutboundUses(arm);
   const outbound = await Promise.all(ips.map((ip) => uses.of(ip)));
@@ -33,6 +34,7 @@ export async function listEntries(scope: Scope): Promise<ListedEntry[]> {
     outbound: outbound[index]?.by,
     locked: isLockedBy(locks, ip),
     leftBehind: leftBehind.includes(ip),
+    heldHere: isHeldHere(ip) && !leftBehind.includes(ip),
     duplicates: duplicatesOf(ip, byOwner.get(ownerOf(ip))!).map(({ name }) => name),
   }));
 }
@@ -58,6 +60,8 @@ export function entryOf(ip: PublicIP, { classes }: AzureConfig): AzureEntry {
     holder: holderOf(ip),
     attachment: attachment && { id: attachment.id, summary: summaryOf(attachment, holderOf(ip)) },
     reservedAt: reservedSince(ip),
+    fqdn: ip.dnsSettings?.fqdn,
+    tags: ip.tags ?? {},
     resourceID: ip.id,
   };
 }

@@ -2,6 +2,7 @@ import { keyOf } from '../../../api/object.ts';
 import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import { hasStatus, type KubeClient } from '../../../kube/client.ts';
 import { readSystemNamespace } from '../../../kube/system-namespace.ts';
+import { sameName } from '../arm/ids.ts';
 import { readHolderState } from '../node-group.ts';
 import { holderOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { isClaimedBy, isLeftBehind } from '../public-ip/ownership.ts';
@@ -23,6 +24,12 @@ export async function leftBehindAmong(
     return ips.filter((ip) => isLeftBehind(ip, { isClaimed: false, holderState, cluster }));
   });
   return (await Promise.all(found)).flat();
+}
+
+/** Without the cluster's age, its IPs cannot be told from those of an earlier cluster with the same node group. */
+export async function heldHereTest({ kube, clusterInfo }: Scope): Promise<(ip: PublicIP) => boolean> {
+  if (!clusterInfo || !(await clusterCreatedAt(kube!))) return () => false;
+  return (ip) => sameName(holderOf(ip), clusterInfo.nodeResourceGroup);
 }
 
 async function clusterCreatedAt(kube: KubeClient): Promise<string | undefined> {

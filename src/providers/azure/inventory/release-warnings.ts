@@ -5,16 +5,17 @@ import { describeIPs } from '../public-ip/describe.ts';
 import type { PublicIP } from '../public-ip/model.ts';
 import { duplicatesOf } from '../public-ip/ownership.ts';
 import type { AzureEntry } from './entries.ts';
-import { liveGrantees } from './grantees.ts';
 import { leftBehindAmong } from './left-behind.ts';
 import { ownedInAnyClass } from './owned-ips.ts';
+import type { ReleaseScope } from './release-scope.ts';
 import type { InteractiveScope, Scope } from './scope.ts';
 
 /** Says why an address that nothing here uses may still be wanted. */
-export async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: InteractiveScope): Promise<void> {
+export async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: ReleaseScope): Promise<void> {
   const warnings = await Promise.all([
     leftBehind(ip, entry, scope),
-    duplicated(ip, entry, scope),
+    // Those of a set come from a list, which names their duplicates.
+    scope.inBulk ? undefined : duplicated(ip, entry, scope),
     shared(entry, scope),
   ]);
   for (const warning of warnings) if (warning) scope.ui.warn(warning);
@@ -36,16 +37,19 @@ async function duplicated(
 }
 
 /** The ReservedIPs of another cluster cannot be seen from here, but its right to use the group can. */
-async function shared({ resourceID, owner }: AzureEntry, { arm, clusterInfo }: Scope): Promise<string | undefined> {
+async function shared(
+  { resourceID, owner }: AzureEntry,
+  { lists, clusterInfo, inBulk }: ReleaseScope,
+): Promise<string | undefined> {
   const group = groupIn(resourceID)!;
   try {
-    const grantees = await liveGrantees(arm, group);
+    const grantees = await lists.granteesOf(group);
     const others = grantees.filter((it) => !sameName(it.nodeResourceGroup, clusterInfo?.nodeResourceGroup));
     if (others.length === 0) return undefined;
     const names = others.map(({ name, nodeResourceGroup }) =>
       name ? `${name} (${nodeResourceGroup})` : nodeResourceGroup,
     );
-    return `Other live clusters have a grant on ${group}, and may be waiting for this address: ${names.sort().join(', ')}.${handoverHint(owner)}`;
+    return `Other live clusters have a grant on ${group}, and may be waiting for ${inBulk ? 'these addresses' : 'this address'}: ${names.sort().join(', ')}.${inBulk ? '' : handoverHint(owner)}`;
   } catch (error) {
     if (!isForbidden(error)) throw error;
     return `You may not read the role assignments of ${group}, so other clusters may be waiting for this address unseen.`;

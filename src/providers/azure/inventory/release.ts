@@ -2,11 +2,10 @@ import { keyOf } from '../../../api/object.ts';
 import { usesAddress } from '../../../binding/users.ts';
 import { messageOf } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
-import { SERVICES } from '../../../kube/resources.ts';
 import type { Change } from '../../../provider-api/inventory.ts';
 import { atomic, uninterruptible } from '../../../steps/interruption.ts';
 import { waitFor } from '../../../steps/waiting.ts';
-import { LOCK_NAME, type Arm } from '../arm/client.ts';
+import { LOCK_NAME } from '../arm/client.ts';
 import { isFrozen } from '../arm/errors.ts';
 import { azCommandOn } from '../arm/hints.ts';
 import { groupIn, locationOf, sameName } from '../arm/ids.ts';
@@ -18,6 +17,7 @@ import { isOfAnotherEnvironment } from '../public-ip/ownership.ts';
 import { asksFor } from '../service/requested-ip.ts';
 import { changedMeanwhile, readAtRest, readExisting } from './change-ip.ts';
 import type { AzureEntry } from './entries.ts';
+import type { ReleaseScope } from './release-scope.ts';
 import { warnBeforeRelease } from './release-warnings.ts';
 import { knowsEnvironment, type InteractiveScope, type Scope } from './scope.ts';
 
@@ -25,12 +25,12 @@ import { knowsEnvironment, type InteractiveScope, type Scope } from './scope.ts'
 const RELOCK_TIMEOUT_MS = 5 * 3_600_000;
 const RELOCK_POLL_MS = 3000;
 
-export async function prepareRelease(entry: AzureEntry, scope: InteractiveScope): Promise<Change> {
+export async function prepareRelease(entry: AzureEntry, scope: ReleaseScope): Promise<Change> {
   const ip = await readUnchanged(entry, scope);
   refuseOtherEnvironment(ip, scope);
   await refuseIfHeldElsewhere(entry, scope);
   await refuseIfAwaited(entry, scope);
-  const isLocked = await hasOnlyOurLock(ip, scope.arm);
+  const isLocked = await hasOnlyOurLock(ip, scope);
   await warnBeforeRelease(ip, entry, scope);
 
   const { name, address = 'no address', owner } = entry;
@@ -81,8 +81,8 @@ async function refuseIfHeldElsewhere({ name, holder }: AzureEntry, { arm, cluste
 }
 
 /** An IP is unattached while a Service is on its way to it, or has been taken off it by a sharer's move. */
-async function refuseIfAwaited({ resourceID, address, name }: AzureEntry, { kube }: Scope): Promise<void> {
-  const service = (await kube?.list(SERVICES))?.find((it) =>
+async function refuseIfAwaited({ resourceID, address, name }: AzureEntry, { lists }: ReleaseScope): Promise<void> {
+  const service = (await lists.services()).find((it) =>
     usesAddress(it, address, (asker) => asksFor(asker, locationOf(resourceID), address)),
   );
   if (!service) return;
@@ -92,8 +92,8 @@ async function refuseIfAwaited({ resourceID, address, name }: AzureEntry, { kube
 }
 
 /** False if the IP has no lock. Throws if it has anyone else's. */
-async function hasOnlyOurLock(ip: PublicIP, arm: Arm): Promise<boolean> {
-  const locks = (await arm.listLocks(groupIn(ip.id)!)).filter((lock) => isLockedBy(scopesOf([lock]), ip));
+async function hasOnlyOurLock(ip: PublicIP, { lists }: ReleaseScope): Promise<boolean> {
+  const locks = (await lists.locksIn(groupIn(ip.id)!)).filter((lock) => isLockedBy(scopesOf([lock]), ip));
   const foreign = locks.find((lock) => lock.name !== LOCK_NAME || !sameName(lock.scope, ip.id));
   if (!foreign) return locks.length > 0;
   throw new Error(

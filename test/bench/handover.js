@@ -1,0 +1,94 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../sandbox/index.ts';
+import { conditionOf, loadBalancer } from '../support/manifests.js';
+import { floorSeconds, OPERATION_MS, REFILL_MS } from './floors.js';
+import { countWhere, row, seconds } from './report.js';
+import { inParallel, NAMESPACE, namesOf, PATIENCE, Rig, withSandbox } from './rig.js';
+
+const TIMES_ONE = 5;
+
+/** Times the whole command, from its start to its exit, for one address and then for a set. */
+export function measureHandover(size) {
+  return withSandbox({}, async (sandbox) => {
+    const [blue, green] = await Promise.all(['blue', 'green'].map((name) => Rig.start(sandbox, { name })));
+    const names = namesOf('web', size);
+    await prepare(blue, green, ['single', ...names]);
+    const one = await timeHandover(blue, green, ['single']);
+    const all = await timeHandover(blue, green, names);
+    await Promise.all([blue.close(), green.close()]);
+
+    // What the two impose on a single address is part of its time, so only the rest is taken off.
+    const imposed = all.controllerSeconds - one.controllerSeconds + all.limitSeconds;
+    const ratio = (all.seconds - imposed) / one.seconds;
+    const gaps = all.gaps.toSorted((a, b) => a - b);
+    return [
+      row('Handing over one address', `${seconds(one.seconds)}, with a gap of ${seconds(one.gaps[0])}`),
+      row(
+        `Handing over ${size}`,
+        `${seconds(all.seconds)}, ${(all.seconds / one.seconds).toFixed(1)} × one; median gap ${seconds(gaps[size >> 1])}, longest ${seconds(gaps.at(-1))}`,
+      ),
+      row(
+        "Of that, the busier cloud controller's single worker",
+        `${seconds(all.controllerSeconds)}, and ${seconds(one.controllerSeconds)} for one`,
+      ),
+      row(
+        "Of that, Azure's limits before any address moves",
+        `${seconds(all.limitSeconds)}; the command made ${(all.requests / size).toFixed(1)} requests for each address`,
+      ),
+      row(
+        `Handing over ${size}, apart from those two`,
+        `${seconds(all.seconds - imposed)}, ${ratio.toFixed(1)} × one`,
+        `${TIMES_ONE} × one`,
+        ratio <= TIMES_ONE && gaps.length === size,
+      ),
+    ];
+  });
+}
+
+/** Blue serves the names, and green waits for them. Azure is quick meanwhile, since this is not timed. */
+async function prepare(blue, green, names) {
+  const { settings } = blue.azure;
+  settings.operationMs = 0;
+  for (const rig of [blue, green]) {
+    await rig.reserve(names, rig === blue ? ['Ready', 'Active', 'Protected'] : ['Ready']);
+    await inParallel(names, (name) => rig.api.create(loadBalancer(NAMESPACE, name, { claim: name })));
+  }
+  await until(() => names.every((name) => conditionOf(blue.reservation(name), 'Bound')?.status === 'True'), PATIENCE);
+  settings.operationMs = OPERATION_MS;
+}
+
+async function timeHandover(blue, green, names) {
+  const { azure, cluster } = blue;
+  await sleep(REFILL_MS);
+  const from = Date.now();
+  const args = ['handover', ...names, '-n', NAMESPACE, '--from', 'blue', '--to', 'green', '--yes'];
+  const { stdout } = await cluster.sandbox.cli(args);
+  const elapsed = (Date.now() - from) / 1000;
+  const unserved = names.filter(
+    (name) => green.cluster.cloudController.servedAddresses(`${NAMESPACE}/${name}`).length === 0,
+  );
+  if (unserved.length > 0) throw new Error(`green does not serve ${unserved.join(', ')}`);
+
+  const syncs = [blue, green].map((rig) => rig.cluster.cloudController.attempts.filter(({ at }) => at >= from));
+  const inClusters = [blue, green].flatMap((rig) => [rig.operator.principalID, rig.cluster.aks.principalID]);
+  const requests = azure.requests.filter(({ at }) => at >= from);
+  return {
+    seconds: elapsed,
+    gaps: [...stdout.matchAll(/The gap was ([\d.]+) s/g)].map(([, gap]) => Number(gap)),
+    requests: countWhere(requests, ({ principalID }) => !inClusters.includes(principalID)),
+    controllerSeconds: Math.max(...syncs.map(busySecondsOf)),
+    // Later waits for a token pass while the controllers work, and must not be counted twice.
+    limitSeconds: limitFloorOf(requests.filter(({ at }) => at < syncs[0][0].at)),
+  };
+}
+
+/** The time inside its syncs, and none that it spent idle, waiting for us. */
+function busySecondsOf(syncs) {
+  return syncs.reduce((sum, { at, endedAt }) => sum + endedAt - at, 0) / 1000;
+}
+
+/** Each principal has buckets of its own, which fill side by side. */
+function limitFloorOf(requests) {
+  const buckets = Map.groupBy(requests, ({ principalID, write }) => `${principalID} ${write}`).values();
+  return Math.max(...buckets.map((bucket) => floorSeconds(bucket[0].write ? 'writes' : 'reads', bucket.length)));
+}
