@@ -27,7 +27,8 @@ export const SERVICE_ANNOTATIONS = [
   PROMPTED_AT,
   SHARED_FRONTEND,
   SET_ASIDE,
-  HANDOVER, DNS_PIN,
+  HANDOVER,
+  DNS_PIN,
   ADOPTION,
 ];
 /** On a Service: the MetalLB pool that admits it. */

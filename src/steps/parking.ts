@@ -67,7 +67,9 @@ export function parked(service: Service, binding: FieldValues, now: Date, addres
 
 function dnsTargetsOf(service: Service, addresses: string[]): string[] {
   const published = publishedFor(service);
-  return published.length > 0 ? published : addresses.filter((it) => service.spec.ipFamilies?.includes(familyOf(it)));
+  return published.length > 0
+    ? published
+    : addresses.filter((it) => service.spec.ipFamilies?.includes(familyOf(it)) ?? true);
 }
 
 /** A Service that is parked again keeps what was recorded the first time, unless it has been set since. */

@@ -6,6 +6,7 @@ import { ADOPTION, HANDOVER } from '../api/names.ts';
 import { annotationOf } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
 import { annotationField, hasFields, withFields, type Field, type FieldValues } from '../api/service-fields.ts';
+import { dnsPinOf } from './dns-pin.ts';
 import { isParked, parked } from './parking.ts';
 
 /** The value that takes a pin off. Removing the annotation does not, since that is what a replace does by accident. */
@@ -58,7 +59,12 @@ function parkedAgain(service: Service, stored: Service): Service {
   const { managedFields, ...metadata } = service.metadata;
   const record = { [PARKING_FIELD]: annotationOf(stored, HANDOVER) };
   // The record has the time of the first parking, so the one given here is not used.
-  const result = parked(withFields({ ...service, metadata }, [PARKING_FIELD], record), {}, new Date(0));
+  const result = parked(
+    withFields({ ...service, metadata }, [PARKING_FIELD], record),
+    {},
+    new Date(0),
+    dnsPinOf(stored)?.targets,
+  );
   return { ...result, metadata: { ...result.metadata, ...(managedFields && { managedFields }) } };
 }
 
