@@ -24,6 +24,8 @@ export class Refusal extends Error {
 /** Parses the bodies of requests within a fixed amount of memory, however large and however many they are. */
 export class BodyReader {
   readonly #turns = new Semaphore(BYTES_AT_A_TIME);
+  /** Each sender has a queue of its own in front of that, so that a flood from a Pod cannot crowd out the API server. */
+  readonly #bySender = new Map<string | undefined, Semaphore>();
 
   /** The body counts as held until `use` has ended. */
   async with<T>(request: IncomingMessage, use: (body: unknown) => Promise<T>): Promise<T> {
@@ -31,7 +33,14 @@ export class BodyReader {
     assertWithinLimits(declared, 0);
     if (declared <= SMALL_BYTES) return use(await parse(request));
     const inTurn = async (): Promise<T> => use(await withDeadline(TURN_MS, (signal) => parse(request, signal)));
-    return this.#turns.run(inTurn, declared);
+    const sender = request.socket.remoteAddress;
+    const own = this.#bySender.get(sender) ?? new Semaphore(BYTES_AT_A_TIME);
+    this.#bySender.set(sender, own);
+    try {
+      return await own.run(() => this.#turns.run(inTurn, declared), declared);
+    } finally {
+      if (own.isIdle) this.#bySender.delete(sender);
+    }
   }
 }
 

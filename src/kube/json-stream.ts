@@ -36,13 +36,22 @@ export class JSONScanner {
   #skipString(chunk: Buffer, from: number): number {
     let at = from;
     while (this.#inString && at < chunk.length) {
-      const byte = chunk[at++];
-      if (this.#escaped) this.#escaped = false;
-      else if (byte === BACKSLASH) this.#escaped = true;
-      else if (byte === QUOTE) this.#inString = false;
+      const start = this.#escaped ? at + 1 : at;
+      const quote = chunk.indexOf(QUOTE!, start);
+      const isEscaped = followsEscape(chunk, start, quote < 0 ? chunk.length : quote);
+      this.#escaped = quote < 0 && isEscaped;
+      this.#inString = quote < 0 || isEscaped;
+      at = quote < 0 ? chunk.length : quote + 1;
     }
     return at;
   }
+}
+
+/** Whether an odd number of backslashes comes just before `end`. */
+function followsEscape(chunk: Buffer, start: number, end: number): boolean {
+  let first = end;
+  while (first > start && chunk[first - 1] === BACKSLASH) first--;
+  return (end - first) % 2 === 1;
 }
 
 /** The text of each object at `level`, whole, and in between the pieces of text around those objects. */

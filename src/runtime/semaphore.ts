@@ -8,6 +8,10 @@ export class Semaphore {
     this.#capacity = capacity;
   }
 
+  get isIdle(): boolean {
+    return this.#used === 0;
+  }
+
   /** Work that weighs more than the capacity runs alone. */
   async run<T>(work: () => Promise<T>, weight = 1): Promise<T> {
     await new Promise<void>((start) => {

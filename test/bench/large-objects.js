@@ -10,11 +10,11 @@ const GROWTH = 10;
 const MOST_LIST_PAGES = 100;
 const READY = ['Ready', 'Active'];
 
-/** They take turns at where their bytes are. Every third claims a ReservedIP: a few one that exists, and the rest none. */
-function addLargeServices(rig, prefix, count) {
+/** They take turns at where their bytes are. Of those that claim a ReservedIP, some share one that exists. */
+function addLargeServices(rig, prefix, count, claimEvery) {
   const places = Object.keys(PLACES);
   return inParallel(namesOf(prefix, count), (name, index) => {
-    const claim = index % 3 === 0 ? `claimed-${index % 100}` : undefined;
+    const claim = index % claimEvery === 0 ? `claimed-${index % 100}` : undefined;
     return rig.api.create(largeService(NAMESPACE, name, places[index % places.length], { claim }));
   });
 }
@@ -47,12 +47,13 @@ export function measureLargeObjects(size) {
     await rig.reserve(namesOf('claimed', 10));
     const deleteAll = await reserveToDelete(rig, DELETED);
 
-    await addLargeServices(rig, 'first', count);
+    await addLargeServices(rig, 'first', count, 3);
     const rows = await measureRestart(rig, `${count} Services of 200 KB`);
     await deleteAll();
     rows.push(peakRow(`Deleting ${DELETED} reservations in that namespace`, rig.memory, TARGET_MIB));
 
-    await addLargeServices(rig, 'later', count * (GROWTH - 1));
+    // A claim costs the API server three times as much.
+    await addLargeServices(rig, 'later', count * (GROWTH - 1), 10);
     rows.push(...(await measureRestart(rig, `${count * GROWTH} Services of 200 KB`)));
 
     await inParallel(namesOf('other', count), async (name) => {
