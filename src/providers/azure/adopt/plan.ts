@@ -36,6 +36,8 @@ export interface Progress {
   mustDetach?: boolean;
   /** Why the move is given up. */
   failure?: string;
+  /** Kept here too, since a replace of a restored Service drops the record of its parking. */
+  parkedAt?: number;
   isOver?: boolean;
   /** How it ended. A failure does not tell, since an IP can move although the call as a whole fails. */
   wasGivenUp?: boolean;

@@ -1,5 +1,5 @@
 import { isRehearsal, REHEARSAL, REHEARSAL_LABELS } from '../../../adopt/select.ts';
-import { CLAIM, SERVICE_CONDITION } from '../../../api/names.ts';
+import { CLAIM, SERVICE_CONDITION, PROMPTED_AT } from '../../../api/names.ts';
 import { keyOf } from '../../../api/object.ts';
 import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../../api/service.ts';
@@ -19,6 +19,7 @@ import type { Progress } from './plan.ts';
 import { Run } from './run.ts';
 
 const GRANT_PROBE = `${REHEARSAL}-grant`;
+const POLL_MS = 2000;
 /** A new grant can take an hour to work. */
 const LONGEST_GRANT_MS = 70 * 60_000;
 
@@ -103,11 +104,16 @@ function throwAway(namespace: string, name: string, annotations?: Record<string,
 
 async function untilServed(service: Service, what: string, context: Context): Promise<Service> {
   let latest = service;
-  await waitFor(what, context, async () => {
+  await waitFor(what, { ...context, pollMs: POLL_MS }, async () => {
     const stored = await context.kube.get(SERVICES, keyOf(service));
     if (!stored) throw new Error(`Something deleted the rehearsal's Service ${keyOf(service)}.`);
     latest = stored;
     if (addressesOf(stored).length > 0) return undefined;
+    // The cloud provider publishes an empty address for an IP that its list lacks, and does not look again by itself.
+    if (stored.status?.loadBalancer?.ingress?.length) {
+      const annotations = { [PROMPTED_AT]: new Date(context.clock.now()).toISOString() };
+      await context.kube.patch(SERVICES, keyOf(service), { metadata: { annotations } });
+    }
     return stored.status?.conditions?.find(({ type }) => type === SERVICE_CONDITION)?.message ?? 'It is pending.';
   });
   return latest;

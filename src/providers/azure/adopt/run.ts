@@ -73,6 +73,7 @@ export class Run {
     if (!this.#areIPsFresh) this.#states = await observeIPs(this.#states, context);
     this.#areIPsFresh = false;
     this.#states = await observeCluster(this.#states, context);
+    this.#states.forEach(noteParking);
     const { step, states } = planNext(this.#states, factsOf(context))!;
     context.ui.signal.throwIfAborted();
     await this.#steps[step](states);
@@ -219,16 +220,20 @@ export class Run {
   /** For Services that are served again. */
   async #tidy(states: State[]): Promise<void> {
     const context = this.#context;
-    const parker = parkerFor(states, context);
-    const parkedAt = await parker.parkedAt();
-    if (parkedAt !== undefined) this.gapMs = Math.max(this.gapMs ?? 0, context.clock.now() - parkedAt);
-    if (states.some(({ services }) => services.some(recordOf))) await parker.tidy([]);
+    const times = states.flatMap(({ progress }) => progress.parkedAt ?? []);
+    if (times.length > 0) this.gapMs = Math.max(this.gapMs ?? 0, context.clock.now() - Math.min(...times));
+    if (states.some(({ services }) => services.some(recordOf))) await parkerFor(states, context).tidy([]);
   }
 
   async #end(states: State[], options: { undo: boolean }): Promise<void> {
     await unpin(states, this.#context, options);
     for (const { progress } of states) Object.assign(progress, { isOver: true, wasGivenUp: options.undo });
   }
+}
+
+function noteParking({ services, progress }: State): void {
+  const times = services.flatMap((service) => recordOf(service) ?? []).map(({ parkedAt }) => Date.parse(parkedAt));
+  if (times.length > 0) progress.parkedAt ??= Math.min(...times);
 }
 
 /** A Service that was made again, or a ReservedIP that was deleted, calls for another step than waiting. */
