@@ -1,6 +1,7 @@
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { Finding } from '../findings/finding.ts';
 import { reasons } from '../findings/reasons.ts';
+import { command } from '../findings/shell.ts';
 
 /** What the classes of every provider have. */
 export interface AnyClass {
@@ -33,4 +34,24 @@ export function classObstacle(
     });
   }
   return undefined;
+}
+
+/**
+ * Why the reservation may have no new address. Otherwise a namespace that creates and deletes ReservedIPs in a loop
+ * would use up what all share. `retained` has the owner of each address of its namespace that has no ReservedIP.
+ */
+export function tooManyRetained(
+  { spec: { className }, metadata: { namespace } }: ReservedIP,
+  { maxRetainedPerNamespace: limit }: { maxRetainedPerNamespace: number },
+  retained: string[] = [],
+): Finding | undefined {
+  if (retained.length === 0 || retained.length < limit) return undefined;
+  const examples = retained.toSorted().slice(0, 3).join(', ');
+  return reasons.TooManyRetained(
+    `Nothing is created: this cluster holds ${retained.length} of namespace ${namespace}'s addresses with no ReservedIP, such as for ${examples}, and class ${className} stops at ${limit}.`,
+    {
+      fix: `Apply one of those ReservedIPs again to use its address, and set reclaimPolicy: Delete where an address is not to be kept. An administrator can raise classes.${className}.maxRetainedPerNamespace, or release some of those that this shows:`,
+      command: command('reserved-ip', 'list', '--unused', '-n', namespace),
+    },
+  );
 }

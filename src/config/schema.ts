@@ -75,6 +75,14 @@ const common = {
 
 const namespaces = z.array(dnsLabel).optional().describe('The namespaces that may use the class. Unset means all.');
 
+const maxRetainedPerNamespace = z
+  .int()
+  .min(1)
+  .default(10)
+  .describe(
+    'A namespace gets no new address from the class while this cluster holds this many of its addresses, in any class, that have no ReservedIP.',
+  );
+
 function classesOf<Class extends z.ZodType>(schema: Class): z.ZodRecord<typeof dnsLabel, Class> {
   const error = 'needs at least one class, such as `default`';
   return z
@@ -91,6 +99,7 @@ const tagKey = z
 export const azureClassSchema = z
   .strictObject({
     namespaces,
+    maxRetainedPerNamespace,
     resourceGroup: groupName.describe(
       "The group that holds the addresses, in the cluster's subscription. The operator never creates it. Never a node resource group.",
     ),
@@ -199,6 +208,7 @@ const RANGES_MESSAGE = 'must list the ranges that may be reserved, such as [192.
 
 export const metallbClassSchema = z.strictObject({
   namespaces,
+  maxRetainedPerNamespace,
   addresses: z
     .array(
       z.string({ error: RANGE_MESSAGE }).refine((range) => !!parseRange(range), RANGE_MESSAGE),

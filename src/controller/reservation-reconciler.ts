@@ -81,6 +81,7 @@ export class ReservationReconciler {
       reservation,
       servedBy: address ? cache.servicesShowing(address) : [],
       listUsers: () => this.#listUsers(reservation),
+      hasReservation: (key) => !!cache.reservations.get(key),
       fresh: annotationOf(reservation, RECONCILE_AT) !== reservation.status?.lastHandledReconcileAt,
       confirm: async () => {
         const stored = await kube.get(RESERVED_IPS, keyOf(reservation));

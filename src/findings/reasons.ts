@@ -40,6 +40,12 @@ export const reasons = defineReasons({
     meaning: 'The class does not list this namespace.',
     fix: 'Add it to `classes.N.namespaces`, or use another class.',
   },
+  TooManyRetained: {
+    severity: 'stalled',
+    meaning:
+      "This cluster holds as many of the namespace's addresses with no ReservedIP as the class allows, so the namespace gets no new one.",
+    fix: 'Release some, apply their ReservedIPs again, or raise `classes.N.maxRetainedPerNamespace`.',
+  },
   InvalidClaim: {
     severity: 'stalled',
     meaning: '`reservedip.io/name` is empty, malformed, or names two reservations of one family.',

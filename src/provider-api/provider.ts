@@ -51,6 +51,8 @@ export interface Task {
   servedBy: Service[];
   /** Asks the API server for the Services of its namespace that show the address, or ask the load balancer for it. */
   listUsers: () => Promise<Service[]>;
+  /** Whether the cluster has a ReservedIP with this key. */
+  hasReservation: (key: string) => boolean;
   /** A user asked for a fresh read. */
   fresh: boolean;
   /** Throws unless the API server still has this version of the object. Call it before a step that cannot be undone. */

@@ -5,7 +5,7 @@ import { ADDRESS, PROGRAM } from '../../api/names.ts';
 import { byAge, keyOf } from '../../api/object.ts';
 import { isTrue, knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
-import { classNamed, classObstacle } from '../../config/classes.ts';
+import { classNamed, classObstacle, tooManyRetained } from '../../config/classes.ts';
 import type { MetalLBConfig } from '../../config/schema.ts';
 import type { Finding } from '../../findings/finding.ts';
 import { reasons } from '../../findings/reasons.ts';
@@ -23,6 +23,8 @@ export interface Observed {
   nodes: Node[];
   reservations: ReservedIP[];
   servicesShowing: (address: string) => Service[];
+  /** Absent for a new cluster, in which no pool is retained. */
+  hasReservation?: (key: string) => boolean;
 }
 
 export type Plan = { step: 'refuse'; finding: Finding } | { step: 'none' | 'create' | 'update'; pool: Pool };
@@ -52,6 +54,15 @@ function mayReserve(reservation: ReservedIP, observed: Observed): boolean {
   return isOpen && !reservation.metadata.deletionTimestamp && planAlone(reservation, observed).step === 'create';
 }
 
+/** Putting back the pool of an address that the reservation has had is never limited. */
+function overLimit(reservation: ReservedIP, { config, pools, hasReservation }: Observed): Finding | undefined {
+  if (!hasReservation || reservation.status?.address) return undefined;
+  const retained = pools
+    .flatMap((pool) => ownerOf(pool) ?? [])
+    .filter((owner) => owner.startsWith(`${reservation.metadata.namespace}/`) && !hasReservation(owner));
+  return tooManyRetained(reservation, classNamed(config.classes, reservation.spec.className)!, retained);
+}
+
 function planAlone(reservation: ReservedIP, observed: Observed): Plan {
   const refuse = (finding: Finding): Plan => ({ step: 'refuse', finding });
   const fault = specFault(reservation, observed);
@@ -64,7 +75,9 @@ function planAlone(reservation: ReservedIP, observed: Observed): Plan {
   const obstacle =
     outsideClass(reservation, stored, observed) ??
     addressObstacle(address, observed) ??
-    (stored ? notOurs(stored, address, reservation) : obstacleToCreating(address, reservation, observed));
+    (stored
+      ? notOurs(stored, address, reservation)
+      : (obstacleToCreating(address, reservation, observed) ?? overLimit(reservation, observed)));
   if (obstacle) return refuse(obstacle);
 
   const owner = { address, namespace: metadata.namespace, name: metadata.name, className: spec.className };

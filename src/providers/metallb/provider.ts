@@ -29,7 +29,8 @@ import { metallbReasons } from './reasons.ts';
 import { L2_ADVERTISEMENTS, POOLS, type Pool } from './resources.ts';
 import { metallbRules } from './service-rules.ts';
 
-/** For waits on a Service with no claim, whose changes are not reported as drift. */
+/** These wait on a Service with no claim, or on other pools, whose changes are not reported as drift. */
+const RECHECKED = [metallbReasons.AddressShownElsewhere, reasons.TooManyRetained];
 const RECHECK_MS = 5000;
 const STARTING_RECHECK_MS = 1000;
 
@@ -124,6 +125,7 @@ export class MetalLBProvider implements Provider {
       nodes,
       reservations: reservations.all(),
       servicesShowing,
+      hasReservation: (key) => !!reservations.get(key),
     });
   }
 
@@ -174,7 +176,7 @@ function isStillStarting(error: unknown, reservation: ReservedIP): error is Fail
 function reportOf(plan: Plan, { status }: ReservedIP): Report | Pending {
   if (plan.step === 'refuse') {
     const { finding } = plan;
-    return finding.reason === metallbReasons.AddressShownElsewhere.reason
+    return RECHECKED.some(({ reason }) => reason === finding.reason)
       ? { pending: finding, recheckMs: RECHECK_MS }
       : { ready: finding };
   }

@@ -2,7 +2,7 @@ import type { PublicIPAddress } from '@azure/arm-network';
 import type { Arm } from '../arm/client.ts';
 import { ipID, type IPLocation } from '../arm/ids.ts';
 import type { RequestKind } from '../arm/rate-limiter.ts';
-import { isBusy, type PublicIP } from '../public-ip/model.ts';
+import { isBusy, ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { Operation, type WriteKind } from './operation.ts';
 
 /** A list can lack an IP that exists for this long. */
@@ -21,7 +21,9 @@ export class CachedIP {
   readonly #arm: Arm;
   readonly #onSeen: SeenListener;
   #ip: PublicIP | undefined;
+  #owner: string | undefined;
   #isStale = true;
+  #reading: Promise<unknown> | undefined;
   /** When we last read or wrote it ourselves, and when a list last had it. */
   readonly #times: { touched: number; listed: number };
 
@@ -36,6 +38,16 @@ export class CachedIP {
   /** From a read or from a list. Undefined if absent or never seen. */
   get ip(): PublicIP | undefined {
     return this.#ip;
+  }
+
+  /** From the owner tag that we last saw, or that we asked Azure to create it with. */
+  get owner(): string | undefined {
+    return this.#owner;
+  }
+
+  /** Whether we asked for its creation, and have not learnt what came of that. */
+  get isUnconfirmed(): boolean {
+    return !this.#ip && this.#owner !== undefined;
   }
 
   /** Whether `ip` cannot be acted on without a read. */
@@ -60,6 +72,11 @@ export class CachedIP {
     if (!ip || !isBusy(ip)) this.operation.end();
     this.#see(ip);
     return ip;
+  }
+
+  /** One read serves all who ask while it is under way. */
+  async readWithOthers(): Promise<void> {
+    await (this.#reading ??= this.read().finally(() => (this.#reading = undefined)));
   }
 
   /** Takes in a list's entry, or its silence, unless we have touched the IP since the list was asked for. */
@@ -87,8 +104,16 @@ export class CachedIP {
     return this.#arm.options.limiter.inTurn(kind, ipID(this.#arm.subscriptionID, this.location), work);
   }
 
-  put(body: PublicIPAddress): Promise<void> {
-    return this.#write(body.id ? 'update' : 'create', () => this.#arm.putIP(this.location, body));
+  async put(body: PublicIPAddress): Promise<void> {
+    try {
+      await this.#write(body.id ? 'update' : 'create', () => this.#arm.putIP(this.location, body));
+    } finally {
+      // Its ReservedIP may go before any read or list shows it, and it must still count for that namespace.
+      if (!this.#ip) {
+        this.#owner = ownerOf(body);
+        this.#onSeen(this, undefined);
+      }
+    }
   }
 
   delete(ip: PublicIP): Promise<void> {
@@ -98,6 +123,7 @@ export class CachedIP {
   #see(ip: PublicIP | undefined): void {
     const before = this.#ip;
     this.#ip = ip;
+    this.#owner = ip && ownerOf(ip);
     this.#isStale = false;
     this.#onSeen(this, before);
   }

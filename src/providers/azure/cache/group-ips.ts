@@ -11,6 +11,7 @@ const LIST_PAUSE_MS = 2;
 export const byOwner = (key: string): string => `owner ${key}`;
 export const byAddress = (address: string): string => `address ${canonicalAddress(address)}`;
 export const byEnvironment = (name: string): string => `environment ${name}`;
+const byNamespace = (namespace: string): string => `namespace ${namespace}`;
 
 /** The public IPs of one resource group, from lists and from reads. */
 export class GroupIPs {
@@ -19,6 +20,7 @@ export class GroupIPs {
   readonly #onReplaced: (name: string) => void;
   readonly #entries = new Map<string, CachedIP>();
   readonly #index = new Map<string, Set<CachedIP>>();
+  readonly #unconfirmed = new Set<CachedIP>();
   readonly #listing: Memo<true>;
   /** When the latest list was asked for, and when the latest that succeeded was. */
   readonly #times = { asked: -Infinity, listed: -Infinity };
@@ -47,6 +49,12 @@ export class GroupIPs {
 
   find(term: string): CachedIP[] {
     return [...(this.#index.get(term) ?? [])];
+  }
+
+  /** With those that we have asked Azure to create, and have not seen yet. */
+  ownedIn(namespace: string): CachedIP[] {
+    const unconfirmed = [...this.#unconfirmed].filter(({ owner }) => owner?.startsWith(`${namespace}/`));
+    return this.find(byNamespace(namespace)).concat(unconfirmed);
   }
 
   /** Waits for the first list, which saves a read for each IP. If that fails, reads will do. */
@@ -82,6 +90,7 @@ export class GroupIPs {
       cached.noteListed(listed.get(key), askedAt);
       if (listed.has(key) || !cached.isForgettable(askedAt)) continue;
       this.#entries.delete(key);
+      this.#unconfirmed.delete(cached);
       this.#unindex(cached, cached.ip);
     }
     this.#times.listed = askedAt;
@@ -99,6 +108,8 @@ export class GroupIPs {
   #onSeen(cached: CachedIP, before: PublicIP | undefined): void {
     const { ip, location } = cached;
     if (!ip || (before && before.resourceGuid !== ip.resourceGuid)) this.#onReplaced(location.name);
+    if (cached.isUnconfirmed) this.#unconfirmed.add(cached);
+    else this.#unconfirmed.delete(cached);
     this.#unindex(cached, before);
     for (const term of termsOf(ip)) this.#index.set(term, (this.#index.get(term) ?? new Set<CachedIP>()).add(cached));
   }
@@ -116,7 +127,7 @@ function termsOf(ip: PublicIP | undefined): string[] {
   if (!ip) return [];
   const [owner, environment] = [ownerOf(ip), environmentOf(ip)];
   return [
-    ...(owner ? [byOwner(owner)] : []),
+    ...(owner ? [byOwner(owner), byNamespace(owner.split('/')[0]!)] : []),
     ...(environment ? [byEnvironment(environment)] : []),
     ...(ip.ipAddress ? [byAddress(ip.ipAddress)] : []),
   ];

@@ -40,6 +40,7 @@ export class GroupPoller {
   #owesChecks = false;
   /** By the monotonic clock, as Azure's Retry-After asks. */
   #pausedUntil = -Infinity;
+  #wasLeading = false;
   #running = false;
 
   constructor(group: Group, config: AzureConfig, nodeResourceGroup: string, clock: Clock) {
@@ -71,6 +72,7 @@ export class GroupPoller {
 
   /** Says whether it looked. A replica that does not lead lists only the IPs, and only at each resync. */
   async runIfDue(isLeading: boolean): Promise<boolean> {
+    this.#noteRole(isLeading);
     const isResync = msSince(this.#resyncedAt, this.#clock) >= this.#config.resyncSeconds * 1000;
     // Before the first list this is infinite, and so reaches any pace.
     const isDue = msSince(this.#listedAt, this.#clock) >= this.#paceMs(isLeading);
@@ -82,6 +84,13 @@ export class GroupPoller {
     await this.#look(isLeading && (isResync || this.#owesChecks));
     this.#running = false;
     return true;
+  }
+
+  /** The last leader may have made IPs since this replica listed them, so a new one lists again unless it has just. */
+  #noteRole(isLeading: boolean): void {
+    const hasTakenOver = isLeading && !this.#wasLeading;
+    if (hasTakenOver && msSince(this.#listedAt, this.#clock) > RETRY_PACE_MS) this.#listedAt = -Infinity;
+    this.#wasLeading = isLeading;
   }
 
   async #look(withChecks: boolean): Promise<void> {

@@ -11,6 +11,7 @@ import { byAddress, byEnvironment, byOwner } from '../cache/group-ips.ts';
 import type { Subscription } from '../cache/subscription.ts';
 import { findByOwner, type OwnerSearchResult } from './find-by-owner.ts';
 import { ownerOf, type PublicIP } from './model.ts';
+import { retainedInNamespace } from './retained.ts';
 import type { Situation } from './situation.ts';
 
 /** How long the group of another class, which cannot be listed, keeps IPs from being created. */
@@ -41,6 +42,8 @@ type Search = OwnerSearchResult & { entries?: CachedIP[]; unlisted?: Failure };
 /** Gathers all that `planIP` reads: from the cache, or with `reads` from Azure. It writes nothing there. */
 export async function observe(work: Work, reads: boolean): Promise<Observation> {
   const { task, settings, subscription, named } = work;
+  // Before the reads, so that nothing comes between those and a creation.
+  const retained = named.ip ? undefined : await retainedInNamespace(work);
   const { found, obstacle, unlisted, entries = [] } = await searchAndRead(work, reads);
   const cached = entries.find(({ ip }) => found && sameName(ip?.id, found.ip.id)) ?? named;
   return {
@@ -54,6 +57,7 @@ export async function observe(work: Work, reads: boolean): Promise<Observation> 
     obstacle,
     withAddress: otherIPWithAddress(work, cached),
     owned: subscription.ownedBy(keyOf(task.reservation)),
+    retained,
     now: new Date(subscription.arm.clock.now()),
     cached,
     // An IP under another name counts only once a read has shown that the named one is absent.

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { PublicIPAddress } from '@azure/arm-network';
+import { tooManyRetained } from '../../../config/classes.ts';
 import type { Finding } from '../../../findings/finding.ts';
 import { holdingOf, type Holding } from './holder.ts';
 import { isBusy, type PublicIP } from './model.ts';
@@ -16,8 +17,10 @@ export type Plan =
 
 /** The next step towards a reservation's spec. */
 export function planIP(situation: Situation): Plan {
-  const { ip } = situation;
-  const finding = ip ? whyNotUse(ip, situation) : whyNotCreate(situation);
+  const { ip, reservation, settings, retained } = situation;
+  const finding = ip
+    ? whyNotUse(ip, situation)
+    : (whyNotCreate(situation) ?? tooManyRetained(reservation, settings, retained));
   if (finding) return { step: 'refuse', finding };
   return ip ? planExisting(ip, situation) : { step: 'create', body: newIP(situation) };
 }

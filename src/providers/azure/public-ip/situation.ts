@@ -18,4 +18,6 @@ export interface Situation extends Wanted {
   withAddress?: PublicIP;
   /** The IPs of the classes whose owner tag names the reservation. */
   owned?: PublicIP[];
+  /** The owners of the namespace's IPs that this cluster holds with no ReservedIP. */
+  retained?: string[];
 }

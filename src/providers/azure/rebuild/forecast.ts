@@ -20,6 +20,7 @@ import { ClassIPs } from './class-ips.ts';
 import { holdersOf, predecessorsOf } from './predecessors.ts';
 import { afterDeletion, otherEnvironmentsAmong, presentAmong, type Perspective } from './present.ts';
 import { NEW_NODE_GROUP, prospector } from './prospects.ts';
+import { retainedLimitNotes } from './retained.ts';
 
 /** All that is read from Azure. */
 interface Observed extends Perspective {
@@ -44,9 +45,12 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
     return [keyOf(reservation), finding ? { result: 'blocked', finding } : prospectOf(reservation)];
   });
   const others = otherEnvironmentsAmong(observed.ips, observed);
-  return {
+  const outcome = {
     prospects: new Map(prospects),
     present: presentAmong([...observed.ips, ...observed.unreserved], observed),
+  };
+  return {
+    ...outcome,
     rulesFor: (reservations) =>
       azureRules({
         config,
@@ -57,7 +61,11 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
       }),
     isPrivate: (service) => readField(service, INTERNAL) === 'true',
     checkPrivate: (services) => forecastPrivate(services, request.old, observed.readSubnetUsers),
-    notes: [...observed.notes, ...others.map((other) => `The addresses of ${other} are another environment's.`)],
+    notes: [
+      ...observed.notes,
+      ...others.map((other) => `The addresses of ${other} are another environment's.`),
+      ...retainedLimitNotes(request.reservations, outcome, config.classes),
+    ],
   };
 }
 
