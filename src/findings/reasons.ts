@@ -25,6 +25,12 @@ export const reasons = defineReasons({
     meaning: 'The operator met an error that it does not know.',
     fix: "Read the operator's log, and report it if it lasts.",
   },
+  ChangeKeepsFailing: {
+    severity: 'stalled',
+    meaning:
+      'A write was accepted and undone three times, each within an hour. It waits for a change to the object, its class or the resource.',
+    fix: 'Find the policy, webhook or controller that undoes it. Then set `reservedip.io/reconcile-at` to a new value.',
+  },
   AddressLost: {
     severity: 'stalled',
     meaning: 'The known address is gone, or its resource now has another. Nothing is created or rebound.',

@@ -137,7 +137,8 @@ describe('with no resync to come soon', () => {
     });
     await team.reserve('overruled', { azure: { tags: { env: 'ours' } } });
     await team.untilReason('overruled', 'Reconciling', 'ChangeKeepsFailing');
-    expect(writes().filter(({ kind }) => kind === 'ip')).toHaveLength(3);
+    // The creation, and three updates.
+    expect(writes().filter(({ kind }) => kind === 'ip')).toHaveLength(4);
 
     await team.expose('overruled', { claim: 'overruled' });
     await team.untilShows('overruled', team.ip('overruled').properties.ipAddress);

@@ -1,6 +1,7 @@
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import type { Store } from '../../kube/store.ts';
 import type { Result } from '../../runtime/work-queue.ts';
+import { WRITE_TRIES, type Write } from '../../runtime/write-guard.ts';
 import { log } from '../../telemetry/log.ts';
 import { isTransient } from './arm/errors.ts';
 import { sameName } from './arm/ids.ts';
@@ -10,6 +11,7 @@ import type { SeenHolders } from './cache/seen-holders.ts';
 import type { Subscription } from './cache/subscription.ts';
 import { describeIP } from './public-ip/describe.ts';
 import {
+  contentOf,
   ENVIRONMENT_TAG,
   environmentOf,
   holderOf,
@@ -23,9 +25,6 @@ import { duplicatesOf, isClaimedBy, isLeftBehind, otherHolderOf } from './public
 /** One look through all the IPs serves the events of a burst of creations. */
 const LEFT_BEHIND_MS = 1000;
 
-/** A policy may refuse the tag or remove it, and each try costs a write from a quota that all share. */
-const TAGGING_TRIES = 3;
-
 export interface AuditContext {
   subscription: Subscription;
   seenHolders: SeenHolders;
@@ -37,8 +36,6 @@ export interface AuditContext {
 export class Audit {
   readonly #context: AuditContext;
   readonly #leftBehind: Memo<PublicIP[]>;
-  /** By the id of the IP, since this process started. */
-  readonly #taggingTries = new Map<string, number>();
 
   constructor(context: AuditContext) {
     this.#context = context;
@@ -101,12 +98,13 @@ export class Audit {
   #lacksEnvironment(ip: PublicIP): boolean {
     const { nodeResourceGroup, environment } = this.#context.subscription.identity;
     const isRetainedHere = sameName(holderOf(ip), nodeResourceGroup) && !!ownerOf(ip) && !this.#isClaimed(ip);
-    const hasTriesLeft = (this.#taggingTries.get(ip.id) ?? 0) < TAGGING_TRIES;
-    return !!environment && isRetainedHere && !environmentOf(ip) && !isBusy(ip) && hasTriesLeft;
+    const lacksIt = !!environment && isRetainedHere && !environmentOf(ip) && !isBusy(ip);
+    return lacksIt && this.#context.subscription.guard.allows(taggingOf(ip));
   }
 
+  /** A refusal uses up a try too, since no status would make a person end it. */
   async #addEnvironment(group: Group, name: string): Promise<void> {
-    const { arm, identity } = this.#context.subscription;
+    const { arm, identity, guard } = this.#context.subscription;
     const cached = await group.ips.named(name);
     const ip = await cached.read();
     if (!ip || !this.#lacksEnvironment(ip)) return;
@@ -115,8 +113,11 @@ export class Audit {
       if (isTransient(error)) throw error;
       log.warn({ ip: describeIP(ip), error }, 'the environment tag was refused');
     });
-    const tries = (this.#taggingTries.get(ip.id) ?? 0) + 1;
-    this.#taggingTries.set(ip.id, tries);
-    if (tries === TAGGING_TRIES) log.warn({ ip: describeIP(ip) }, 'that was the last try to add the environment tag');
+    if (guard.noteAccepted(taggingOf(ip)) >= WRITE_TRIES)
+      log.warn({ ip: describeIP(ip) }, 'that was the last try to add the environment tag');
   }
+}
+
+function taggingOf(ip: PublicIP): Write {
+  return { target: `environment ${ip.id.toLowerCase()}`, found: contentOf(ip) };
 }

@@ -360,13 +360,10 @@ export const azureReasons = defineReasons({
     meaning: 'Resources are being moved into or out of the group, and Azure takes no write there until that ends.',
   },
   AzureUnavailable: { severity: 'retry', meaning: 'Azure gave no answer in time, or a server error.' },
-  ChangeNotApplied: {
-    severity: 'retry',
-    meaning: 'Azure accepted a write, and then failed it or stored something else.',
-  },
-  ChangeKeepsFailing: {
+  ChangeNotApplied: { severity: 'retry', meaning: 'Azure accepted a write, and then the operation failed.' },
+  OperationKeepsFailing: {
     severity: 'stalled',
-    meaning: 'Three writes in a row were accepted and not applied.',
-    fix: "Read the group's activity log, and look for a policy that changes a tag which you also set.",
+    meaning: "Azure's operations on the IP have failed for two minutes. The operator now tries less often.",
+    fix: "Read the error in the group's activity log.",
   },
 });

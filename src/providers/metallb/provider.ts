@@ -4,7 +4,7 @@ import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import { classNamed } from '../../config/classes.ts';
 import type { MetalLBConfig } from '../../config/schema.ts';
-import { Failure } from '../../findings/finding.ts';
+import { Failure, type Finding } from '../../findings/finding.ts';
 import { reasons } from '../../findings/reasons.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { FreshLister } from '../../kube/fresh-lister.ts';
@@ -20,6 +20,8 @@ import type {
   Task,
   AddressesOfNote,
 } from '../../provider-api/provider.ts';
+import { askedBy, givenUp } from '../../provider-api/undone-writes.ts';
+import { WriteGuard } from '../../runtime/write-guard.ts';
 import { MetalLBCache } from './cache.ts';
 import { reportDrift } from './drift.ts';
 import { explained, notInstalled } from './failure.ts';
@@ -33,6 +35,8 @@ import { metallbRules } from './service-rules.ts';
 const RECHECKED = [metallbReasons.AddressShownElsewhere, reasons.TooManyRetained];
 const RECHECK_MS = 5000;
 const STARTING_RECHECK_MS = 1000;
+const FIND_WHAT_UNDOES_IT =
+  'Look for a GitOps tool, controller or mutating webhook that changes or prunes it, and make that leave it alone.';
 
 /** One MetalLB pool for each address, closed to all but the Services that claim it. */
 export class MetalLBProvider implements Provider {
@@ -41,6 +45,7 @@ export class MetalLBProvider implements Provider {
   readonly #context: ProviderContext;
   readonly #cache: MetalLBCache;
   readonly #storedServices: FreshLister<Service>;
+  readonly #guard: WriteGuard;
   #lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(config: MetalLBConfig, context: ProviderContext) {
@@ -48,6 +53,7 @@ export class MetalLBProvider implements Provider {
     this.#context = context;
     this.#cache = new MetalLBCache(context.kube, config);
     this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, abridgeService);
+    this.#guard = new WriteGuard(context.clock);
     this.rules = metallbRules(this.#cache);
   }
 
@@ -74,9 +80,11 @@ export class MetalLBProvider implements Provider {
     const { reservation } = task;
     const cached = this.#plan(reservation, this.#cache.pools.all());
     // Before the pool, so that one which changes class is never left without an advertisement.
-    if (cached.step !== 'refuse') await this.#advertise(reservation.spec.className);
+    const unfinished = cached.step === 'refuse' ? undefined : await this.#advertise(task);
+    if (cached.step === 'none') this.#guard.noteAsAsked(cached.pool.metadata.name);
     const isSettled = !task.fresh && (cached.step === 'none' || cached.step === 'refuse');
-    return reportOf(isSettled ? cached : await this.#inTurn((fresh) => this.#converge(task, fresh)), reservation);
+    const plan = isSettled ? cached : await this.#inTurn((fresh) => this.#converge(task, fresh));
+    return { ...reportOf(plan, reservation), unfinished };
   }
 
   async release(task: Task): Promise<Released | Pending> {
@@ -133,8 +141,14 @@ export class MetalLBProvider implements Provider {
     const { kube } = this.#context;
     const plan = this.#plan(reservation, pools);
     if (plan.step === 'none' || plan.step === 'refuse') return plan;
+    const { name } = plan.pool.metadata;
+    const stored = pools.find(({ metadata }) => metadata.name === name);
+    const write = { target: name, asked: askedBy(reservation), found: [stored?.metadata.labels, stored?.spec] };
+    if (!this.#guard.allows(write))
+      return { step: 'refuse', finding: givenUp(`The pool ${name}`, FIND_WHAT_UNDOES_IT, reservation) };
     await confirm();
     const pool = await (plan.step === 'create' ? kube.create(POOLS, plan.pool) : kube.replace(POOLS, plan.pool));
+    this.#guard.noteAccepted(write);
     return { step: 'none', pool };
   }
 
@@ -151,13 +165,22 @@ export class MetalLBProvider implements Provider {
   }
 
   /** One that exists is left as it is, so that an administrator can limit it to some nodes or interfaces. */
-  async #advertise(className: string): Promise<void> {
+  async #advertise({ reservation, fresh }: Task): Promise<Finding | undefined> {
+    const { className } = reservation.spec;
     const { namespace, advertisements } = this.#cache;
     const wanted = advertisementFor(className, namespace);
-    if (classNamed(this.#config.classes, className)?.advertise !== 'L2' || advertisements.get(keyOf(wanted))) return;
-    await this.#context.kube.create(L2_ADVERTISEMENTS, wanted).catch((error: unknown) => {
-      if (!hasStatus(error, 409)) throw explained(error, namespace);
-    });
+    const target = `advertisement ${className}`;
+    if (classNamed(this.#config.classes, className)?.advertise !== 'L2') return undefined;
+    if (advertisements.get(keyOf(wanted))) return void this.#guard.noteAsAsked(target);
+    if (fresh) this.#guard.forget(target);
+    try {
+      if (await this.#guard.attempt({ target }, () => this.#context.kube.create(L2_ADVERTISEMENTS, wanted)))
+        return undefined;
+      return givenUp(`The L2Advertisement ${wanted.metadata.name}`, FIND_WHAT_UNDOES_IT, reservation);
+    } catch (error) {
+      if (hasStatus(error, 409)) return undefined;
+      throw explained(error, namespace);
+    }
   }
 }
 

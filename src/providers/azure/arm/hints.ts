@@ -18,3 +18,6 @@ export function deleteFrontendCommand(id: string): string {
   const frontend = ['-g', groupIn(id) ?? '', '--lb-name', loadBalancer, '-n', lastSegment(id)];
   return azCommandOn(id, 'network', 'lb', 'frontend-ip', 'delete', ...frontend);
 }
+
+export const FIND_WHAT_UNDOES_IT =
+  "The group's activity log names the policy or tool that undoes it. Exempt the resource from that, or stop asking for what it undoes.";

@@ -1,4 +1,5 @@
 import type { PublicIPAddress } from '@azure/arm-network';
+import type { WriteGuard } from '../../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
 import { ipID, type IPLocation } from '../arm/ids.ts';
 import type { RequestKind } from '../arm/rate-limiter.ts';
@@ -8,6 +9,12 @@ import { Operation, type WriteKind } from './operation.ts';
 /** A list can lack an IP that exists for this long. */
 const LIST_LAG_MS = 15 * 60_000;
 
+/** All that writing to Azure takes. */
+export interface Writer {
+  arm: Arm;
+  guard: WriteGuard;
+}
+
 /** Is told what the entry held before. */
 export type SeenListener = (cached: CachedIP, before: PublicIP | undefined) => void;
 
@@ -15,6 +22,7 @@ export type SeenListener = (cached: CachedIP, before: PublicIP | undefined) => v
 export class CachedIP {
   readonly location: IPLocation;
   readonly operation: Operation;
+  readonly guard: WriteGuard;
   /** The Services that showed the address when it was last looked at. */
   servedBy: string | undefined;
 
@@ -27,12 +35,17 @@ export class CachedIP {
   /** When we last read or wrote it ourselves, and when a list last had it. */
   readonly #times: { touched: number; listed: number };
 
-  constructor(arm: Arm, location: IPLocation, onSeen: SeenListener) {
+  constructor({ arm, guard }: Writer, location: IPLocation, onSeen: SeenListener) {
     this.location = location;
     this.operation = new Operation(arm.clock);
+    this.guard = guard;
     this.#arm = arm;
     this.#onSeen = onSeen;
     this.#times = { touched: 0, listed: arm.clock.monotonic() };
+  }
+
+  get id(): string {
+    return ipID(this.#arm.subscriptionID, this.location);
   }
 
   /** From a read or from a list. Undefined if absent or never seen. */
@@ -101,7 +114,7 @@ export class CachedIP {
 
   /** For a creation or a deletion, which no etag is known to guard: the rate limit must not come between it and its read. */
   inTurn<T>(kind: RequestKind, work: () => Promise<T>): Promise<T> {
-    return this.#arm.options.limiter.inTurn(kind, ipID(this.#arm.subscriptionID, this.location), work);
+    return this.#arm.options.limiter.inTurn(kind, this.id, work);
   }
 
   async put(body: PublicIPAddress): Promise<void> {

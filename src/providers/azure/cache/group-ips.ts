@@ -1,7 +1,6 @@
 import { canonicalAddress } from '../../../api/address.ts';
-import type { Arm } from '../arm/client.ts';
 import { environmentOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
-import { CachedIP } from './cached-ip.ts';
+import { CachedIP, type Writer } from './cached-ip.ts';
 import { Memo } from './memo.ts';
 
 /** For each IP, the least pause between lists that new ReservedIPs ask for. It spares the bucket of reads. */
@@ -15,7 +14,7 @@ const byNamespace = (namespace: string): string => `namespace ${namespace}`;
 
 /** The public IPs of one resource group, from lists and from reads. */
 export class GroupIPs {
-  readonly #arm: Arm;
+  readonly #writer: Writer;
   readonly #group: string;
   readonly #onReplaced: (name: string) => void;
   readonly #entries = new Map<string, CachedIP>();
@@ -27,11 +26,11 @@ export class GroupIPs {
   #firstList: Promise<unknown> | undefined;
 
   /** `onReplaced` learns of a name whose IP is gone, or is another one now. */
-  constructor(arm: Arm, group: string, onReplaced: (name: string) => void) {
-    this.#arm = arm;
+  constructor(writer: Writer, group: string, onReplaced: (name: string) => void) {
+    this.#writer = writer;
     this.#group = group;
     this.#onReplaced = onReplaced;
-    this.#listing = new Memo(arm.clock, () => this.#list());
+    this.#listing = new Memo(writer.arm.clock, () => this.#list());
   }
 
   /** With any that a lagging list may have left out. Undefined until a list has succeeded, and after one is refused. */
@@ -69,7 +68,7 @@ export class GroupIPs {
 
   /** Resolves once a list that was begun at this time or later is in. One list serves all that wait. */
   async listedSince(time: number): Promise<void> {
-    const { clock } = this.#arm;
+    const { clock } = this.#writer.arm;
     while (this.#times.listed < time) {
       const pauseMs = this.#times.asked + LIST_PAUSE_MS * this.#entries.size - clock.monotonic();
       if (pauseMs > 0 && this.#times.asked < time) await clock.sleep(pauseMs);
@@ -79,17 +78,18 @@ export class GroupIPs {
 
   /** After a refused list, nothing that an earlier one showed can be relied on. */
   markStale(): void {
-    this.#entries.forEach((cached) => cached.noteListed(undefined, this.#arm.clock.monotonic()));
+    this.#entries.forEach((cached) => cached.noteListed(undefined, this.#writer.arm.clock.monotonic()));
   }
 
   async #list(): Promise<true> {
-    const askedAt = (this.#times.asked = this.#arm.clock.monotonic());
-    const listed = new Map((await this.#arm.listIPs(this.#group)).map((ip) => [ip.name.toLowerCase(), ip]));
+    const askedAt = (this.#times.asked = this.#writer.arm.clock.monotonic());
+    const listed = new Map((await this.#writer.arm.listIPs(this.#group)).map((ip) => [ip.name.toLowerCase(), ip]));
     for (const ip of listed.values()) this.#entryFor(ip.name);
     for (const [key, cached] of this.#entries) {
       cached.noteListed(listed.get(key), askedAt);
       if (listed.has(key) || !cached.isForgettable(askedAt)) continue;
       this.#entries.delete(key);
+      cached.guard.forget(cached.id);
       this.#unconfirmed.delete(cached);
       this.#unindex(cached, cached.ip);
     }
@@ -100,7 +100,7 @@ export class GroupIPs {
   #entryFor(name: string): CachedIP {
     const cached =
       this.#entries.get(name.toLowerCase()) ??
-      new CachedIP(this.#arm, { group: this.#group, name }, (...args) => this.#onSeen(...args));
+      new CachedIP(this.#writer, { group: this.#group, name }, (...args) => this.#onSeen(...args));
     this.#entries.set(name.toLowerCase(), cached);
     return cached;
   }

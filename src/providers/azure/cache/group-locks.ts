@@ -1,10 +1,15 @@
+import { isTrue, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { Failure, type Finding } from '../../../findings/finding.ts';
+import { askedBy, givenUp } from '../../../provider-api/undone-writes.ts';
 import { msSince } from '../../../runtime/clock.ts';
+import type { WriteGuard } from '../../../runtime/write-guard.ts';
 import type { Arm, Lock } from '../arm/client.ts';
 import { isTransient } from '../arm/errors.ts';
+import { FIND_WHAT_UNDOES_IT } from '../arm/hints.ts';
 import { ipID } from '../arm/ids.ts';
-import type { PublicIP } from '../public-ip/model.ts';
+import { contentOf, type PublicIP } from '../public-ip/model.ts';
 import { azureReasons } from '../reasons.ts';
+import type { Writer } from './cached-ip.ts';
 import { Memo } from './memo.ts';
 
 /** How long a refusal to lock stands before the write is tried again. */
@@ -26,14 +31,15 @@ export function scopesOf(locks: Lock[]): Set<string> {
 
 interface ProtectOptions {
   mayLock: boolean;
-  /** What to go by while Azure gives no answer. */
-  wasLocked: boolean;
+  /** Its status is what to go by while Azure gives no answer. */
+  reservation: ReservedIP;
   fresh: boolean;
 }
 
 /** The delete locks in one resource group. */
 export class GroupLocks {
   readonly #arm: Arm;
+  readonly #guard: WriteGuard;
   readonly #group: string;
   readonly #scopes: Memo<Set<string>>;
   /** Locks made since the latest list was asked for, which it may lack. */
@@ -41,8 +47,9 @@ export class GroupLocks {
   /** By the IP's lower-case name, or `WHOLE_GROUP`. */
   readonly #refusals = new Map<string, { finding: Finding; at: number }>();
 
-  constructor(arm: Arm, group: string) {
+  constructor({ arm, guard }: Writer, group: string) {
     this.#arm = arm;
+    this.#guard = guard;
     this.#group = group;
     this.#scopes = new Memo(arm.clock, async () => {
       this.#justMade.clear();
@@ -57,32 +64,46 @@ export class GroupLocks {
   /** For an IP that is gone or was made again, whatever the earlier one of its name had, or that we are unlocking. */
   forget(name: string): void {
     this.#refusals.delete(name.toLowerCase());
+    this.#guard.forget(this.#targetOf(name));
     this.#scopes.value?.delete(ipID(this.#arm.subscriptionID, { group: this.#group, name }).toLowerCase());
   }
 
   /** Says whether the IP is locked, after locking it if `mayLock`. No failure here keeps the address from use. */
-  async protect(ip: PublicIP, { mayLock, wasLocked, fresh }: ProtectOptions): Promise<Finding> {
+  async protect(ip: PublicIP, { mayLock, reservation, fresh }: ProtectOptions): Promise<Finding> {
     try {
       if (fresh) this.#refusals.clear();
       const isLocked = await (fresh ? this.#scopes.reload() : this.#scopes.get()).then(
         (scopes) => isLockedBy(scopes, ip),
-        (error: Error) => (wasLocked && isTransient(error)) || Promise.reject(error),
+        (error: Error) => (isTrue(reservation, 'Protected') && isTransient(error)) || Promise.reject(error),
       );
-      if (isLocked) return LOCKED;
+      if (isLocked) {
+        this.#guard.noteAsAsked(this.#targetOf(ip.name));
+        return LOCKED;
+      }
       if (!mayLock) return azureReasons.NotLocked('The IP has no lock. Only the cluster that holds it adds one.');
-      return this.#refusalOf(WHOLE_GROUP) ?? this.#refusalOf(ip.name.toLowerCase()) ?? (await this.#lock(ip));
+      return this.#refusalOf(ip) ?? (await this.#lockUnlessGivenUp(ip, reservation));
     } catch (error) {
       if (error instanceof Failure) return error.finding;
       throw error;
     }
   }
 
-  #refusalOf(key: string): Finding | undefined {
-    const refusal = this.#refusals.get(key);
-    return refusal && msSince(refusal.at, this.#arm.clock) < REFUSAL_MS ? refusal.finding : undefined;
+  #refusalOf({ name }: PublicIP): Finding | undefined {
+    const refusals = [WHOLE_GROUP, name.toLowerCase()].flatMap((key) => this.#refusals.get(key) ?? []);
+    return refusals.find(({ at }) => msSince(at, this.#arm.clock) < REFUSAL_MS)?.finding;
   }
 
-  async #lock({ id, name }: PublicIP): Promise<Finding> {
+  #targetOf(name: string): string {
+    return `lock ${this.#group} ${name.toLowerCase()}`;
+  }
+
+  async #lockUnlessGivenUp(ip: PublicIP, reservation: ReservedIP): Promise<Finding> {
+    const write = { target: this.#targetOf(ip.name), asked: askedBy(reservation), found: contentOf(ip) };
+    if (await this.#guard.attempt(write, () => this.#lock(ip))) return LOCKED;
+    return givenUp(`The lock on the IP ${ip.name}`, FIND_WHAT_UNDOES_IT, reservation);
+  }
+
+  async #lock({ id, name }: PublicIP): Promise<void> {
     try {
       await this.#arm.lockIP({ group: this.#group, name });
     } catch (error) {
@@ -94,6 +115,5 @@ export class GroupLocks {
     }
     this.#justMade.add(id.toLowerCase());
     this.#scopes.value?.add(id.toLowerCase());
-    return LOCKED;
   }
 }

@@ -4,16 +4,16 @@ import { isTransient } from '../arm/errors.ts';
 import { setupCommand } from '../arm/hints.ts';
 import type { ClusterInfo } from '../discovery.ts';
 import { isNodeGroup } from '../node-group.ts';
-import { ensureGrant, type Grant } from '../public-ip/grant.ts';
+import { ensureGrant, grantTarget, type Grant } from '../public-ip/grant.ts';
 import { azureReasons } from '../reasons.ts';
+import type { Writer } from './cached-ip.ts';
 import { GroupFreeze } from './group-freeze.ts';
 import { GroupIPs } from './group-ips.ts';
 import { GroupLocks } from './group-locks.ts';
 import { Memo } from './memo.ts';
 
 /** What every group of one cluster shares. */
-export interface GroupContext {
-  arm: Arm;
+export interface GroupContext extends Writer {
   clusterInfo: ClusterInfo;
   principal: Memo<string>;
 }
@@ -30,13 +30,13 @@ export class Group {
 
   constructor(context: GroupContext, name: string) {
     this.name = name;
-    this.locks = new GroupLocks(context.arm, name);
+    this.locks = new GroupLocks(context, name);
     this.freeze = new GroupFreeze(context.arm.clock);
     this.#context = context;
     this.#problem = new Memo(context.arm.clock, () =>
       readGroupProblem(context.arm, name, context.clusterInfo.nodeResourceGroup),
     );
-    this.ips = new GroupIPs(context.arm, name, (ipName) => this.locks.forget(ipName));
+    this.ips = new GroupIPs(context, name, (ipName) => this.locks.forget(ipName));
   }
 
   /** Whether its IPs are known: from a list, or because the group cannot have any of ours. */
@@ -54,7 +54,7 @@ export class Group {
     const memo =
       this.#grants.get(roleGUID) ??
       new Memo(arm.clock, async () =>
-        ensureGrant(arm, {
+        ensureGrant(this.#context, {
           group: this.name,
           roleGUID,
           principalID: await principal.get(),
@@ -63,6 +63,11 @@ export class Group {
       );
     this.#grants.set(roleGUID, memo);
     return fresh ? memo.reload() : memo.get();
+  }
+
+  /** A user asked for a fresh start, so a grant that was given up is tried again. */
+  retryGrant(roleGUID: string): void {
+    this.#context.guard.forget(grantTarget(this.name, roleGUID));
   }
 
   /** Lists the IPs. A refusal may mean that the group has gone, and our rights on it too, so that is checked. */

@@ -6,7 +6,7 @@ import { azureReasons } from '../reasons.ts';
 const FIRST_POLL_MS = 1000;
 const SLOWEST_POLL_MS = 10_000;
 const ABANDONED_AFTER_MS = 15_000;
-const UNAPPLIED_WRITES_BORNE = 3;
+const FAILURES_BORNE_MS = 2 * 60_000;
 
 export type WriteKind = 'create' | 'update' | 'delete';
 
@@ -14,7 +14,7 @@ export type WriteKind = 'create' | 'update' | 'delete';
 export class Operation {
   readonly #clock: Clock;
   #poll: { startedAt: number; dueAt: number; isFirst: boolean } | undefined;
-  #writes: { first: WriteKind; unapplied: number; isLastUnchecked: boolean } | undefined;
+  #writes: { first: WriteKind; failingSince?: number; isLastUnchecked: boolean } | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -41,7 +41,7 @@ export class Operation {
 
   /** Notes a write that Azure has accepted. */
   begin(kind: WriteKind): void {
-    this.#writes = { first: kind, unapplied: 0, ...this.#writes, isLastUnchecked: true };
+    this.#writes = { first: kind, ...this.#writes, isLastUnchecked: true };
     this.schedulePoll();
   }
 
@@ -67,17 +67,20 @@ export class Operation {
     this.#writes = undefined;
   }
 
-  /** Fails between two writes in a row. That makes the queue back off, where writing at once could go on for ever. */
+  /** For an IP whose operation failed. Fails between two writes in a row, so that the queue pauses between them. */
   assertLastWriteTook(ipName: string): void {
     if (!this.#writes?.isLastUnchecked) return;
     this.#writes.isLastUnchecked = false;
-    const cause = `Azure accepted a write to the IP ${ipName}, which is still not as asked.`;
+    const lastedMs = this.#clock.monotonic() - (this.#writes.failingSince ??= this.#clock.monotonic());
+    if (lastedMs < FAILURES_BORNE_MS) {
+      // With no name in it, the IPs that one outage hits take turns to try.
+      const cause = 'Azure accepted a write to the IP, and then failed it. The operator will try again.';
+      throw new Failure(azureReasons.ChangeNotApplied(cause), Math.min(lastedMs / 2, SLOWEST_POLL_MS));
+    }
     throw new Failure(
-      ++this.#writes.unapplied < UNAPPLIED_WRITES_BORNE
-        ? azureReasons.ChangeNotApplied(`${cause} The operator will try again.`)
-        : azureReasons.ChangeKeepsFailing(cause, {
-            fix: "That keeps happening: read the group's activity log, and look for a policy that changes a tag which you also set.",
-          }),
+      azureReasons.OperationKeepsFailing(`Azure keeps accepting writes to the IP ${ipName}, and then failing them.`, {
+        fix: "Read the error in the group's activity log.",
+      }),
     );
   }
 }

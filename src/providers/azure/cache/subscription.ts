@@ -1,4 +1,5 @@
 import type { AzureConfig } from '../../../config/schema.ts';
+import { WriteGuard } from '../../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
 import { discoverPrincipal, type ClusterInfo } from '../discovery.ts';
 import type { PublicIP } from '../public-ip/model.ts';
@@ -13,6 +14,7 @@ import type { SeenHolders } from './seen-holders.ts';
 /** The cluster's subscription, as far as we have seen it. */
 export class Subscription implements GroupContext {
   readonly arm: Arm;
+  readonly guard: WriteGuard;
   readonly clusterInfo: ClusterInfo;
   readonly identity: ClusterIdentity;
   readonly principal: Memo<string>;
@@ -24,6 +26,7 @@ export class Subscription implements GroupContext {
 
   constructor(arm: Arm, clusterInfo: ClusterInfo, config: AzureConfig, seenHolders: SeenHolders) {
     this.arm = arm;
+    this.guard = new WriteGuard(arm.clock);
     this.clusterInfo = clusterInfo;
     this.identity = { nodeResourceGroup: clusterInfo.nodeResourceGroup, environment: config.environment };
     this.principal = new Memo(arm.clock, () => discoverPrincipal(arm, clusterInfo, config.azure));

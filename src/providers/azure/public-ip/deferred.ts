@@ -4,6 +4,7 @@ import type { Report } from '../../../provider-api/provider.ts';
 import { isTransient } from '../arm/errors.ts';
 import type { CachedIP } from '../cache/cached-ip.ts';
 import { azureReasons } from '../reasons.ts';
+import { changeOf, writeIP } from './guarded-write.ts';
 import type { PublicIP } from './model.ts';
 import type { Observation, Work } from './observe.ts';
 import { fieldsOf, unmet, withSettings } from './settings.ts';
@@ -42,7 +43,7 @@ export async function applyDeferred(
   const tries = triesFor(cached, work, now);
   if (now >= tries.nextAt) {
     tries.nextAt = now + Math.min(Math.max(SHORTEST_PAUSE_MS, (now - tries.firstAt) / 2), LONGEST_PAUSE_MS);
-    tries.refusal = await write(cached, withSettings(ip, settings, observed), tries.refusal);
+    tries.refusal = await write(observed, withSettings(ip, settings, observed), tries.refusal);
   }
   const { cause = '', fix, command } = tries.refusal ?? {};
   const pending = `${ready.cause} It does not have its ${fieldsOf(settings, reservation)} yet. ${cause}`.trimEnd();
@@ -62,9 +63,13 @@ function triesFor(cached: CachedIP, { task: { reservation, fresh } }: Work, now:
 }
 
 /** Gives Azure's refusal. A passing fault says nothing new, so the last refusal stands. */
-async function write(cached: CachedIP, body: PublicIPAddress, last: Finding | undefined): Promise<Finding | undefined> {
+async function write(
+  { cached, reservation }: Observation,
+  body: PublicIPAddress,
+  last: Finding | undefined,
+): Promise<Finding | undefined> {
   try {
-    await cached.put(body);
+    await writeIP(cached, reservation, changeOf(cached.ip, body), () => cached.put(body));
     // It has its own pace, and must not count as a write of the other settings that did not take.
     cached.operation.settle();
     return undefined;

@@ -1,8 +1,10 @@
-import { isTrue, knownAddress, type ReservedIP } from '../../../api/reserved-ip.ts';
+import { knownAddress, type ReservedIP } from '../../../api/reserved-ip.ts';
 import type { AzureClass } from '../../../config/schema.ts';
 import { about, Failure, type Finding } from '../../../findings/finding.ts';
 import type { Pending, Report, Task } from '../../../provider-api/provider.ts';
+import { givenUp } from '../../../provider-api/undone-writes.ts';
 import { isTransient } from '../arm/errors.ts';
+import { FIND_WHAT_UNDOES_IT } from '../arm/hints.ts';
 import { locate } from '../arm/ids.ts';
 import type { Group } from '../cache/group.ts';
 import type { Subscription } from '../cache/subscription.ts';
@@ -10,6 +12,7 @@ import { azureReasons } from '../reasons.ts';
 import { applyDeferred } from './deferred.ts';
 import { evidenceNeededFor, firstEvidence, isWeaker, noteServices, type Evidence } from './evidence.ts';
 import { roleGUIDOf, type Grant } from './grant.ts';
+import { changeOf, writeIP } from './guarded-write.ts';
 import type { PublicIP } from './model.ts';
 import { observe, type Observation, type Work } from './observe.ts';
 import { omissionsAfter } from './omissions.ts';
@@ -30,7 +33,9 @@ export interface EnsureContext {
 
 type Pass = Work &
   Pick<EnsureContext, 'leftBehind'> & {
-    grant: Grant | undefined;
+    grant?: Grant;
+    /** Set if something keeps removing the grant. The cluster may have the right another way, so Ready stays. */
+    ungranted?: Finding;
     /** Set once Azure has refused an update: the settings to leave out now, and then in each further try. */
     omissions?: Setting[][];
   };
@@ -48,7 +53,7 @@ export async function ensureIP(task: Task, context: EnsureContext): Promise<Repo
     const named = await group.ips.named(location.name);
     if (named.operation.msUntilPoll > 0) return operationPending(named);
     // The grant comes first: it takes longest to work, and without it a new address would be of no use.
-    const pass = { ...context, task, named, listedSince, grant: await grantFor(task, context, group) };
+    const pass = { ...context, task, named, listedSince, ...(await grantFor(task, context, group)) };
     return await reconcile(pass, firstEvidence(pass));
   } catch (error) {
     const cause = await group.problemBehind(error);
@@ -75,13 +80,18 @@ async function reconcile(pass: Pass, evidence: Evidence): Promise<Report | Pendi
 }
 
 /** Gives Azure's reason if it refuses an update of a good IP, and throws any other failure. */
-async function apply(plan: Plan, { cached }: Observation, { confirm }: Task): Promise<Finding | undefined> {
+async function apply(
+  plan: Plan,
+  { cached }: Observation,
+  { confirm, reservation }: Task,
+): Promise<Finding | undefined> {
   if (plan.step === 'wait') cached.operation.schedulePoll();
   if (!('body' in plan)) return undefined;
   try {
-    cached.operation.assertLastWriteTook(cached.location.name);
-    if (plan.step === 'create') await confirm();
-    await cached.put(plan.body);
+    await writeIP(cached, reservation, changeOf(cached.ip, plan.body), async () => {
+      if (plan.step === 'create') await confirm();
+      await cached.put(plan.body);
+    });
     return undefined;
   } catch (error) {
     const isGood = cached.ip?.provisioningState === 'Succeeded';
@@ -108,12 +118,17 @@ async function report(plan: Plan, observed: Observation, pass: Pass): Promise<Re
   const { cached } = observed;
   if (plan.step !== 'none' && plan.step !== 'refuse') return operationPending(cached);
   const { isCreation } = cached.operation;
-  // After a refusal the count of unapplied writes must go on, or each try would start afresh.
-  if (!pass.omissions) cached.operation.settle();
+  cached.operation.settle();
   if (plan.step === 'refuse') return reportOf(plan, pass);
+  if (!pass.omissions && unmet(plan.ip, observed, 'deferred').length === 0) cached.guard.noteAsAsked(cached.id);
   const leftBehind = isCreation ? await pass.leftBehind() : [];
   const event = arrivalOf(plan, pass.task.reservation, { isCreation, leftBehind });
-  const outcome = { ...reportOf(plan, pass), event, protection: await protect(plan, observed, pass) };
+  const outcome = {
+    ...reportOf(plan, pass),
+    event,
+    unfinished: pass.ungranted,
+    protection: await protect(plan, observed, pass),
+  };
   return plan.holds ? { ...outcome, ...(await applyDeferred(plan.ip, observed, pass, outcome.ready)) } : outcome;
 }
 
@@ -124,14 +139,19 @@ function reportGroupProblem(reservation: ReservedIP, problem: Finding, group: Gr
 }
 
 async function grantFor(
-  { fresh }: Task,
+  { fresh, reservation }: Task,
   { settings, subscription }: EnsureContext,
   group: Group,
-): Promise<Grant | undefined> {
+): Promise<Pick<Pass, 'grant' | 'ungranted'>> {
   const roleGUID = roleGUIDOf(settings.role);
-  if (!roleGUID) return undefined;
-  if (fresh) await subscription.principal.reload();
-  return group.grant(roleGUID, fresh);
+  if (!roleGUID) return {};
+  if (fresh) {
+    group.retryGrant(roleGUID);
+    await subscription.principal.reload();
+  }
+  const grant = await group.grant(roleGUID, fresh);
+  if (!grant.isGivenUp) return { grant };
+  return { ungranted: givenUp(`The cluster's grant on the group ${group.name}`, FIND_WHAT_UNDOES_IT, reservation) };
 }
 
 async function protect(
@@ -141,5 +161,5 @@ async function protect(
 ): Promise<Finding | undefined> {
   if (!settings.lock || reservation.spec.reclaimPolicy !== 'Retain') return undefined;
   const { locks } = subscription.group(location.group);
-  return locks.protect(ip, { mayLock: holds, wasLocked: isTrue(reservation, 'Protected'), fresh });
+  return locks.protect(ip, { mayLock: holds, reservation, fresh });
 }

@@ -1,7 +1,7 @@
 import type { RoleAssignment } from '@azure/arm-authorization';
-import type { Arm } from '../arm/client.ts';
 import { hasCode } from '../arm/errors.ts';
 import { derivedGUID, groupID, lastSegment, sameName } from '../arm/ids.ts';
+import type { Writer } from '../cache/cached-ip.ts';
 
 export const NETWORK_CONTRIBUTOR = '4d97b98b-1d4f-4787-a291-c67834d212e7';
 /** Starts the description of each grant that we make. The node resource group of its cluster follows. */
@@ -10,6 +10,8 @@ const GRANT_NOTE = 'Made by reserved-ip for the cluster with the node resource g
 export interface Grant {
   principalID: string;
   grantedAt?: string;
+  /** It is missing, because something keeps removing it. */
+  isGivenUp?: boolean;
 }
 
 export interface WantedGrant {
@@ -51,27 +53,36 @@ export function grantNameOf(scope: string, principalID: string, roleGUID: string
 
 /** Finds the cluster's grant on the group, or makes it. No grant is ever revoked: a lost one breaks the whole load balancer. */
 export async function ensureGrant(
-  arm: Arm,
+  { arm, guard }: Writer,
   { group, roleGUID, principalID, nodeResourceGroup }: WantedGrant,
 ): Promise<Grant> {
   const scope = groupID(arm.subscriptionID, group);
   const name = grantNameOf(scope, principalID, roleGUID);
+  const write = { target: grantTarget(group, roleGUID), asked: principalID };
   const listed = await arm.listAssignments(scope, principalID);
   // The list can lag by ten minutes.
   const existing =
     listed.find((assignment) => covers(assignment, scope, roleGUID)) ?? (await arm.getAssignment(scope, name));
+  if (existing) {
+    guard.noteAsAsked(write.target);
+    return { principalID, grantedAt: existing.createdOn?.toISOString() };
+  }
+  if (!guard.allows(write)) return { principalID, isGivenUp: true };
   try {
-    const { createdOn } =
-      existing ??
-      (await arm.createAssignment(scope, name, {
-        roleDefinitionId: roleDefinitionID(arm.subscriptionID, roleGUID),
-        principalId: principalID,
-        principalType: 'ServicePrincipal',
-        description: GRANT_NOTE + nodeResourceGroup,
-      }));
+    const { createdOn } = await arm.createAssignment(scope, name, {
+      roleDefinitionId: roleDefinitionID(arm.subscriptionID, roleGUID),
+      principalId: principalID,
+      principalType: 'ServicePrincipal',
+      description: GRANT_NOTE + nodeResourceGroup,
+    });
+    guard.noteAccepted(write);
     return { principalID, grantedAt: createdOn?.toISOString() };
   } catch (error) {
     if (hasCode(error, 'RoleAssignmentExists')) return { principalID };
     throw error;
   }
+}
+
+export function grantTarget(group: string, roleGUID: string): string {
+  return `grant ${group} ${roleGUID}`;
 }

@@ -58,3 +58,8 @@ export function cloudProviderTagOf(ip: PublicIPAddress): string | undefined {
 export function isBusy({ provisioningState = 'Succeeded' }: PublicIPAddress): boolean {
   return !['Succeeded', 'Failed', 'Canceled'].includes(provisioningState);
 }
+
+/** Without what changes at every write, or when the IP is attached. */
+export function contentOf({ etag, ipConfiguration, natGateway, provisioningState, ...content }: PublicIP): object {
+  return content;
+}

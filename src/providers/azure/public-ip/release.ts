@@ -7,6 +7,7 @@ import { hasCode } from '../arm/errors.ts';
 import { locate, sameName } from '../arm/ids.ts';
 import type { CachedIP } from '../cache/cached-ip.ts';
 import type { Subscription } from '../cache/subscription.ts';
+import { writeIP } from './guarded-write.ts';
 import { operationPending } from './report.ts';
 import type { PublicIP } from './model.ts';
 import { planRelease, type ReleasePlan } from './plan-release.ts';
@@ -58,9 +59,10 @@ async function apply(
       cached.operation.schedulePoll();
       return operationPending(cached);
     case 'delete':
-      cached.operation.assertLastWriteTook(plan.ip.name);
-      await task.confirm();
-      await deleteOrUnlock(plan.ip, cached, subscription);
+      await writeIP(cached, task.reservation, 'deletion', async () => {
+        await task.confirm();
+        await deleteOrUnlock(plan.ip, cached, subscription);
+      });
       return operationPending(cached);
   }
 }
