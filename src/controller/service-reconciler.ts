@@ -14,23 +14,35 @@ import { findingFrom, type Finding } from '../findings/finding.ts';
 import { reasons } from '../findings/reasons.ts';
 import { hasStatus, KubeError } from '../kube/client.ts';
 import { SERVICES } from '../kube/resources.ts';
+import { givenUp } from '../provider-api/undone-writes.ts';
 import type { Result } from '../runtime/work-queue.ts';
+import { WriteGuard, type Write } from '../runtime/write-guard.ts';
 import { log } from '../telemetry/log.ts';
 import { conditionFrom, ownCondition, statementOf, withoutRemedy } from './conditions.ts';
 import type { ControllerContext } from './context.ts';
 import { retryOf } from './results.ts';
 
+/** What we write to a Service, and someone else may undo. */
+const PARTS = ['binding', 'condition'] as const;
+/** Spreads the few tries out, in case it was a replica of ours that lagged. */
+const AFTER_UNDONE_MS = 3000;
+const FIND_WHAT_UNDOES_IT =
+  'Find the mutating webhook, policy or controller that undoes it, and exempt this Service. Then change any label or annotation of the Service.';
+
 /** Makes a stored Service agree with the decision about it, and says on the Service how it stands. */
 export class ServiceReconciler {
   readonly #context: ControllerContext;
+  readonly #guard: WriteGuard;
 
   constructor(context: ControllerContext) {
     this.#context = context;
+    this.#guard = new WriteGuard(context.clock);
   }
 
   async reconcile(key: string): Promise<Result> {
     const cached = this.#context.cache.services.get(key);
     const service = cached?.abridged ? await this.#context.kube.get(SERVICES, key) : cached;
+    if (!service) PARTS.forEach((part) => this.#guard.forget(`${key} ${part}`));
     // A change to the binding could leave a Service that is being deleted stuck.
     if (!service || service.metadata.deletionTimestamp) return {};
 
@@ -54,14 +66,9 @@ export class ServiceReconciler {
       const service = await this.#context.kube.get(SERVICES, keyOf(cached));
       if (!service || service.metadata.deletionTimestamp) return {};
       const decision = decideStored(service, this.#context.view);
-      const written = this.#isApplied(service, decision) ? service : await this.#apply(service, decision);
-      this.#context.cache.services.accept(written);
-      // The replica that answered may not have seen the reservation's latest status yet.
-      if (this.#isApplied(written, decision)) return {};
-      log.info({ key: keyOf(service), action: decision.action }, 'the webhook decided otherwise; asking again');
-      // Or it may have found the address lost, which this replica then learns too.
-      await decideWithRecheck({ service: written, stored: written, atRest: true }, this.#context.view, this.#context);
-      return { fault: `${keyOf(service)} was decided otherwise` };
+      if (!this.#isApplied(service, decision)) return await this.#writeBinding(service, decision);
+      this.#context.cache.services.accept(service);
+      return {};
     } catch (error) {
       if (!(error instanceof KubeError) || hasStatus(error, 0, 404, 409)) throw error;
       await this.#report(
@@ -72,23 +79,48 @@ export class ServiceReconciler {
     }
   }
 
+  async #writeBinding(service: Service, decision: Decision): Promise<Result> {
+    const { cache, view } = this.#context;
+    const key = keyOf(service);
+    const write = writeTo(service, 'binding', readFields(decision.service, [...view.rules.fields, MARKER_FIELD]));
+    if (!this.#guard.allows(write)) {
+      await this.#report(service, givenUp("The Service's binding", FIND_WHAT_UNDOES_IT));
+      return {};
+    }
+    const { written, byWebhook } = await this.#apply(service, decision);
+    cache.services.accept(written);
+    if (this.#isApplied(written, decision)) {
+      // Where our webhook answers, it puts back whatever a later write drops.
+      if (!byWebhook) this.#guard.noteAccepted(write);
+      return {};
+    }
+    // Another marker is from a replica that has yet to see the reservation's latest status, and uses up no try.
+    const isUndone = [undefined, markerOf(decision.service)].includes(markerOf(written));
+    if (isUndone) this.#guard.noteAccepted(write);
+    log.info({ key, action: decision.action }, 'the webhook decided otherwise; asking again');
+    // Or it may have found the address lost, which this replica then learns too.
+    await decideWithRecheck({ service: written, stored: written, atRest: true }, view, this.#context);
+    return { fault: `${key} was decided otherwise`, afterMs: isUndone ? AFTER_UNDONE_MS : 0 };
+  }
+
   /**
    * Changes only the marker, and leaves the fields to the webhook: what admission writes has no owner,
    * so no later apply conflicts with it. Where no webhook answers, the fields are written directly.
    */
-  async #apply(service: Service, decision: Decision): Promise<Service> {
+  async #apply(service: Service, decision: Decision): Promise<{ written: Service; byWebhook: boolean }> {
     const { kube } = this.#context;
     const key = keyOf(service);
     const annotations = { [MARKER]: requestFor(markerOf(decision.service)) };
     const asked = await kube.patch(SERVICES, key, {
       metadata: { resourceVersion: service.metadata.resourceVersion, annotations },
     });
-    if (!isRequest(asked)) return asked;
+    if (!isRequest(asked)) return { written: asked, byWebhook: true };
 
     const { resourceVersion, managedFields } = asked.metadata;
     const wanted = { ...decision.service, metadata: { ...decision.service.metadata, resourceVersion, managedFields } };
     const precondition = { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion };
-    return kube.patch(SERVICES, key, [precondition, ...jsonPatch.compare(asked, wanted)], { type: 'json' });
+    const patch = [precondition, ...jsonPatch.compare(asked, wanted)];
+    return { written: await kube.patch(SERVICES, key, patch, { type: 'json' }), byWebhook: false };
   }
 
   /** With no finding the Service has no claim, and what we said of it goes. */
@@ -98,12 +130,21 @@ export class ServiceReconciler {
     const sameReason = previous?.reason === finding?.reason;
     if (sameReason && previous?.message === finding?.message) return;
 
+    const write = writeTo(service, 'condition', finding?.message);
+    if (!this.#guard.allows(write))
+      return events.record(SERVICES, service, givenUp(`The condition ${SERVICE_CONDITION}`, FIND_WHAT_UNDOES_IT));
     const patch = statusPatch(service, finding, clock.now());
     cache.services.accept(
       await kube.patch(SERVICES, keyOf(service), patch, { subresource: 'status', type: 'strategic-merge' }),
     );
+    this.#guard.noteAccepted(write);
     if (!sameReason) await events.record(SERVICES, service, finding ?? unbound(service, this.#context.view));
   }
+}
+
+function writeTo(service: Service, part: (typeof PARTS)[number], asked: unknown): Write {
+  const { uid, labels, annotations } = service.metadata;
+  return { target: `${keyOf(service)} ${part}`, asked: [uid, asked], found: [labels, annotations, service.spec] };
 }
 
 function statusPatch(service: Service, finding: Finding | undefined, now: number): object {

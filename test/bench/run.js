@@ -4,6 +4,8 @@ import { measureAdopt } from './adopt.js';
 import { measureClasses } from './classes.js';
 import { measureFleet } from './fleet.js';
 import { measureFlood } from './flood.js';
+import { measureChurn } from './churn.js';
+import { measureFaults } from './faults.js';
 import { measureGrant } from './grant.js';
 import { measureDeletions, measureLargeObjects } from './large-objects.js';
 import { measureHandover } from './handover.js';
@@ -38,10 +40,12 @@ const MEASURES = {
   recovery: measureRecovery,
   grant: measureGrant,
   adopt: (size) => measureAdopt(Math.min(size, RACE_SIZE)),
+  churn: measureChurn,
+  faults: measureFaults,
 };
 
 /** These mostly wait for Azure or a backoff, and time nothing short, so they run side by side after the others. */
-const WAITING = ['burst', 'recovery', 'grant'];
+const WAITING = ['burst', 'recovery', 'grant', 'churn'];
 
 function parseSize(text) {
   const size = Number(text);

@@ -82,6 +82,43 @@ describe('with MetalLB and two replicas', () => {
     return { frozen, letLand: () => opened.resolve() };
   }
 
+  test('a pool that another controller keeps changing is put right three times, and again once asked', async () => {
+    const [tenant, address] = [await newTenant(), '192.0.2.150'];
+    await tenant.reserved('web', { address });
+    const open = () => shared.api.patch('IPAddressPool', poolKey(address), { spec: { autoAssign: true } });
+    const isClosed = async () => !(await shared.api.get('IPAddressPool', poolKey(address))).spec.autoAssign;
+    // The creation was the first of the three.
+    for (let undone = 0; undone < 2; undone++) await open().then(() => until(isClosed));
+    await open();
+    await tenant.untilReason('web', 'Ready', 'ChangeKeepsFailing');
+    expect(await isClosed()).toBe(false);
+    await tenant.reconciled('web');
+    expect(await isClosed()).toBe(true);
+  });
+
+  test('a Service whose condition another controller keeps removing is told so in an event', async () => {
+    const tenant = await newTenant();
+    await tenant.expose('web', { claim: 'absent' });
+    for (let undone = 0; undone < 3; undone++) {
+      await tenant.untilServiceReason('web', 'ReservationNotFound');
+      await shared.api.patch('Service', tenant.key('web'), { status: { conditions: null } }, { subresource: 'status' });
+    }
+    await until(async () => (await tenant.events('web')).some(({ reason }) => reason === 'ChangeKeepsFailing'));
+    expect((await tenant.service('web')).status.conditions).toBeUndefined();
+  });
+
+  test('a namespace with ten retained pools gets no other, until one has its ReservedIP again', async () => {
+    const tenant = await newTenant();
+    for (let index = 0; index < 10; index++) {
+      await tenant.reserved(`loop-${index}`, { address: `192.0.2.16${index}` });
+      await tenant.remove('ReservedIP', `loop-${index}`);
+    }
+    await tenant.reserve('more', { address: '192.0.2.170' });
+    await tenant.untilReason('more', 'Stalled', 'TooManyRetained');
+    await tenant.reserved('loop-0', { address: '192.0.2.160' });
+    await tenant.untilReason('more', 'Ready', 'Reserved');
+  });
+
   test('the oldest of the reservations that waited for an operator wins', async () => {
     const [first, last] = await Promise.all(
       ['z-first', 'a-last'].map((it) => BareMetalTenant.create(shared.cluster, it)),

@@ -186,6 +186,11 @@ describe('with its webhook missing', () => {
     team = await Tenant.create(shared.cluster);
     await team.reserved('new');
     webhook = await shared.cluster.api.get('MutatingWebhookConfiguration', 'reserved-ip');
+    await shared.cluster.api.delete('MutatingWebhookConfiguration', 'reserved-ip');
+    await until(async () => {
+      const probe = await team.api.create(loadBalancer(team.namespace, 'probe', { claim: 'new' }), { dryRun: true });
+      return Object.keys(bindingOf(probe)).length === 0;
+    });
   });
   afterAll(async () => {
     shared.cluster.cloudController.resume();
@@ -196,11 +201,6 @@ describe('with its webhook missing', () => {
   test('the controller writes the binding itself', async () => {
     const { azure, cluster, operator } = shared;
     await cluster.cloudController.pause();
-    await cluster.api.delete('MutatingWebhookConfiguration', 'reserved-ip');
-    await until(async () => {
-      const probe = await team.api.create(loadBalancer(team.namespace, 'probe', { claim: 'new' }), { dryRun: true });
-      return Object.keys(bindingOf(probe)).length === 0;
-    });
     await team.expose('unhooked', { claim: 'new' });
     await team.untilServiceReason('unhooked', 'Attaching');
     cluster.cloudController.resume();
@@ -211,6 +211,20 @@ describe('with its webhook missing', () => {
     const writes = watchKubeWrites(cluster, operator);
     await untilResyncs(azure, operator);
     expect(writes().filter(({ resource }) => resource === 'services')).toEqual([]);
+  });
+
+  test('a binding that another controller keeps removing is given up, and written again after a change', async () => {
+    await shared.cluster.cloudController.pause();
+    await team.reserved('contested');
+    await team.expose('contested', { claim: 'contested' });
+    const hasGroup = async () => GROUP in (await team.service('contested')).metadata.annotations;
+    await until(async () => {
+      if (await hasGroup()) await team.annotate('Service', 'contested', { [GROUP]: null });
+      return conditionOf(await team.service('contested'), 'reservedip.io/Bound')?.reason === 'ChangeKeepsFailing';
+    });
+    expect(await hasGroup()).toBe(false);
+    await team.annotate('Service', 'contested', { exempt: 'now' });
+    await until(hasGroup);
   });
 });
 

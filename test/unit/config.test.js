@@ -18,6 +18,7 @@ test('a class with a group is all that is needed', () => {
         resourceGroup: 'my-ips',
         role: 'NetworkContributor',
         lock: true,
+        maxRetainedPerNamespace: 10,
         create: true,
         nameTemplate: '{namespace}_{name}',
       },

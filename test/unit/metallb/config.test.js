@@ -6,7 +6,7 @@ test('a class needs only its ranges', () => {
   const addresses = ['192.0.2.0/28', '192.0.2.40-192.0.2.49', '2001:db8::/120', '2001:db8::1:1 - 2001:db8::1:9'];
   expect(parseConfig(withClass(`addresses: ${JSON.stringify(addresses)}`), 'config')).toMatchObject({
     metallb: { namespace: 'metallb-system' },
-    classes: { default: { addresses, advertise: 'L2' } },
+    classes: { default: { addresses, advertise: 'L2', maxRetainedPerNamespace: 10 } },
   });
 });
 

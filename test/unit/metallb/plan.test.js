@@ -27,6 +27,19 @@ const web = reservation('shop');
 const { pool } = plan(web);
 
 test.each([
+  ['two of its own', ['shop', 'shop'], {}, 'TooManyRetained'],
+  ["one of its own and one of another namespace's", ['shop', 'shop-2'], {}, 'create'],
+  ['two of its own, when its pool was deleted', ['shop', 'shop'], { status: { address: ADDRESS } }, 'create'],
+])('with a limit of two retained pools, a namespace that has %s', (_, namespaces, state, expected) => {
+  const pools = namespaces.map((namespace, index) => {
+    return plan(reservation(namespace, { address: `192.0.2.2${index}` }, { name: `old-${index}` })).pool;
+  });
+  const limited = { ...config, classes: { default: { ...config.classes.default, maxRetainedPerNamespace: 2 } } };
+  const observed = { config: limited, pools, hasReservation: () => false };
+  expect(outcome(reservation('shop', {}, state), observed)).toBe(expected);
+});
+
+test.each([
   [ADDRESS, '192.0.2.0/28', 'AddressInOtherPool'],
   [ADDRESS, '192.0.2.15/28', 'AddressInOtherPool'],
   [ADDRESS, '192.0.2.1 - 192.0.2.10', 'AddressInOtherPool'],
