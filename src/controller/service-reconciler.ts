@@ -127,10 +127,11 @@ export class ServiceReconciler {
   async #report(service: Service, finding: Finding | undefined): Promise<void> {
     const { kube, cache, events, clock } = this.#context;
     const previous = ownCondition(service);
+    const message = finding?.message;
     const sameReason = previous?.reason === finding?.reason;
-    if (sameReason && previous?.message === finding?.message) return;
+    if (sameReason && previous?.message === message) return;
 
-    const write = writeTo(service, 'condition', finding?.message);
+    const write = writeTo(service, 'condition', message);
     if (!this.#guard.allows(write))
       return events.record(SERVICES, service, givenUp(`The condition ${SERVICE_CONDITION}`, FIND_WHAT_UNDOES_IT));
     const patch = statusPatch(service, finding, clock.now());

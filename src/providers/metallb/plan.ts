@@ -75,9 +75,7 @@ function planAlone(reservation: ReservedIP, observed: Observed): Plan {
   const obstacle =
     outsideClass(reservation, stored, observed) ??
     addressObstacle(address, observed) ??
-    (stored
-      ? notOurs(stored, address, reservation)
-      : (obstacleToCreating(address, reservation, observed) ?? overLimit(reservation, observed)));
+    (stored ? notOurs(stored, address, reservation) : obstacleToCreating(address, reservation, observed));
   if (obstacle) return refuse(obstacle);
 
   const owner = { address, namespace: metadata.namespace, name: metadata.name, className: spec.className };
@@ -191,11 +189,9 @@ function obstacleToCreating(address: string, reservation: ReservedIP, observed: 
   }
   const { namespace } = reservation.metadata;
   const stranger = observed.servicesShowing(address).find(({ metadata }) => metadata.namespace !== namespace);
-  return (
-    stranger &&
-    metallbReasons.AddressShownElsewhere(
-      `Service ${keyOf(stranger)} shows ${address}. The address is reserved once that Service has let go of it.`,
-    )
+  if (!stranger) return overLimit(reservation, observed);
+  return metallbReasons.AddressShownElsewhere(
+    `Service ${keyOf(stranger)} shows ${address}. The address is reserved once that Service has let go of it.`,
   );
 }
 
