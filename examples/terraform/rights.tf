@@ -10,7 +10,7 @@ locals {
 
   # The names and ids are those that `setup` derives, so each finds the roles that the other has defined.
   role_names  = { for kind in keys(local.roles) : kind => "reserved-ip ${kind} (${lower(local.role_homes[kind])})" }
-  role_hashes = { for kind, name in local.role_names : kind => regex("^(.{8})(.{4}).(.{3}).(.{3})(.{12})", sha256(name)) }
+  role_hashes = { for kind, name in local.role_names : kind => regex("^(.{8})(.{4}).(.{3}).(.{3})(.{12})", sha256(lower(name))) }
   role_guids  = { for kind, parts in local.role_hashes : kind => format("%s-%s-8%s-8%s-%s", parts...) }
   role_ids    = { for kind, guid in local.role_guids : kind => "/subscriptions/${local.role_homes[kind]}/providers/Microsoft.Authorization/roleDefinitions/${guid}" }
 

@@ -72,8 +72,10 @@ export function azureSpecOf(ip: PublicIP): AzureSpec {
 /** `reserved` says where the address is. */
 export function fixedDifference(ip: PublicIP, chooser: Chooser, reserved: string): Finding | undefined {
   const differences = unmet(ip, chooser, 'fixed').map((it) => {
-    const [has = "Azure's default"] = Object.values(it.read?.(ip) ?? {});
-    return `${it.field} is ${String(it.wanted(choicesOf(chooser)))}, but the IP has ${String(has as string)}.`;
+    const [has = "Azure's default"] = Object.values(it.read?.(ip) ?? {})
+      .flat()
+      .filter((value) => typeof value === 'string');
+    return `${it.field} is ${String(it.wanted(choicesOf(chooser)))}, but the IP has ${has}.`;
   });
   if (differences.length === 0) return undefined;
   return azureReasons.FixedSettingDiffers(
