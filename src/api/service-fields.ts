@@ -8,6 +8,9 @@ export function annotationField<Key extends string>(key: Key): `annotations:${Ke
   return `annotations:${key}`;
 }
 
+/** Decisions read the same few fields many times over. */
+const PATHS = new Map<Field, string[]>();
+
 /** The keys that lead from the Service to the field. */
 export function pathOf(field: Field): string[] {
   const [section, key] = field.split(':') as [string, string];
@@ -19,7 +22,8 @@ export function valueAt(root: unknown, path: string[]): unknown {
 }
 
 export function readField(service: Service, field: Field): string | undefined {
-  return valueAt(service, pathOf(field)) as string | undefined;
+  if (!PATHS.has(field)) PATHS.set(field, pathOf(field));
+  return valueAt(service, PATHS.get(field)!) as string | undefined;
 }
 
 export function readFields(service: Service, fields: readonly Field[]): FieldValues {

@@ -1,7 +1,7 @@
 // What lets a decision find the few sharers that may be in a Service's way, without a look at all the others.
 import { hash } from 'node:crypto';
 import { abridgeSelector } from '../api/abridge.ts';
-import type { Service } from '../api/service.ts';
+import type { Service, ServicePort } from '../api/service.ts';
 
 /** Something that a Service has in common with others on its address. */
 export type Trait = string;
@@ -13,8 +13,11 @@ const LOCAL: Trait = ' local';
 const MANY_PORTS: Trait = ' many ports';
 const INDEXED_PORTS = 8;
 
-export function portsOf({ spec }: Service): string[] {
-  return spec.ports?.map(({ port, protocol = 'TCP' }) => `${port}/${protocol}`) ?? [];
+const PROTOCOLS = ['TCP', 'UDP', 'SCTP'];
+
+/** One number for each port of each protocol, since a decision may compare thousands. */
+export function portKeyOf({ port, protocol = 'TCP' }: ServicePort): number {
+  return port * PROTOCOLS.length + PROTOCOLS.indexOf(protocol);
 }
 
 /** Equal for two Services if both have `externalTrafficPolicy: Cluster`, or both have `Local` and the same selector. */
@@ -40,7 +43,6 @@ export function traitsOfPolicyRivals(service: Service, count: (trait: Trait) => 
   return count(policy) === count(ANY) ? [] : [ANY];
 }
 
-function portTraitsOf(service: Service): Trait[] | undefined {
-  const isFew = (service.spec.ports?.length ?? 0) <= INDEXED_PORTS;
-  return isFew ? portsOf(service).map((port) => ` ${port}`) : undefined;
+function portTraitsOf({ spec: { ports = [] } }: Service): Trait[] | undefined {
+  return ports.length <= INDEXED_PORTS ? ports.map((port) => ` ${portKeyOf(port)}`) : undefined;
 }

@@ -7,13 +7,19 @@ import { reasons } from '../findings/reasons.ts';
 import { namespaceTerm, type ClusterView } from './cluster-view.ts';
 import { markerOf } from './marker.ts';
 import { resolveClaim } from './resolve-claim.ts';
-import { portsOf, trafficPolicyOf, traitsOfPolicyRivals, traitsOfPortRivals, type Trait } from './sharing-index.ts';
+import { portKeyOf, trafficPolicyOf, traitsOfPolicyRivals, traitsOfPortRivals, type Trait } from './sharing-index.ts';
 import { servicesOf } from './users.ts';
 
 /** A lower rank has the better right to a port. */
 const SERVED = 0;
 const BOUND = 1;
 const WAITING = 2;
+
+/** What some Services that are bound leave no room for. */
+interface Taken {
+  ports: Set<number>;
+  onePerPolicy: Service[];
+}
 
 type Test = (other: Service) => boolean;
 
@@ -66,7 +72,9 @@ class Sharers {
   /** The Service that is being decided on, which is no sharer of its own. */
   readonly #exceptKey: string;
   readonly #view: ClusterView;
-  readonly #boundByTrait = new Map<Trait, Service[]>();
+  // Where many Services want one port, a decision asks for the same many times.
+  readonly #isBound = new Map<Service, boolean>();
+  readonly #boundByTrait = new Map<Trait, Taken>();
 
   constructor(reservation: ReservedIP, exceptKey: string, view: ClusterView) {
     this.#reservation = reservation;
@@ -76,49 +84,51 @@ class Sharers {
   }
 
   rankOf(service: Service | undefined): number {
-    if (service && showsAddress(service, this.#address)) return SERVED;
-    return service && this.#view.rules.pointsAt(service, this.#reservation) ? BOUND : WAITING;
+    if (!service) return WAITING;
+    if (showsAddress(service, this.#address)) return SERVED;
+    const isBound = this.#isBound.get(service) ?? this.#view.rules.pointsAt(service, this.#reservation);
+    this.#isBound.set(service, isBound);
+    return isBound ? BOUND : WAITING;
   }
 
   onPortsOf(service: Service, counts: Test): Service | undefined {
-    const clashes = clashesWith(service);
-    return this.#first(traitsOfPortRivals(service), (other) => clashes(other) && counts(other));
+    const wanted = new Set(service.spec.ports?.map(portKeyOf));
+    return this.#first(traitsOfPortRivals(service), (other) => hasAnyOf(other, wanted), counts);
   }
 
   withOtherPolicyThan(service: Service, counts: Test): Service | undefined {
-    const differs = differsFrom(service);
-    return this.#first(this.#policyTraits(service), (other) => differs(other) && counts(other));
+    return this.#first(this.#policyTraits(service), differsFrom(service), counts);
   }
 
   /** A held Service keeps its place only if nothing else holds it, since one with a fault may wait for ever. */
   isAboutToBind(service: Service): boolean {
     if (markerOf(service) !== 'held') return false;
     const reservations = resolveClaim(service, service.spec.ipFamilies ?? [], this.#view);
-    if (!Array.isArray(reservations) || this.#bound(traitsOfPortRivals(service)).some(clashesWith(service)))
-      return false;
-    const seniors = {
-      withOtherTrafficPolicy: () => this.#bound(this.#policyTraits(service)).find(differsFrom(service)),
-    };
+    if (!Array.isArray(reservations)) return false;
+    if (traitsOfPortRivals(service).some((trait) => hasAnyOf(service, this.#bound(trait).ports))) return false;
+    const withOtherTrafficPolicy = (): Service | undefined =>
+      this.#policyTraits(service)
+        .flatMap((trait) => this.#bound(trait).onePerPolicy)
+        .find(differsFrom(service));
+    const seniors = { withOtherTrafficPolicy };
     return !this.#view.rules.conflict({ service, before: service, reservations, seniors, alreadyBound: false });
   }
 
-  #first(traits: Trait[], matches: Test): Service | undefined {
+  #first(traits: Trait[], isRival: Test, counts: Test): Service | undefined {
     const oldest = (found: Service[]): Service | undefined =>
-      found.sort(byAge).find((other) => this.#isOther(other) && matches(other));
+      found
+        .filter(isRival)
+        .sort(byAge)
+        .find((other) => this.#isOther(other) && counts(other));
     return oldest(traits.flatMap((it) => this.#showing(it))) ?? oldest(traits.flatMap((it) => this.#asking(it)));
   }
 
-  /** Remembered, because each of many held Services may ask for the same. */
-  #bound(traits: Trait[]): Service[] {
-    return traits.flatMap((trait) => {
-      const bound =
-        this.#boundByTrait.get(trait) ??
-        [...this.#showing(trait), ...this.#asking(trait)].filter(
-          (it) => this.#isOther(it) && this.rankOf(it) < WAITING,
-        );
-      this.#boundByTrait.set(trait, bound);
-      return bound;
-    });
+  #bound(trait: Trait): Taken {
+    if (!this.#boundByTrait.has(trait)) {
+      const found = [...this.#showing(trait), ...this.#asking(trait)];
+      this.#boundByTrait.set(trait, takenBy(found.filter((it) => this.#isOther(it) && this.rankOf(it) < WAITING)));
+    }
+    return this.#boundByTrait.get(trait)!;
   }
 
   #policyTraits(service: Service): Trait[] {
@@ -141,9 +151,13 @@ class Sharers {
   }
 }
 
-function clashesWith(service: Service): Test {
-  const wanted = new Set(portsOf(service));
-  return (other) => portsOf(other).some((port) => wanted.has(port));
+function takenBy(services: Service[]): Taken {
+  const onePerPolicy = [...new Map(services.map((service) => [trafficPolicyOf(service), service])).values()];
+  return { ports: new Set(services.flatMap(({ spec }) => spec.ports?.map(portKeyOf) ?? [])), onePerPolicy };
+}
+
+function hasAnyOf({ spec }: Service, ports: Set<number>): boolean {
+  return !!spec.ports?.some((port) => ports.has(portKeyOf(port)));
 }
 
 function differsFrom(service: Service): Test {
@@ -152,9 +166,10 @@ function differsFrom(service: Service): Test {
 }
 
 function portTaken(service: Service, senior: Service): Finding {
-  const [port] = new Set(portsOf(senior)).intersection(new Set(portsOf(service)));
+  const wanted = new Set(service.spec.ports?.map(portKeyOf));
+  const { port, protocol = 'TCP' } = senior.spec.ports!.find((it) => wanted.has(portKeyOf(it)))!;
   const name = senior.metadata.namespace === service.metadata.namespace ? senior.metadata.name : keyOf(senior);
-  return reasons.PortConflict(`Service ${name} has port ${port} on this address.`, {
+  return reasons.PortConflict(`Service ${name} has port ${port}/${protocol} on this address.`, {
     fix: 'Change the port, or claim another ReservedIP.',
   });
 }

@@ -115,9 +115,9 @@ export class ReservationReconciler {
 
   /** How each of its Services will stand once `draft` is stored. */
   #claimantsOf(draft: ReservedIP): Promise<Claimant[]> {
-    const { view } = this.#context;
+    const { view, clock } = this.#context;
     const drafted = viewWith(draft, view);
-    return flatMapInTurns(servicesOf(draft, view), (service) => {
+    return flatMapInTurns(servicesOf(draft, view), clock, (service) => {
       const status = serviceStatusWith(draft, decideStored(service, drafted), view.rules);
       return status ? [{ service, ...status }] : [];
     });
