@@ -22,7 +22,7 @@ const LAYERS = [
 const onlyAzureUsesItsSDKs = { group: ['@azure/*'], message: 'Only src/providers/azure may import these.' };
 
 const onlyTheRegistryPicksAProvider = {
-  regex: '/(azure|metallb)/(?!setup/)',
+  regex: '/(azure|metallb)/(?!setup/|reserve/)',
   message: 'Get a provider from src/providers/registry.ts.',
 };
 

@@ -9,7 +9,7 @@ resource "azurerm_public_ip" "address" {
   resource_group_name = azurerm_resource_group.addresses.name
   location            = azurerm_resource_group.addresses.location
   allocation_method   = "Static"
-  sku                 = "Standard"
+  sku                 = each.value.sku
   zones               = each.value.zones
 
   # As the class has it, or each apply would undo what the operator sets.

@@ -22,3 +22,17 @@ output "addresses" {
   description = "The address of each entry of var.addresses."
   value       = { for owner, ip in azurerm_public_ip.address : owner => ip.ip_address }
 }
+
+# A cluster sends traffic before the operator starts, so its outbound address must exist first. In the cluster:
+#
+#   network_profile {
+#     network_plugin = "azure"
+#     load_balancer_profile {
+#       outbound_ip_address_ids = [module.ips.address_ids["default/egress"]]
+#     }
+#   }
+output "address_ids" {
+  description = "The resource id of each entry of var.addresses, for a cluster's outbound profile or a NAT gateway."
+  depends_on  = [azurerm_role_assignment.cluster]
+  value       = { for owner, ip in azurerm_public_ip.address : owner => ip.id }
+}

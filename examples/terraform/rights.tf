@@ -56,3 +56,14 @@ resource "azurerm_role_assignment" "operator" {
     operator = azurerm_user_assigned_identity.operator.principal_id
   })) : null
 }
+
+# Without this, a cluster that has an outbound IP from the group fails every LoadBalancer Service until the operator runs.
+resource "azurerm_role_assignment" "cluster" {
+  for_each   = var.cluster_principal_ids
+  depends_on = [azurerm_role_definition.role]
+
+  scope              = azurerm_resource_group.addresses.id
+  role_definition_id = "${local.subscription}/providers/Microsoft.Authorization/roleDefinitions/${local.cluster_role}"
+  principal_id       = each.value
+  principal_type     = "ServicePrincipal"
+}

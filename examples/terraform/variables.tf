@@ -18,6 +18,12 @@ variable "oidc_issuer_urls" {
   }
 }
 
+variable "cluster_principal_ids" {
+  description = "The user-assigned identities of clusters that are created with an outbound address, by any name. They get the grant before the operator could make it."
+  type        = map(string)
+  default     = {}
+}
+
 variable "namespace" {
   description = "Where the chart is installed."
   type        = string
@@ -68,7 +74,7 @@ variable "existing_roles" {
 
 variable "addresses" {
   description = "IPv4 addresses for Terraform to create, by the namespace/name of their ReservedIP."
-  type        = map(object({ zones = optional(list(string)), tags = optional(map(string), {}) }))
+  type        = map(object({ sku = optional(string, "Standard"), zones = optional(list(string)), tags = optional(map(string), {}) }))
   default     = {}
 
   validation {

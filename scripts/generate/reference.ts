@@ -62,7 +62,14 @@ function reservedIPSection(): string[] {
           'The address exists and this cluster has its grant. It needs no Service, and is true on a standby cluster.',
         ],
         ['`Active`', 'This cluster holds the address. Only then is a Service bound.'],
-        ['`Bound`', 'Every claiming Service shows the address, and the provider confirms it.'],
+        [
+          '`Bound`',
+          'Every claiming Service shows the address, and the provider confirms it. With `spec.outbound`, `Outbound` must be true as well.',
+        ],
+        [
+          '`Outbound`',
+          "The cluster's traffic leaves from the address. `Unknown` where that cannot be seen. Absent unless it is true or `spec.outbound` is.",
+        ],
         ['`Protected`', 'A delete lock covers the IP. Absent under `Delete`, with `lock: false`, and on MetalLB.'],
         ['`Reconciling`', 'Work is under way, or waits for something that ends by itself. Absent otherwise.'],
         ['`Stalled`', 'A person must act. Absent otherwise.'],

@@ -1,11 +1,12 @@
 interface Spec {
   ipFamily: string;
-  azure: { dnsLabel?: string; zones?: string[] };
+  outbound?: boolean;
+  azure: { dnsLabel?: string; zones?: string[]; sku?: string; routingPreference?: string };
 }
 
 /** What a field of `spec.azure` needs once it is set: in CEL for the API server, and as a function for `plan`. */
 interface AzureRule {
-  field: 'dnsLabelScope' | 'reverseFqdn' | 'routingPreference';
+  field: 'dnsLabelScope' | 'reverseFqdn' | 'routingPreference' | 'sku';
   rule: string;
   holds: (spec: Spec) => boolean;
   message: string;
@@ -28,5 +29,17 @@ export const AZURE_RULES: AzureRule[] = [
     rule: '!has(self.azure.zones) || size(self.azure.zones) > 1',
     holds: ({ azure }) => azure.zones?.length !== 1,
     message: 'needs a zone-redundant address, so leave out azure.zones',
+  },
+  {
+    field: 'sku',
+    rule: "self.azure.sku == 'Standard' || (has(self.outbound) && self.outbound)",
+    holds: ({ azure, outbound }) => azure.sku === 'Standard' || !!outbound,
+    message: 'StandardV2 needs outbound: true, because only a NAT gateway can use such an address',
+  },
+  {
+    field: 'sku',
+    rule: "self.azure.sku == 'Standard' || (!has(self.azure.routingPreference) && (!has(self.azure.zones) || size(self.azure.zones) > 1))",
+    holds: ({ azure }) => azure.sku === 'Standard' || (!azure.routingPreference && azure.zones?.length !== 1),
+    message: 'StandardV2 is always zone-redundant and has no routing preference, so leave those fields out',
   },
 ];

@@ -72,6 +72,10 @@ const azureSpec = z.object({
     .regex(IP_NAME_PATTERN)
     .optional()
     .describe("The name of an imported public IP in the class's group. With it, no IP is ever created. Immutable."),
+  sku: z
+    .enum(['Standard', 'StandardV2'])
+    .optional()
+    .describe('Unset gives Standard. StandardV2 is for a NAT gateway of that SKU, and needs outbound. Immutable.'),
   dnsLabel: z
     .string()
     .regex(/^[a-z][a-z0-9-]{1,61}[a-z0-9]$/)
@@ -150,6 +154,12 @@ export const specSchema = z
       .describe(
         'Retain keeps the address when this object is deleted. Delete gives it up for good, once nothing uses it.',
       ),
+    outbound: z
+      .boolean()
+      .optional()
+      .describe(
+        "The cluster's traffic must leave from this address. The operator checks that, and never changes the cluster.",
+      ),
     allowedServices: labelSelector.optional().meta({
       description: 'Limits which Services may claim the address. Unset allows all in the namespace.',
       ...validations(selectorFits),
@@ -159,9 +169,15 @@ export const specSchema = z
   .meta({
     description: 'The address that is wanted.',
     ...validations(
-      ...['className', 'ipFamily', 'azure.name', 'azure.zones', 'azure.dnsLabelScope', 'azure.routingPreference'].map(
-        immutable,
-      ),
+      ...[
+        'className',
+        'ipFamily',
+        'azure.name',
+        'azure.sku',
+        'azure.zones',
+        'azure.dnsLabelScope',
+        'azure.routingPreference',
+      ].map(immutable),
       {
         rule: '!has(oldSelf.address) || (has(self.address) && self.address == oldSelf.address)',
         message: 'address can be set only once',
@@ -182,7 +198,7 @@ const reason = z.string().describe('The cause, in one CamelCase word.');
 const message = z.string().describe('The cause and the next step, for a person.');
 
 export const conditionSchema = z.object({
-  type: z.string().describe('Ready, Active, Bound, Protected, Reconciling or Stalled.'),
+  type: z.string().describe('Ready, Active, Bound, Outbound, Protected, Reconciling or Stalled.'),
   status: z.enum(['True', 'False', 'Unknown']).describe('Whether the condition holds.'),
   reason,
   message,
@@ -207,6 +223,7 @@ export const statusSchema = z
           .optional()
           .describe('On a standby, whether it takes over unaided once the holder is gone.'),
         attachedTo: z.string().optional().describe('The frontend or NAT gateway that uses the address.'),
+        sku: z.string().optional().describe('The SKU of the IP, unless it is Standard.'),
         principalID: z.string().optional().describe("This cluster's identity, which has the grant."),
         grantedAt: time.optional().describe('When the grant was made.'),
       })
@@ -231,7 +248,7 @@ export const statusSchema = z
       .array(conditionSchema)
       .optional()
       .meta({
-        description: 'Ready, Active, Bound and Protected, with Reconciling and Stalled while they are true.',
+        description: 'Ready, Active, Bound, Outbound and Protected, with Reconciling and Stalled while they are true.',
         'x-kubernetes-list-type': 'map',
         'x-kubernetes-list-map-keys': ['type'],
       }),

@@ -7,7 +7,7 @@ import type { conditionSchema, specSchema, statusSchema } from './reserved-ip-sc
 export type ReservedIPSpec = z.output<typeof specSchema>;
 export type ReservedIPStatus = z.output<typeof statusSchema>;
 export type Condition = z.output<typeof conditionSchema>;
-export type ConditionType = 'Ready' | 'Active' | 'Bound' | 'Protected' | 'Reconciling' | 'Stalled';
+export type ConditionType = 'Ready' | 'Active' | 'Bound' | 'Outbound' | 'Protected' | 'Reconciling' | 'Stalled';
 
 export interface ReservedIP extends KubeObject {
   metadata: Namespaced;

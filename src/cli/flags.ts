@@ -82,3 +82,9 @@ export function addresses(text: string, earlier: string[] = []): string[] {
   if (!given.every(isIP)) throw new InvalidArgumentError('Give an IP address, such as 203.0.113.7.');
   return [...earlier, ...given];
 }
+
+export function tags(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, key, value = ''] = /^([^=]+)=(.*)$/.exec(text) ?? [];
+  if (!key) throw new InvalidArgumentError('Give KEY=VALUE.');
+  return { ...earlier, [key]: value };
+}

@@ -1,4 +1,10 @@
-import { listAddresses, warningsAbout, type ListedAddress, type ListFilter } from '../inventory/list.ts';
+import {
+  listAddresses,
+  outboundWarnings,
+  warningsAbout,
+  type ListedAddress,
+  type ListFilter,
+} from '../inventory/list.ts';
 import { systemClock as clock } from '../runtime/clock.ts';
 import { csvOf } from './csv.ts';
 import { inventoryContext, type InstallationOptions } from './installation.ts';
@@ -20,6 +26,7 @@ const COLUMNS: Columns = {
   ENVIRONMENT: ({ environment }) => environment,
   HOLDER: ({ holder }) => holder,
   ATTACHED: ({ attachment }) => attachment?.summary,
+  OUTBOUND: ({ outbound }) => outbound && 'true',
   LOCKED: ({ locked }) => locked?.toString(),
   AGE: ({ reservedAt }) => (reservedAt ? age(reservedAt, clock.now()) : '<unknown>'),
   'OWNER-STATE': ({ owner, ownerState }) => ownerState ?? (owner && '<unknown>'),
@@ -56,16 +63,17 @@ const CSV_COLUMNS: Columns = {
 };
 
 /** Not every provider or installation has these. */
-const HIDDEN_WHEN_EMPTY = ['ENVIRONMENT', 'HOLDER', 'LOCKED'];
+const HIDDEN_WHEN_EMPTY = ['ENVIRONMENT', 'HOLDER', 'OUTBOUND', 'LOCKED'];
 
 export async function list(options: ListOptions): Promise<void> {
   const { output, headers } = options;
-  const items = await listAddresses(options, await inventoryContext(options));
+  const context = await inventoryContext(options);
+  const items = await listAddresses(options, context);
   if (output === 'json' || output === 'yaml') printData({ items }, output);
   else if (output === 'address') items.flatMap(({ address }) => address ?? []).forEach(printLine);
   else if (output === 'csv') process.stdout.write(csvOf(rowsOf(items, CSV_COLUMNS).slice(headers ? 0 : 1)));
   else printEntries(items, options);
-  warningsAbout(items).forEach(warn);
+  [...warningsAbout(items), ...(await outboundWarnings(options, context))].forEach(warn);
 }
 
 function printEntries(items: ListedAddress[], { output, unused, headers }: ListOptions): void {

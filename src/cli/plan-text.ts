@@ -28,8 +28,8 @@ function keyOf({ namespace, name }: Pick<ServiceRow, 'namespace' | 'name'>): str
   return `${namespace}/${name}`;
 }
 
-function claimantsOf({ unchecked, claimants }: ReservationRow): string {
-  return unchecked ? 'unchecked' : claimants.join(',');
+function claimantsOf({ unchecked, claimants, outbound }: ReservationRow): string {
+  return unchecked ? 'unchecked' : [...claimants, ...(outbound ? ['(outbound)'] : [])].join(',');
 }
 
 function addressOf({ result, addresses, reservations }: ServiceRow): string {
@@ -42,7 +42,7 @@ function remark(colour: Parameters<typeof paint>[0], label: string, text: string
 }
 
 /** A Service that only waits for a blocked ReservedIP would repeat its message, so it gets no line. */
-function problemsOf({ reservations, services, lost, warnings }: RebuildPlan): string[] {
+function problemsOf({ reservations, services, lost, warnings, outboundChanges }: RebuildPlan): string[] {
   const blocked = reservations.filter(({ result }) => result === 'blocked');
   const blockedFor = new Map(blocked.map((row) => [keyOf(row), row.reason]));
   const pending = services.filter(
@@ -53,6 +53,9 @@ function problemsOf({ reservations, services, lost, warnings }: RebuildPlan): st
     ...pending.map((row) => remark('red', 'pending', `${row.kind} ${keyOf(row)}: ${row.message}`)),
     ...lost.map(lossOf),
     ...warnings.map((row) => remark('yellow', 'warning', `${row.kind} ${keyOf(row)}: ${row.message}`)),
+    ...outboundChanges
+      .filter(({ address }) => !lost.some((loss) => loss.address === address))
+      .map(({ message, fix }) => remark('yellow', 'warning', `${message} ${fix}`)),
   ];
 }
 

@@ -13,6 +13,7 @@ import type { ImportOptions } from './import.ts';
 import type { ListOptions } from './list.ts';
 import type { PlanOptions } from './plan.ts';
 import type { ReleaseOptions } from './release.ts';
+import type { ReserveOptions } from './reserve.ts';
 import type { RunOptions } from './run.ts';
 import type { SetupOptions } from './setup.ts';
 import { INTERRUPTED_EXIT_CODE } from './signals.ts';
@@ -203,6 +204,38 @@ export function buildProgram(name: string = PROGRAM): Command {
       'Pin them in the cluster': 'export -n shop | kubectl apply -f -',
     },
   }).action(async (options: ExportOptions) => (await import('./export.ts')).exportReservations(options));
+
+  define(program, {
+    name: 'reserve',
+    summary: 'Make and lock an address with no cluster, and print its ReservedIP',
+    details:
+      'A new cluster can then be created with the address. With --outbound it also prints the setting for az, Terraform and Bicep. It is safe to stop and to repeat, and makes no second address.',
+    options: [
+      new Option('-g, --resource-group <name>', 'the group for the addresses').makeOptionMandatory(),
+      new Option('--outbound', "the cluster's traffic is to leave from the address"),
+      new Option('--sku <name>', 'StandardV2 is for a NAT gateway of that SKU').choices(['Standard', 'StandardV2']),
+      new Option('--family <name>', 'the IP family').choices(['IPv4', 'IPv6']).default('IPv4'),
+      new Option(
+        '--location <region>',
+        "the cluster's region; by default the group's. With it, a missing group is made",
+      ),
+      new Option('--class <name>', 'the class that has the group').default('default'),
+      new Option('--name <name>', "the IP's name in Azure; by default NAMESPACE_NAME"),
+      new Option('--tag <key=value>', 'a tag for a new IP, as a policy may demand; can be repeated').argParser(
+        flags.tags,
+      ),
+      flags.environmentFlag('the environment of the clusters that are to have the address'),
+      flags.timeoutFlag('how long to wait for any one step'),
+      flags.outputFlag().default('yaml'),
+      ...flags.cloudFlags(),
+    ],
+    examples: {
+      'An outbound address for a cluster that is yet to be made':
+        'reserve default/egress -g my-ips --environment production --outbound --subscription "$SUBSCRIPTION_ID" > egress.yaml',
+    },
+  })
+    .argument('<namespace/name>', 'the ReservedIP that will own the address')
+    .action(async (owner: string, options: ReserveOptions) => (await import('./reserve.ts')).reserve(owner, options));
 
   define(program, {
     name: 'import',

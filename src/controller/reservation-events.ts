@@ -10,13 +10,14 @@ export function eventsAfter(before: ReservedIP, outcome: Outcome): Finding[] {
   if ('pending' in outcome) return [outcome.pending].filter(({ severity }) => severity === 'retry');
   if ('failure' in outcome) return ifNew('Ready', outcome.failure);
 
-  const { ready, active, protection, unfinished, event } = outcome;
+  const { ready, active, outbound, protection, unfinished, event } = outcome;
   const wasStandby = conditionOf(before, 'Active')?.status === 'False' && isTrue(before, 'Ready');
   return [
     ...(event ? [event] : []),
     ...ifNew('Ready', ready),
     ...ifNew('Reconciling', unfinished),
     ...ifNew('Active', active).filter((finding) => wasStandby || isTrouble(finding)),
+    ...ifNew('Outbound', outbound),
     ...ifNew('Protected', protection).filter(isTrouble),
   ];
 }

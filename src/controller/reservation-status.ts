@@ -19,7 +19,7 @@ const RIGHTS_PATIENCE_MS = 10 * 60_000;
 
 const NAMES_IN_COLUMN = 3;
 
-const ORDER: ConditionType[] = ['Ready', 'Active', 'Bound', 'Protected', 'Reconciling', 'Stalled'];
+const ORDER: ConditionType[] = ['Ready', 'Active', 'Bound', 'Outbound', 'Protected', 'Reconciling', 'Stalled'];
 
 export type Outcome = Report | Pending | { failure: Finding; retryAfterMs?: number };
 
@@ -77,8 +77,9 @@ export function statusWithClaimants(
   const services = sorted
     .slice(0, MAX_SERVICES_IN_STATUS)
     .map(({ name, finding: { reason, message } }) => ({ name, reason, message }));
-  const bound = sorted[0] ? summaryOf(sorted[0], sorted.length) : (unclaimed ?? noClaim(reservation));
-  const conditions = conditionsWith(reservation, { Bound: statementOf(bound) }, now);
+  const inbound = sorted[0] && statementOf(summaryOf(sorted[0], sorted.length));
+  const bound = boundBy(inbound, outboundOf(reservation)) ?? statementOf(unclaimed ?? noClaim(reservation));
+  const conditions = conditionsWith(reservation, { Bound: bound }, now);
   const firstUnmet = conditions.find(({ type, status }) => ['Ready', 'Active'].includes(type) && status !== 'True');
   return {
     ...reservation.status,
@@ -86,6 +87,24 @@ export function statusWithClaimants(
     summary: (firstUnmet ?? conditions.find(({ type }) => type === 'Reconciling') ?? bound).reason,
     conditions,
   };
+}
+
+/** True if every use that the address has, or should have, is met. Undefined if it has none. */
+function boundBy(inbound: Statement | undefined, outbound: Statement | undefined): Statement | undefined {
+  const unmet = [inbound, outbound].find((use) => use && use.status !== 'True');
+  return unmet ?? inbound ?? (outbound && { ...outbound, reason: reasons.Bound.reason });
+}
+
+function outboundOf(reservation: ReservedIP): Statement | undefined {
+  const reported = conditionOf(reservation, 'Outbound');
+  if (reported || !reservation.spec.outbound) return reported;
+  if (!isTrue(reservation, 'Ready')) return conditionOf(reservation, 'Ready');
+  const cause = "The operator has not seen where the cluster's traffic leaves from. It can do so only on AKS.";
+  return outboundStatement(reasons.OutboundUnseen(cause));
+}
+
+function outboundStatement(finding: Finding): Statement {
+  return statementOf(finding, finding.reason === reasons.OutboundUnseen.reason ? 'Unknown' : undefined);
 }
 
 function abridged(names: string[]): string {
@@ -106,10 +125,11 @@ function noClaim({ metadata }: ReservedIP): Finding {
   });
 }
 
-function reported({ ready, active, protection, unfinished }: Report): Statements {
+function reported({ ready, active, outbound, protection, unfinished }: Report): Statements {
   return {
     Ready: statementOf(ready),
     Active: statementOf(active ?? ready),
+    Outbound: outbound && outboundStatement(outbound),
     Protected: protection && statementOf(protection),
     ...progress(ready.severity === 'good' ? unfinished : ready, ready.severity === 'stalled'),
   };

@@ -4,7 +4,10 @@ import { defineReasons } from './finding.ts';
 export const reasons = defineReasons({
   Reserved: { severity: 'good', meaning: 'The address exists and this cluster may use it.' },
   HeldHere: { severity: 'good', meaning: 'This cluster holds the address.' },
-  Bound: { severity: 'good', meaning: 'The Service shows the address, and the provider confirms it.' },
+  Bound: {
+    severity: 'good',
+    meaning: 'The Service shows the address, or traffic leaves from it, and the provider confirms that.',
+  },
   Released: { severity: 'good', meaning: 'The claim was removed, and the binding with it.' },
   AddressDeleted: { severity: 'good', meaning: 'The address was deleted with its `Delete` ReservedIP.' },
   AddressKept: { severity: 'good', meaning: 'A `Delete` ReservedIP went, and had no address of its own to delete.' },
@@ -18,7 +21,12 @@ export const reasons = defineReasons({
   StillAttached: {
     severity: 'wait',
     meaning: 'A `Delete` ReservedIP is being deleted while something uses its address.',
-    fix: 'Remove that use, or set `reclaimPolicy: Retain` to let the object go and keep the address.',
+    fix: 'To let the object go and keep the address, set `reclaimPolicy: Retain`.',
+  },
+  OutboundUnseen: {
+    severity: 'wait',
+    meaning: "The operator cannot see where the cluster's traffic leaves from, as behind a firewall.",
+    fix: 'Check the address from a Pod. If a right is missing, the message names it.',
   },
   InternalError: {
     severity: 'retry',

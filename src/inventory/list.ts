@@ -65,6 +65,15 @@ export function warningsAbout(entries: ListedEntry[]): string[] {
   ];
 }
 
+/** Such an address has no owner and is in use, so each filter leaves it out. */
+export async function outboundWarnings(
+  { unused, namespace }: ListFilter,
+  { inventory }: InventoryCommandContext,
+): Promise<string[]> {
+  const doomed = unused || namespace ? [] : await inventory.doomedOutbound?.();
+  return (doomed ?? []).map(({ message, fix }) => `${message} ${fix}`);
+}
+
 export function duplicateWarning({ name, owner, duplicates }: ListedEntry): string {
   const names = [name, ...duplicates].sort().join(' and ');
   return `${names} have one owner, ${owner}, so a rebuild may give it the wrong one. Release each that is not wanted, or import it under another name.`;

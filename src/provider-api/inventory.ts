@@ -39,6 +39,13 @@ export interface ListedEntry extends InventoryEntry {
   duplicates: string[];
 }
 
+/** An address that the cluster's traffic leaves from, and that is deleted with the cluster. */
+export interface DoomedOutbound {
+  address: string;
+  message: string;
+  fix: string;
+}
+
 /** Something that has been checked, and not done yet. */
 export interface Change {
   /** For a person to agree to. None if there is nothing to do. */
@@ -71,6 +78,8 @@ export interface Import extends Change {
 /** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
 export interface Inventory {
   entries(): Promise<ListedEntry[]>;
+  /** Those of the cluster at hand. They are in no class. */
+  doomedOutbound?(): Promise<DoomedOutbound[]>;
   /** By name, address or the provider's id. Throws an error that says why there is not exactly one. */
   find(reference: string): Promise<InventoryEntry>;
   /** Throws if no ReservedIP could use the address, or if the owner has another. */

@@ -29,6 +29,8 @@ export interface Report {
   event?: Finding;
   /** Said in place of `Unclaimed`, when there is more to say. */
   unclaimed?: Finding;
+  /** Whether the cluster's traffic leaves from the address. Absent if it neither does nor should. */
+  outbound?: Finding;
 }
 
 /** Work is under way. It teaches nothing new, so what was known stays. */

@@ -6,6 +6,7 @@ import type { Finding } from '../findings/finding.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Resource } from '../kube/resources.ts';
 import type { Clock } from '../runtime/clock.ts';
+import type { DoomedOutbound } from './inventory.ts';
 import type { Facts, ServiceRules } from './provider.ts';
 
 /** The cluster that is to be replaced, as it is now. */
@@ -36,6 +37,8 @@ export interface PresentAddress {
   owner?: string;
   /** What uses it, such as `Service shop/web`. */
   usedBy?: string;
+  /** Whether what uses it outlives the cluster, so that it cannot be lost. */
+  stays?: boolean;
 }
 
 export interface PrivateOutlook {
@@ -50,6 +53,7 @@ export interface Forecast {
   /** By the key of each ReservedIP of the request. */
   prospects: Map<string, Prospect>;
   present: PresentAddress[];
+  doomedOutbound?: DoomedOutbound[];
   /** The new cluster's rules, once its ReservedIPs have their status. */
   rulesFor(reservations: ReservedIP[]): ServiceRules;
   isPrivate(service: Service): boolean;

@@ -1,6 +1,7 @@
 import { canonicalAddress, sameAddress } from '../api/address.ts';
 import { keyOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
+import type { DoomedOutbound } from '../provider-api/inventory.ts';
 import type { Forecast, PrivateOutlook, Prospect } from '../provider-api/rebuild.ts';
 import type { Outcome } from './new-cluster.ts';
 import type { Present } from './present.ts';
@@ -19,6 +20,8 @@ export interface RebuildPlan {
   lost: Loss[];
   /** What is amiss without making the plan fail. */
   warnings: Warning[];
+  /** The outbound addresses that go with the cluster. Once any ReservedIP is for outbound traffic, they are in `lost` too. */
+  outboundChanges: DoomedOutbound[];
   notes: string[];
 }
 
@@ -35,6 +38,7 @@ export interface ReservationRow extends Row {
   address: string | null;
   /** The Services and Gateways that claim it, by name. */
   claimants: string[];
+  outbound: boolean;
   /** No claimant is among the manifests, so nothing shows that the address would be served. */
   unchecked: boolean;
 }
@@ -58,7 +62,7 @@ export interface Loss {
 
 export interface Prediction {
   reservations: ReservedIP[];
-  forecast: Pick<Forecast, 'prospects' | 'notes'>;
+  forecast: Pick<Forecast, 'prospects' | 'doomedOutbound' | 'notes'>;
   privateOutlook?: PrivateOutlook;
   outcomes: Outcome[];
   present: Present[];
@@ -78,15 +82,25 @@ export function reportOf(prediction: Prediction): RebuildPlan {
   const leftBehind = addresses.flatMap(({ address, owner, usedBy }) =>
     owner && after.leavesBehind(address, owner) ? { address, owner, inUse: !!usedBy } : [],
   );
-  const lost = addresses.flatMap((entry): Loss | [] => {
-    const { address, owner = null, usedBy } = entry;
-    const cause = usedBy && after.whyLost(entry);
-    return cause ? { address, owner, usedBy, cause, allowed: allowed.some((it) => sameAddress(it, address)) } : [];
-  });
+  const outboundChanges = sortedBy(forecast.doomedOutbound ?? [], ({ address }) => address);
+  const lost = [
+    ...addresses.flatMap((entry) => after.lossOf(entry) ?? []),
+    ...outboundLosses(outboundChanges, given),
+  ].map((loss) => ({ ...loss, allowed: allowed.some((it) => sameAddress(it, loss.address)) }));
   const stops = [...reservations, ...services].some(({ result }) => result === 'blocked' || result === 'pending');
   const ok = !stops && lost.every((loss) => loss.allowed);
   const notes = [...forecast.notes, ...(prediction.privateOutlook?.notes ?? [])];
-  return { ok, context, reservations, services, leftBehind, lost, warnings: warningsOf(prediction), notes };
+  return {
+    ok,
+    context,
+    reservations,
+    services,
+    leftBehind,
+    lost,
+    outboundChanges,
+    warnings: warningsOf(prediction),
+    notes,
+  };
 }
 
 function warningsOf({ reservations, forecast, outcomes, privateOutlook }: Prediction): Warning[] {
@@ -102,6 +116,13 @@ function warningsOf({ reservations, forecast, outcomes, privateOutlook }: Predic
     ({ kind, namespace, name, finding: { reason, message } }) => ({ kind, namespace, name, reason, message }),
   );
   return sortedBy(warnings, (it) => `${it.namespace}/${it.name} ${it.kind}`);
+}
+
+/** Every cluster has such an address, and most owners rely on none. One who reserves an outbound address does. */
+function outboundLosses(doomed: DoomedOutbound[], reservations: ReservedIP[]): Omit<Loss, 'allowed'>[] {
+  if (!reservations.some(({ spec }) => spec.outbound)) return [];
+  const cause = 'it is not reserved, and partners may still rely on it';
+  return doomed.map(({ address }) => ({ address, owner: null, usedBy: 'outbound traffic', cause }));
 }
 
 function sortedBy<T>(items: T[], key: (item: T) => string): T[] {
@@ -126,6 +147,7 @@ class Aftermath {
 
   reservationRow(reservation: ReservedIP): ReservationRow {
     const { namespace, name } = reservation.metadata;
+    const { outbound = false } = reservation.spec;
     const key = keyOf(reservation);
     const prospect = this.#prospects.get(key)!;
     const claimants = this.#claimantsOf(key).map((it) => (it.kind === 'Gateway' ? `gateway/${it.name}` : it.name));
@@ -136,7 +158,8 @@ class Aftermath {
       result: prospect.result,
       address: this.#addressOf(key) ?? null,
       claimants: claimants.sort(),
-      unchecked: claimants.length === 0,
+      outbound,
+      unchecked: claimants.length === 0 && !outbound,
       reason,
       message,
     };
@@ -152,8 +175,14 @@ class Aftermath {
     return !this.#ownerByAddress.has(address) && this.#prospects.get(owner)?.result !== 'blocked';
   }
 
+  lossOf(entry: Present): Omit<Loss, 'allowed'> | undefined {
+    const { address, owner = null, usedBy, stays } = entry;
+    const cause = usedBy && !stays && this.#whyLost(entry);
+    return cause ? { address, owner, usedBy, cause } : undefined;
+  }
+
   /** Undefined if the address would be served as it is now, for all that the manifests show. */
-  whyLost({ address, owner, services }: Present): string | undefined {
+  #whyLost({ address, owner, services }: Present): string | undefined {
     const heir = this.#ownerByAddress.get(address);
     if (!heir) return this.#whyUnreserved(owner);
     const moved = services

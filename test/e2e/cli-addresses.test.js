@@ -105,7 +105,7 @@ describe('list', () => {
 
   test.concurrent('a reader that closes the pipe early causes no stack trace', async () => {
     shared.azure.createIP('edge-ips', 'piped');
-    const child = shared.sandbox.spawnCli(['list', '-o', 'json'], { cluster: shared.cluster });
+    const child = shared.sandbox.spawnCli(['list', '--unused', '-o', 'json'], { cluster: shared.cluster });
     child.stdout.destroy();
     let stderr = '';
     child.stderr.on('data', (text) => (stderr += text));

@@ -20,13 +20,15 @@ const run = (args, env) =>
   sandbox.cli(['doctor', ...args, '--endpoint', azure.url], { cluster, env, allowFailure: true });
 const signedOut = () => ({ AZURE_CLIENT_ID: '', PATH: sandbox.directory });
 
-/** Leaves out the hint that every unpinned address gives, which has a test of its own. */
+/** Leaves out the hints about unpinned addresses and AKS's outbound one, which have tests of their own. */
 async function doctor(args, env) {
   const { stdout, stderr, status } = await run([...args, '-o', 'json'], env);
   expect(stderr).toBe('');
   const diagnosis = JSON.parse(stdout);
   const results = diagnosis.subjects.flatMap((subject) => subject.results);
-  const problems = results.filter(({ status, reason }) => status !== 'ok' && reason !== 'AddressNotPinned');
+  const problems = results.filter(
+    ({ status, reason }) => status !== 'ok' && !['AddressNotPinned', 'OutboundAtRisk'].includes(reason),
+  );
   return {
     ...diagnosis,
     status,
@@ -66,11 +68,11 @@ async function viewerOf({ api, namespace }) {
 describe('with no operator and no CRD', () => {
   withOwnCluster();
 
-  test('an empty cluster is healthy, and its system Services are not mentioned', async () => {
+  test('an empty cluster is healthy, and only its outbound address is mentioned', async () => {
     const { stdout, status } = await run([]);
     expect(status).toBe(0);
-    expect(stdout).toContain('Found no fault.');
-    expect(stdout).not.toMatch(/kubernetes|hint|FAULT/);
+    expect(stdout).toMatch(/OutboundAtRisk.*Found no certain fault, but read the hint above/s);
+    expect(stdout).not.toMatch(/kubernetes|FAULT/);
   });
 
   test('an address in the node group is at risk, which shows without Azure too and is no fault', async () => {

@@ -70,23 +70,29 @@ test(
     const served = [];
     for (const name of ['blue', 'green']) {
       const cluster = await sandbox.createCluster({ name });
-      const { values, addresses } = await root.apply({
+      const { values, addresses, address_ids } = await root.apply({
         oidc_issuer_urls: { [name]: cluster.issuerURL },
         environment: 'production',
-        addresses: { 'shop/declared': {} },
+        addresses: { 'shop/declared': {}, 'shop/egress': {} },
+        cluster_principal_ids: { [name]: cluster.aks.principalID },
       });
-      const { environment, ...asSetupPrints } = values;
-      expect(environment).toBe('production');
-      expect(await valuesOfIdleSetup(cluster.aks)).toEqual(asSetupPrints);
+      expect(await valuesOfIdleSetup(cluster.aks, '--environment', 'production')).toEqual(values);
+
+      azure.setOutbound(cluster.aks.id, { ips: [address_ids['shop/egress']] });
+      const tenant = await Tenant.create(cluster, 'shop');
+      // With no operator yet, only the module's grant lets the load balancer change.
+      await tenant.expose('early');
+      await tenant.untilShows('early');
 
       await cluster.install({ values, setup: false });
-      const tenant = await Tenant.create(cluster, 'shop');
+      expect(await tenant.reserved('egress', { outbound: true })).toBe(addresses['shop/egress']);
+      await tenant.untilReason('egress', 'Bound', 'Bound');
       served.push(await tenant.serving('web'));
       expect(await tenant.serving('declared')).toBe(addresses['shop/declared']);
       await tenant.untilReason('declared', 'Protected', 'Locked');
       expect(tenant.ip('declared').tags).toMatchObject({
         'reservedip-holder': cluster.aks.nodeResourceGroup.toLowerCase(),
-        //ENV        'reservedip-environment': 'production',
+        'reservedip-environment': 'production',
       });
       expect(await root.plan()).toMatchObject({ status: NO_CHANGES });
       await cluster.delete();

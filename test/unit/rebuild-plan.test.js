@@ -34,6 +34,7 @@ test('the data has every field, whatever the result', async () => {
         result: 'same',
         address: '192.0.2.1',
         claimants: ['nginx'],
+        outbound: false,
         unchecked: false,
         reason: null,
         message: null,
@@ -54,6 +55,7 @@ test('the data has every field, whatever the result', async () => {
     leftBehind: [],
     lost: [],
     warnings: [],
+    outboundChanges: [],
     notes: [expect.stringContaining('No cluster was read')],
   });
 });

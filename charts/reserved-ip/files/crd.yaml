@@ -94,6 +94,9 @@ spec:
                   enum:
                     - Retain
                     - Delete
+                outbound:
+                  description: The cluster's traffic must leave from this address. The operator checks that, and never changes the cluster.
+                  type: boolean
                 allowedServices:
                   description: Limits which Services may claim the address. Unset allows all in the namespace.
                   x-kubernetes-validations:
@@ -150,6 +153,12 @@ spec:
                       type: string
                       maxLength: 80
                       pattern: ^[A-Za-z0-9]([A-Za-z0-9_.-]{0,78}[A-Za-z0-9_])?$
+                    sku:
+                      description: Unset gives Standard. StandardV2 is for a NAT gateway of that SKU, and needs outbound. Immutable.
+                      type: string
+                      enum:
+                        - Standard
+                        - StandardV2
                     dnsLabel:
                       description: The first label of the DNS name that Azure gives the address. Unset leaves it as it is.
                       type: string
@@ -211,6 +220,8 @@ spec:
                   message: ipFamily is immutable
                 - rule: 'has(oldSelf.azure) && has(oldSelf.azure.name) ? has(self.azure) && has(self.azure.name) && self.azure.name == oldSelf.azure.name : !(has(self.azure) && has(self.azure.name))'
                   message: azure.name is immutable
+                - rule: 'has(oldSelf.azure) && has(oldSelf.azure.sku) ? has(self.azure) && has(self.azure.sku) && self.azure.sku == oldSelf.azure.sku : !(has(self.azure) && has(self.azure.sku))'
+                  message: azure.sku is immutable
                 - rule: 'has(oldSelf.azure) && has(oldSelf.azure.zones) ? has(self.azure) && has(self.azure.zones) && self.azure.zones == oldSelf.azure.zones : !(has(self.azure) && has(self.azure.zones))'
                   message: azure.zones is immutable
                 - rule: 'has(oldSelf.azure) && has(oldSelf.azure.dnsLabelScope) ? has(self.azure) && has(self.azure.dnsLabelScope) && self.azure.dnsLabelScope == oldSelf.azure.dnsLabelScope : !(has(self.azure) && has(self.azure.dnsLabelScope))'
@@ -231,6 +242,10 @@ spec:
                   message: azure.routingPreference needs IPv4, because Azure does not offer it for IPv6
                 - rule: '!has(self.azure) || !has(self.azure.routingPreference) || !has(self.azure.zones) || size(self.azure.zones) > 1'
                   message: azure.routingPreference needs a zone-redundant address, so leave out azure.zones
+                - rule: "!has(self.azure) || !has(self.azure.sku) || self.azure.sku == 'Standard' || (has(self.outbound) && self.outbound)"
+                  message: 'azure.sku StandardV2 needs outbound: true, because only a NAT gateway can use such an address'
+                - rule: "!has(self.azure) || !has(self.azure.sku) || self.azure.sku == 'Standard' || (!has(self.azure.routingPreference) && (!has(self.azure.zones) || size(self.azure.zones) > 1))"
+                  message: azure.sku StandardV2 is always zone-redundant and has no routing preference, so leave those fields out
               default: {}
             status:
               type: object
@@ -264,6 +279,9 @@ spec:
                       type: boolean
                     attachedTo:
                       description: The frontend or NAT gateway that uses the address.
+                      type: string
+                    sku:
+                      description: The SKU of the IP, unless it is Standard.
                       type: string
                     principalID:
                       description: This cluster's identity, which has the grant.
@@ -311,7 +329,7 @@ spec:
                   description: The last value of the annotation reservedip.io/reconcile-at that a fresh read has answered.
                   type: string
                 conditions:
-                  description: Ready, Active, Bound and Protected, with Reconciling and Stalled while they are true.
+                  description: Ready, Active, Bound, Outbound and Protected, with Reconciling and Stalled while they are true.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -321,7 +339,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Ready, Active, Bound, Protected, Reconciling or Stalled.
+                        description: Ready, Active, Bound, Outbound, Protected, Reconciling or Stalled.
                       status:
                         type: string
                         enum:

@@ -15,17 +15,33 @@ export function checkReservation(
   return [
     checkConditions(reservation, isClaimed, providerChecks),
     ...(providerChecks?.checkReservation(reservation) ?? []),
+    ...checkOutbound(reservation, providerChecks),
     ...(protection?.status === 'False' ? [hint('lifetime', problemIn(reservation, protection, providerChecks))] : []),
   ];
+}
+
+function checkOutbound(reservation: ReservedIP, providerChecks?: ProviderChecks): Result[] {
+  const outbound = conditionOf(reservation, 'Outbound');
+  if (!outbound) return [];
+  if (outbound.status === 'True' && !outbound.fix) return [ok('attachment', outbound.message)];
+  const problem = problemIn(reservation, outbound, providerChecks);
+  if (outbound.status === 'True') return [hint('lifetime', problem)];
+  return [(outbound.status === 'False' ? fault : hint)('attachment', problem)];
 }
 
 /** A reservation with no Service is in order, unless something else sits on its address. */
 export function checkUnclaimed(reservation: ReservedIP, providerChecks?: ProviderChecks): Result {
   const bound = conditionOf(reservation, 'Bound');
   const isBlocked = bound && providerChecks?.links[bound.reason] === 'attachment' && !reservation.status?.services;
-  return isBlocked
-    ? hint('attachment', problemIn(reservation, bound, providerChecks))
-    : ok('claim', 'No Service claims it, so the address is kept but serves nothing.');
+  if (isBlocked) return hint('attachment', problemIn(reservation, bound, providerChecks));
+  return ok(
+    'claim',
+    isIdle(reservation) ? 'No Service claims it, so the address is kept but serves nothing.' : 'No Service claims it.',
+  );
+}
+
+function isIdle({ spec, status }: ReservedIP): boolean {
+  return !spec.outbound && !status?.azure?.attachedTo;
 }
 
 function checkConditions(reservation: ReservedIP, isClaimed: boolean, providerChecks?: ProviderChecks): Result {

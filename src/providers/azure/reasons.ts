@@ -88,8 +88,24 @@ export const azureReasons = defineReasons({
   },
   InUseElsewhere: {
     severity: 'wait',
-    meaning: "The IP is attached to something other than this cluster's load balancer.",
-    fix: 'Detach it from the resource that the message names. Binding then follows by itself.',
+    meaning: "Another cluster's load balancer or NAT gateway has the IP, or a machine does.",
+    fix: 'Binding follows by itself once that no longer uses it. If it is to stay there, claim another ReservedIP.',
+  },
+  Outbound: { severity: 'good', meaning: "The cluster's traffic leaves from the address." },
+  UnreservedOutbound: {
+    severity: 'good',
+    meaning: "The cluster's traffic leaves from the address, and also from one that is not reserved.",
+    fix: 'See [outbound addresses](outbound.md#a-running-cluster).',
+  },
+  OutboundNotUsed: {
+    severity: 'stalled',
+    meaning: "`spec.outbound` is true, and the cluster's traffic does not leave from the address.",
+    fix: 'Make the setting that the message gives. The operator never changes the cluster.',
+  },
+  OutboundOnly: {
+    severity: 'stalled',
+    meaning: 'The claimed address is on a NAT gateway or a firewall, or is StandardV2, so no Service can have it.',
+    fix: 'Claim another ReservedIP.',
   },
   GrantPropagating: {
     severity: 'wait',
@@ -129,7 +145,7 @@ export const azureReasons = defineReasons({
   FrontendShared: {
     severity: 'stalled',
     meaning:
-      'Other Services use the frontend of this one, so it cannot move to an address that is already served, or give up that family.',
+      'Other Services, or outbound traffic, use the frontend of this one, so it cannot move to an address that is already served, or give up that family.',
     fix: 'Move the others first, or delete this Service and create it again.',
   },
   ConflictingAddressRequest: {

@@ -99,8 +99,8 @@ const CEL_RULES: ((spec: ReservedIPSpec) => Fault[])[] = [
       if (new RegExp(RESERVED_TAG_KEY, 'i').test(key)) return { path, message: RESERVED_TAG_MESSAGE };
       return key.length <= 512 && new RegExp(TAG_KEY).test(key) ? [] : { path, message: TAG_KEY_MESSAGE };
     }),
-  ({ ipFamily, azure = {} }) =>
-    AZURE_RULES.filter(({ field, holds }) => azure[field] !== undefined && !holds({ ipFamily, azure })).map(
+  ({ ipFamily, outbound, azure = {} }) =>
+    AZURE_RULES.filter(({ field, holds }) => azure[field] !== undefined && !holds({ ipFamily, outbound, azure })).map(
       ({ field, message }) => ({ path: ['azure', field], message }),
     ),
   ({ azure }) => ifLongerThan(MAX_TAG_CHARACTERS, Object.entries(azure?.tags ?? {}), ['azure', 'tags']),

@@ -8,7 +8,7 @@ import type { ArmRequest, Reply, Route } from './protocol.ts';
 import { grantRole } from './role-assignments.ts';
 
 const TYPE = 'Microsoft.ContainerService/managedClusters';
-/** The last API version that is known to lack hostedSystemProfile. */
+/** The last API version that is known to lack hostedSystemProfile, and a NAT gateway's SKU and own IPs. */
 const BEFORE_MANAGED_SYSTEM_POOLS = '2025-07-01';
 
 export interface ClusterOptions {
@@ -41,7 +41,7 @@ export interface Cluster {
   properties: {
     nodeResourceGroup: string;
     oidcIssuerProfile: { enabled: boolean; issuerURL?: string };
-    networkProfile?: { outboundType: string; [field: string]: unknown };
+    networkProfile?: { outboundType: string; natGatewayProfile?: Record<string, unknown>; [field: string]: unknown };
     [field: string]: unknown;
   };
 }
@@ -118,7 +118,11 @@ function automaticProperties({ automatic }: ClusterOptions) {
 function getCluster(cloud: Cloud, request: ArmRequest): Reply {
   const cluster = cloud.find(cloud.clusters, request.path);
   if (apiVersionOf(request)! > BEFORE_MANAGED_SYSTEM_POOLS) return ok(cluster);
-  return ok({ ...cluster, properties: { ...cluster.properties, hostedSystemProfile: undefined } });
+  const older = structuredClone(cluster);
+  delete older.properties.hostedSystemProfile;
+  delete older.properties.networkProfile?.natGatewayProfile?.sku;
+  delete older.properties.networkProfile?.natGatewayProfile?.outboundIPs;
+  return ok(older);
 }
 
 export function deleteCluster(cloud: Cloud, id: string): void {

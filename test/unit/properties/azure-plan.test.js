@@ -11,6 +11,8 @@ const [OURS, OTHER] = ['203.0.113.1', '203.0.113.2'];
 const frontendIn = (group) =>
   `/subscriptions/s/resourceGroups/${group}/providers/Microsoft.Network/loadBalancers/kubernetes/frontendIPConfigurations/f`;
 
+const gatewayIn = (group) => `/subscriptions/s/resourceGroups/${group}/providers/Microsoft.Network/natGateways/out`;
+
 const withoutUnset = (object) => JSON.parse(JSON.stringify(object));
 const sometimes = (...values) => fc.constantFrom(undefined, ...values);
 const tagsFrom = (...keys) =>
@@ -58,7 +60,7 @@ const ips = fc
       {},
       { ipConfiguration: { id: frontendIn('MC_Blue') } },
       { ipConfiguration: { id: frontendIn('mc_green') } },
-      { natGateway: { id: '/subscriptions/s/resourceGroups/mc_blue/providers/Microsoft.Network/natGateways/out' } },
+      ...['mc_blue', 'mc_green', 'network'].map((group) => ({ natGateway: { id: gatewayIn(group) } })),
     ),
     foreignTags: tagsFrom('TEAM', 'cost', 'Billing'),
     ownTags: fc.record({
@@ -95,6 +97,7 @@ const situations = fc
     ...situation,
     holder: holderOf(situation.ip) === 'mc_green' ? situation.holder : undefined,
     clusterInfo: { location: 'westeurope', nodeResourceGroup: HERE },
+    outbound: { isOnManagedGateway: situation.ip?.natGateway?.id.includes('/mc_') },
     location: { group: 'my-ips', name: 'shop_web' },
     now: new Date('2030-01-01'),
   }));
@@ -156,7 +159,7 @@ describe('planIP', () => {
     await checkPlans(cases, (plan, { ip, holder, environment }, reach) => {
       if (!ip || plan.step === 'refuse') return;
       const isHolder = holderOf(ip) === HERE;
-      const isElsewhere = Boolean(ip.natGateway ?? ip.ipConfiguration?.id.includes('mc_green'));
+      const isElsewhere = Boolean((ip.natGateway ?? ip.ipConfiguration)?.id.includes('mc_green'));
       reach(isHolder ? 'holder' : isElsewhere ? 'in use elsewhere' : (holder?.state ?? 'no holder'));
       const mayTake = !isElsewhere && (!holder || (holder.state === 'gone' && succeeds(holder, ip, environment)));
       if (plan.step === 'update') assert(isHolder || mayTake);

@@ -10,7 +10,7 @@ import { sideBySide } from '../../../steps/side-by-side.ts';
 import type { ManagedCluster } from '../arm/client.ts';
 import { azCommandOn } from '../arm/hints.ts';
 import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
-import { isAKSOutboundIP } from '../outbound/in-use.ts';
+import { isAKSOutboundIP, OutboundUses } from '../outbound/in-use.ts';
 import { describeIPs } from '../public-ip/describe.ts';
 import { unfitness } from '../public-ip/fitness.ts';
 import { environmentOf, holderOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
@@ -58,7 +58,7 @@ function obstaclesInIPs({ adoption, ips, reservations }: State, listed: PublicIP
   return ips.flatMap((ip, index) => {
     const owner = ownerKey(adoption, adoption.addresses[index]!);
     return (
-      unfitness(ip, familyOf(ip.ipAddress!), context.clusterInfo.location)?.message ??
+      unfitness(ip, { ipFamily: familyOf(ip.ipAddress!) }, context.clusterInfo.location)?.message ??
       outboundOfAKS(ip) ??
       someoneElses(ip, owner, context) ??
       nameInUse(ip, reservations[index]) ??
@@ -124,8 +124,13 @@ async function obstaclesToRescue({ adoption, ips, services }: State, context: Co
     if (!other || other.ipAddress === ipAddress) return undefined;
     return `The group ${adoption.group} already has an IP called ${name}, and a move cannot rename ${ipAddress}. Choose a class with another group with --class.`;
   };
+  const uses = new OutboundUses(context.arm);
+  const servesOutbound = async (ip: PublicIP): Promise<string | undefined> =>
+    (await uses.of(ip)) &&
+    `The cluster's traffic leaves from ${ip.ipAddress}, and a move would change the id by which the cluster names it. To have a reserved outbound address, see docs/outbound.md.`;
   const found = await Promise.all([
     ...leaving.map(nameTaken),
+    ...leaving.map(servesOutbound),
     ...services
       .filter((service) => !pinOf(service))
       .map((it) =>

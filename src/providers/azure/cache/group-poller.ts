@@ -135,6 +135,7 @@ function errorsOf(outcomes: PromiseSettledResult<unknown>[]): unknown[] {
 function waitsOnAzure(reservation: ReservedIP): boolean {
   return (
     conditionOf(reservation, 'Active')?.status === 'False' ||
+    conditionOf(reservation, 'Outbound')?.status === 'False' ||
     !!reservation.metadata.deletionTimestamp ||
     ATTACHMENT_IN_DOUBT.some(({ reason }) => reason === conditionOf(reservation, 'Bound')?.reason)
   );

@@ -2,6 +2,7 @@ import type { AzureConfig } from '../../../config/schema.ts';
 import { WriteGuard } from '../../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
 import { discoverPrincipal, type ClusterInfo } from '../discovery.ts';
+import { OutboundObserver } from '../outbound/observe.ts';
 import type { PublicIP } from '../public-ip/model.ts';
 import { otherHolderOf, type ClusterIdentity, type Holder } from '../public-ip/ownership.ts';
 import type { CachedIP } from './cached-ip.ts';
@@ -19,6 +20,7 @@ export class Subscription implements GroupContext {
   readonly identity: ClusterIdentity;
   readonly principal: Memo<string>;
   readonly holders: HolderCache;
+  readonly outbound: OutboundObserver;
   readonly classGroups: Group[];
   /** When we began to list those. */
   readonly openedAt: number;
@@ -31,6 +33,7 @@ export class Subscription implements GroupContext {
     this.identity = { nodeResourceGroup: clusterInfo.nodeResourceGroup, environment: config.environment };
     this.principal = new Memo(arm.clock, () => discoverPrincipal(arm, clusterInfo, config.azure));
     this.holders = new HolderCache(arm, seenHolders);
+    this.outbound = new OutboundObserver(arm, clusterInfo, config.azure.clusterID);
     this.classGroups = [
       ...new Set(Object.values(config.classes).map(({ resourceGroup }) => this.group(resourceGroup))),
     ];

@@ -20,6 +20,7 @@ import { checkAtRisk, checkAttachment, checkFindable, checkRecordedIP, ipWith } 
 import { gatherAzure, type AzureEvidence, type Settings } from './gather.ts';
 import { checkLeftoverGrants, checkRecordedGrant, checkRefusal } from './grants.ts';
 import { checkHealthProbe } from './health-probe.ts';
+import { checkOutboundGrant, checkOutboundOfAKS } from './outbound.ts';
 import { checkOwners, checkReportedDuplicate, takesOver } from './ownership.ts';
 import { checkRescue, checkRescuedIPs } from './rescue.ts';
 import { checkSettings } from './settings.ts';
@@ -120,6 +121,7 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...checkRecordedIP(it, azure),
       ...checkRecordedGrant(it, azure, now),
       ...(takesOver(it) ? checkStandbyGrant(it, azure, now) : []),
+      ...checkOutboundGrant(it, azure),
       ...checkFindable(it),
       ...checkReportedDuplicate(it),
       ...checkSettings(it),
@@ -127,6 +129,7 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
     checkCluster: () => [
       ...checkOwners(azure, evidence),
       ...checkRescuedIPs(azure, services),
+      ...checkOutboundOfAKS(azure, reservations),
       ...checkLeftoverGrants(azure, reservations),
     ],
   };

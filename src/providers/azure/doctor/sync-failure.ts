@@ -55,7 +55,7 @@ function problemsOfHandWrittenFields(service: Service): Partial<Record<SyncCause
     ipInUse: {
       reason: 'InUseElsewhere',
       message: 'The IP is attached to something else, such as the load balancer of another cluster.',
-      fix: "Detach it there, or choose another. Azure's message names what has it:",
+      fix: "Choose another, unless that is about to let go of it. Azure's message names what has it:",
       paste: [kubectlOn('describe', 'service', service)],
     },
     portConflict: {

@@ -2,7 +2,7 @@ import type { Custody, End } from '../../../provider-api/custody.ts';
 import { deleteFrontendCommand } from '../arm/hints.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import type { HolderState } from '../node-group.ts';
-import { attachmentOf, isFrontendOf, type Attachment } from '../public-ip/attachment.ts';
+import { attachmentOf, isFrontendOf, isGateway, type Attachment } from '../public-ip/attachment.ts';
 import { environmentOf, holderOf, type PublicIP } from '../public-ip/model.ts';
 import { otherHolderOf, type ClusterIdentity } from '../public-ip/ownership.ts';
 
@@ -48,9 +48,9 @@ export function custodyWithoutSource(ip: PublicIP, target: ClusterIdentity, abse
   });
 }
 
-/** Whether only the holder has to change: the attachment is the target's own, or a NAT gateway that has outlived the source. */
+/** Whether only the holder has to change: the attachment is the target's own, or a gateway that has outlived the source. */
 export function staysWithTarget(attachment: Attachment, target: ClusterIdentity, hasSource: boolean): boolean {
-  if (attachment.kind !== 'natGateway') return isFrontendOf(target.nodeResourceGroup, attachment);
+  if (!isGateway(attachment)) return isFrontendOf(target.nodeResourceGroup, attachment);
   return !hasSource || sameName(groupIn(attachment.id), target.nodeResourceGroup);
 }
 

@@ -8,7 +8,7 @@ import { resumable } from '../../../steps/interruption.ts';
 import { groupIn, ipID, locate, locationOf, recordedLocation, sameName } from '../arm/ids.ts';
 import { regionName } from '../discovery.ts';
 import { describeIPs } from '../public-ip/describe.ts';
-import { unfitness } from '../public-ip/fitness.ts';
+import { specialSKU, unfitness } from '../public-ip/fitness.ts';
 import {
   ENVIRONMENT_TAG,
   environmentOf,
@@ -49,7 +49,7 @@ export async function prepareImport(
   const importer = new Importer(entry, wanted, scope);
   return {
     steps: stepsOf(ip, wanted, takesFrom, arm.clock.now()),
-    spec: { azure: azureSpecOf(ip) },
+    spec: { ...((specialSKU(ip) ?? entry.outbound) && { outbound: true }), azure: azureSpecOf(ip) },
     takesFrom,
     isFoundBy: (reservation) => isFoundBy(reservation, ip, scope),
     apply: async () => {
@@ -63,7 +63,7 @@ export async function prepareImport(
 async function refuseIfUnusable(ip: PublicIP, scope: Scope): Promise<void> {
   if (await isInNodeGroup(ip, scope)) throw new Error(howToRescue(ip, 'YOUR_GROUP'));
   const region = scope.clusterInfo?.location ?? regionName(ip.location ?? '');
-  const unfit = unfitness(ip, familyOf(ip.ipAddress ?? ''), region);
+  const unfit = unfitness(ip, { ipFamily: familyOf(ip.ipAddress ?? ''), outbound: true }, region);
   if (unfit) throw new Failure(unfit);
 }
 

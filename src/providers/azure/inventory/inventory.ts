@@ -1,6 +1,7 @@
 import type { AzureConfig } from '../../../config/schema.ts';
 import type { Inventory, InventoryContext } from '../../../provider-api/inventory.ts';
 import { OutboundUses } from '../outbound/in-use.ts';
+import { readDoomed } from '../outbound/made-by-aks.ts';
 import { entryOf, listEntries, type AzureEntry } from './entries.ts';
 import { findIP } from './find.ts';
 import { prepareImport } from './import.ts';
@@ -14,6 +15,7 @@ export async function openAzureInventory(config: AzureConfig, context: Inventory
   const lists = releaseLists(scope);
   return {
     entries: () => listEntries(scope),
+    doomedOutbound: async () => (scope.clusterInfo ? readDoomed(scope.arm, scope.clusterInfo.nodeResourceGroup) : []),
     find: async (reference) => {
       const ip = await findIP(reference, scope);
       return { ...entryOf(ip, config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };

@@ -2,7 +2,7 @@ import { get as getLoadBalancer } from '@azure/arm-network/api/loadBalancers';
 import { unlessMissing, type Arm } from '../arm/client.ts';
 import { isForbidden } from '../arm/errors.ts';
 import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
-import { attachmentOf, type Attachment } from '../public-ip/attachment.ts';
+import { attachmentOf, describeAttachment, isGateway, type Attachment } from '../public-ip/attachment.ts';
 import { tagOf, type PublicIP } from '../public-ip/model.ts';
 import { idsOf, namesIP, outboundPathOf } from './path.ts';
 
@@ -14,7 +14,8 @@ export interface OutboundUse extends Attachment {
 
 /** Whether AKS made the IP for outbound traffic. It can be neither moved nor named as the user's own. */
 export function isAKSOutboundIP(ip: PublicIP): boolean {
-  return ['aks-managed-type', 'type'].some((key) => /^aks-.*outbound-ip/.test(tagOf(ip, key) ?? ''));
+  if (['aks-managed-type', 'type'].some((key) => /^aks-.*outbound-ip/.test(tagOf(ip, key) ?? ''))) return true;
+  return !!ip.natGateway && !!tagOf(ip, 'aks-managed-cluster-name');
 }
 
 /** Tells a command which IPs serve outbound traffic. It reads each load balancer once, so make another for a fresh look. */
@@ -28,12 +29,10 @@ export class OutboundUses {
 
   async of(ip: PublicIP): Promise<OutboundUse | undefined> {
     const attachment = attachmentOf(ip);
-    if (attachment?.kind === 'natGateway') {
-      return { ...attachment, by: `the NAT gateway ${groupIn(attachment.id)}/${lastSegment(attachment.id)}` };
-    }
-    if (!attachment?.loadBalancerGroup) return undefined;
-    const isOutbound = await this.#testFor(attachment.id.replace(/\/frontendIPConfigurations\/.*/i, '').toLowerCase());
-    return isOutbound(ip) ? { ...attachment, by: `the load balancer in ${attachment.loadBalancerGroup}` } : undefined;
+    if (!attachment) return undefined;
+    const balancerID = attachment.id.replace(/\/frontendIPConfigurations\/.*/i, '').toLowerCase();
+    const isOutbound = attachment.loadBalancerGroup ? (await this.#testFor(balancerID))(ip) : isGateway(attachment);
+    return isOutbound ? { ...attachment, by: describeAttachment(attachment) } : undefined;
   }
 
   /** The frontend of an IP that serves both directions may have a Service's name, so names are the last resort. */

@@ -1,14 +1,18 @@
+import type { ManagedClusterLoadBalancerProfile } from '@azure/arm-containerservice';
 import type { NatGateway } from '@azure/arm-network';
 import { listAll as listNatGateways } from '@azure/arm-network/api/natGateways';
 import type { Arm, ManagedCluster } from '../arm/client.ts';
 import { isForbidden } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
+import { attachmentOf, isGateway, type Attachment } from '../public-ip/attachment.ts';
+import type { PublicIP } from '../public-ip/model.ts';
 
 /** The way by which a cluster's traffic leaves. */
 export interface OutboundPath {
   /** `routed` is a firewall or anything else that the user's routes lead to, and of which Azure tells nothing. */
   kind: 'loadBalancer' | 'managedGateway' | 'ownGateway' | 'routed';
   clusterID: string;
+  nodeResourceGroup: string;
   /** The ids of the IPs and prefixes that traffic leaves from now. */
   sources: string[];
   /** What the cluster's own settings ask for. An update must repeat all of it, or lose it. */
@@ -17,8 +21,7 @@ export interface OutboundPath {
   gateways: NatGateway[];
 }
 
-type NetworkProfile = NonNullable<ManagedCluster['networkProfile']>;
-type Reference = string | { id?: string };
+type Profile = OutboundPath['profile'] & { effective: string[] };
 
 const KINDS: Record<string, OutboundPath['kind']> = {
   loadbalancer: 'loadBalancer',
@@ -52,10 +55,11 @@ export function outboundPathOf(cluster: ManagedCluster, allGateways: NatGateway[
   const gateways = allGateways.filter((gateway) => subnets.some((subnet) => carries(gateway, subnet)));
   const carryAll = gateways.length > 0 && subnets.every((subnet) => gateways.some((it) => carries(it, subnet)));
 
-  const { effective, ...profile } = profileOf(declared, cluster.networkProfile ?? {});
+  const { effective, ...profile } = profileOf(declared, cluster);
   return {
     kind: carryAll ? 'ownGateway' : declared,
     clusterID: cluster.id ?? '',
+    nodeResourceGroup: cluster.nodeResourceGroup ?? '',
     sources: [...(carryAll ? [] : effective), ...gateways.flatMap(sourcesOf)],
     profile,
     gateways,
@@ -66,21 +70,21 @@ function declaredKind({ networkProfile }: ManagedCluster): OutboundPath['kind'] 
   return KINDS[networkProfile?.outboundType?.toLowerCase() ?? ''] ?? 'routed';
 }
 
-function profileOf(
-  kind: OutboundPath['kind'],
-  { loadBalancerProfile = {}, natGatewayProfile = {} }: NetworkProfile,
-): OutboundPath['profile'] & { effective: string[] } {
-  if (kind !== 'loadBalancer' && kind !== 'managedGateway') return { effective: [], ips: [], prefixes: [] };
-  const [profile, managed = {}] =
-    kind === 'loadBalancer'
-      ? [loadBalancerProfile, loadBalancerProfile.managedOutboundIPs]
-      : [natGatewayProfile, natGatewayProfile.managedOutboundIPProfile];
+function profileOf(kind: OutboundPath['kind'], { networkProfile = {}, nodeResourceGroup }: ManagedCluster): Profile {
+  if (kind === 'loadBalancer') return balancerProfile(networkProfile.loadBalancerProfile);
+  const effective = kind === 'managedGateway' ? idsOf(networkProfile.natGatewayProfile?.effectiveOutboundIPs) : [];
+  // The pinned API version is older than a gateway's list of own IPs, so those are told by their group.
+  const own = effective.filter((id) => !sameName(groupIn(id), nodeResourceGroup));
+  return { effective, ips: own.filter((id) => !isPrefix(id)), prefixes: own.filter(isPrefix) };
+}
+
+function balancerProfile(profile: ManagedClusterLoadBalancerProfile = {}): Profile {
   return {
     effective: idsOf(profile.effectiveOutboundIPs),
     ips: idsOf(profile.outboundIPs?.publicIPs),
     prefixes: idsOf(profile.outboundIPPrefixes?.publicIPPrefixes),
-    managed: managed.count,
-    managedIPv6: managed.countIPv6,
+    managed: profile.managedOutboundIPs?.count,
+    managedIPv6: profile.managedOutboundIPs?.countIPv6,
   };
 }
 
@@ -89,11 +93,32 @@ function sourcesOf(gateway: NatGateway): string[] {
   return [publicIpAddresses, publicIpAddressesV6, publicIpPrefixes, publicIpPrefixesV6].flatMap(idsOf);
 }
 
-export function idsOf(references: Reference[] | undefined): string[] {
-  return (references ?? []).flatMap((it) => (typeof it === 'string' ? it : (it.id ?? [])));
+export function idsOf(references: { id?: string }[] | undefined): string[] {
+  return (references ?? []).flatMap(({ id }) => id ?? []);
+}
+
+export function isPrefix(id: string): boolean {
+  return /\/publicIPPrefixes\//i.test(id);
+}
+
+/** The ids of the IPs that AKS made, which are deleted with the cluster. */
+export function madeByAKS({ sources, nodeResourceGroup }: OutboundPath): string[] {
+  return sources.filter((id) => sameName(groupIn(id), nodeResourceGroup));
+}
+
+/** Whether the cluster's traffic leaves from the IP. The cluster's own list is stale during an update, so both must agree. */
+export function leavesFrom(path: OutboundPath, ip: PublicIP): boolean {
+  const attachedTo = attachmentOf(ip)?.id ?? '';
+  if (path.gateways.some(({ id }) => sameName(id, attachedTo))) return true;
+  return sameName(groupIn(attachedTo), path.nodeResourceGroup) && path.sources.some((id) => sameName(id, ip.id));
 }
 
 /** Also true while an update that adds the IP is under way, or one that drops it. */
 export function namesIP({ sources, profile }: OutboundPath, ipID: string): boolean {
   return [...sources, ...profile.ips].some((id) => sameName(id, ipID));
+}
+
+/** Whether the attachment may be for outbound traffic, so that nobody must be told to remove it. */
+export function servesOutbound(ip: PublicIP, attachment: Attachment, path: OutboundPath | undefined): boolean {
+  return isGateway(attachment) || attachment.kind === 'outboundRule' || (!!path && namesIP(path, ip.id));
 }

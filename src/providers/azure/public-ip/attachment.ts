@@ -4,7 +4,7 @@ import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
 /** What uses a public IP. */
 export interface Attachment {
   id: string;
-  kind: 'serviceFrontend' | 'outboundRule' | 'natGateway' | 'other';
+  kind: 'serviceFrontend' | 'outboundRule' | 'natGateway' | 'firewall' | 'other';
   /** Set for any frontend of a load balancer. It tells whose cluster that is. */
   loadBalancerGroup?: string;
 }
@@ -22,6 +22,7 @@ export function attachmentOf({ ipConfiguration, natGateway }: PublicIPAddress): 
 
 export function attachmentWithID(id: string): Attachment {
   if (/\/natGateways\//i.test(id)) return { id, kind: 'natGateway' };
+  if (/\/azureFirewalls\//i.test(id)) return { id, kind: 'firewall' };
   if (!/\/loadBalancers\//i.test(id)) return { id, kind: 'other' };
   const [, kind = 'other'] = FRONTEND_KINDS.find(([name]) => name.test(lastSegment(id))) ?? [];
   return { id, kind, loadBalancerGroup: groupIn(id) };
@@ -29,4 +30,16 @@ export function attachmentWithID(id: string): Attachment {
 
 export function isFrontendOf(nodeResourceGroup: string | undefined, attachment: Attachment | undefined): boolean {
   return sameName(attachment?.loadBalancerGroup, nodeResourceGroup);
+}
+
+/** A NAT gateway or a firewall. Traffic leaves from its IPs, and no load balancer can have them. */
+export function isGateway(attachment: Attachment | undefined): boolean {
+  return attachment?.kind === 'natGateway' || attachment?.kind === 'firewall';
+}
+
+/** For a sentence: `the NAT gateway network/out`. */
+export function describeAttachment({ id, kind, loadBalancerGroup }: Attachment): string {
+  if (loadBalancerGroup) return `the load balancer in ${loadBalancerGroup}`;
+  if (kind === 'other') return id;
+  return `the ${kind === 'firewall' ? 'firewall' : 'NAT gateway'} ${groupIn(id)}/${id.split('/')[8]}`;
 }

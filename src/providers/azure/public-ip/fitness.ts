@@ -1,12 +1,18 @@
-import type { Family } from '../../../api/address.ts';
+import type { ReservedIPSpec } from '../../../api/reserved-ip.ts';
 import type { Finding } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
 import { regionName } from '../discovery.ts';
 import { azureReasons } from '../reasons.ts';
 import type { PublicIP } from './model.ts';
 
-/** Why a Standard load balancer in `location` cannot use the IP for this family. */
-export function unfitness(ip: PublicIP, family: Family, location: string): Finding | undefined {
+type Purpose = Pick<ReservedIPSpec, 'ipFamily' | 'outbound'>;
+
+/** Why a cluster in `location` cannot use the IP for this purpose. */
+export function unfitness(
+  ip: PublicIP,
+  { ipFamily: family, outbound }: Purpose,
+  location: string,
+): Finding | undefined {
   const unusable = (cause: string, fix: string, ...update: string[]): Finding =>
     azureReasons.UnusableIP(`The IP ${ip.name} ${cause}`, {
       fix,
@@ -18,8 +24,14 @@ export function unfitness(ip: PublicIP, family: Family, location: string): Findi
   if (ip.publicIPAllocationMethod !== 'Static') {
     return unusable('is dynamic.', 'While it still has its address, make it static:', '--allocation-method', 'Static');
   }
-  if (sku === 'Basic') return unusable('has the Basic SKU.', 'Detach it, then upgrade it:', '--sku', 'Standard');
-  if (sku !== 'Standard' || tier !== 'Regional') {
+  if (sku === 'Basic') return unusable('has the Basic SKU.', 'While nothing uses it, upgrade it:', '--sku', 'Standard');
+  if (isV2WithoutUse(ip, outbound)) {
+    return unusable(
+      'has the StandardV2 SKU, which no load balancer takes.',
+      'For a NAT gateway, set spec.outbound: true.',
+    );
+  }
+  if (tier !== 'Regional') {
     return unusable(
       `is ${sku} ${tier}, and the load balancer takes only Standard Regional.`,
       'That cannot be changed: reserve a new address.',
@@ -34,6 +46,15 @@ export function unfitness(ip: PublicIP, family: Family, location: string): Findi
   return version === family
     ? undefined
     : unusable(`is ${version}.`, `Recreate the ReservedIP with ipFamily: ${version}.`);
+}
+
+/** A status or a manifest names the SKU only where it keeps Services off the address. */
+export function specialSKU({ sku }: Pick<PublicIP, 'sku'>): 'StandardV2' | undefined {
+  return sku?.name === 'StandardV2' ? 'StandardV2' : undefined;
+}
+
+function isV2WithoutUse(ip: PublicIP, outbound: boolean | undefined): boolean {
+  return !!specialSKU(ip) && !outbound && !ip.natGateway;
 }
 
 /** With what Azure takes each to be when it is unset. */

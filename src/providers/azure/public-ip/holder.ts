@@ -2,11 +2,13 @@ import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import type { Finding } from '../../../findings/finding.ts';
 import { reasons } from '../../../findings/reasons.ts';
 import { command } from '../../../findings/shell.ts';
-import { sameName } from '../arm/ids.ts';
+import { groupIn, sameName } from '../arm/ids.ts';
+import { servesOutbound, type OutboundPath } from '../outbound/path.ts';
 import { azureReasons } from '../reasons.ts';
-import { attachmentOf, isFrontendOf } from './attachment.ts';
+import { attachmentOf, isGateway, type Attachment } from './attachment.ts';
 import { holderOf, type PublicIP } from './model.ts';
-import { mayInherit, type ClusterIdentity, type Holder } from './ownership.ts';
+import { mayInherit, type Holder } from './ownership.ts';
+import type { Situation } from './situation.ts';
 
 export interface Holding {
   /** Whether this cluster is the holder, or may become it now. */
@@ -16,32 +18,48 @@ export interface Holding {
   takesOver?: boolean;
 }
 
-/** For an IP that is not of another environment. `holder` is undefined unless another cluster holds it. */
-export function holdingOf(
-  ip: PublicIP,
-  reservation: ReservedIP,
-  cluster: ClusterIdentity,
-  holder: Holder | undefined,
-): Holding {
+type Circumstances = Pick<Situation, 'reservation' | 'clusterInfo' | 'environment' | 'holder' | 'outbound'>;
+
+/** For an IP that is not of another environment. */
+export function holdingOf(ip: PublicIP, circumstances: Circumstances): Holding {
+  const { reservation, clusterInfo, environment, holder } = circumstances;
   const attachment = attachmentOf(ip);
-  const isAttachedHere = isFrontendOf(cluster.nodeResourceGroup, attachment);
+  const use = attachment && useOf(ip, attachment, circumstances);
 
   if (holder) {
-    const inherits = mayInherit(ip, cluster.environment, holder);
+    const inherits = mayInherit(ip, environment, holder);
     if (!inherits || holder.state !== 'gone') {
-      const active = standby({ ip, reservation, holder, inherits, isAttachedHere });
+      const active = standby({ ip, reservation, holder, inherits, use });
       return { mayHold: false, active, takesOver: inherits && holder.state !== 'unreadable' };
     }
   }
-  if (attachment && !isAttachedHere) {
+  if (use === 'elsewhere') {
     return {
-      mayHold: sameName(holderOf(ip), cluster.nodeResourceGroup),
+      mayHold: sameName(holderOf(ip), clusterInfo.nodeResourceGroup),
       active: azureReasons.InUseElsewhere(
-        `The IP is attached to ${attachment.id}. Services here are bound as soon as that lets go of it.`,
+        `The IP is attached to ${attachment!.id}. Services here are bound as soon as that lets go of it.`,
       ),
     };
   }
   return { mayHold: true, active: reasons.HeldHere('This cluster holds the address.') };
+}
+
+/** `outbound` is this cluster's, or that of a gateway of the user's, which outlives every cluster. */
+type Use = 'servedHere' | 'outbound' | 'elsewhere';
+
+function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo, outbound = {} }: Circumstances): Use {
+  const { path, isOnManagedGateway } = outbound;
+  const group = groupIn(attachment.id);
+  if (sameName(group, clusterInfo.nodeResourceGroup) && (attachment.loadBalancerGroup || isGateway(attachment))) {
+    return servesOutbound(ip, attachment, path) ? 'outbound' : 'servedHere';
+  }
+  const isAnotherClusters = isOnManagedGateway || sameName(group, holderOf(ip));
+  return !isAnotherClusters && isUsersGateway(attachment, reservation, path) ? 'outbound' : 'elsewhere';
+}
+
+/** Routes may lead to any machine, so there the spec is believed. */
+function isUsersGateway(attachment: Attachment, { spec }: ReservedIP, path: OutboundPath | undefined): boolean {
+  return isGateway(attachment) || (!!spec.outbound && path?.kind === 'routed' && !attachment.loadBalancerGroup);
 }
 
 interface Standby {
@@ -49,10 +67,10 @@ interface Standby {
   reservation: ReservedIP;
   holder: Holder;
   inherits: boolean;
-  isAttachedHere: boolean;
+  use: Use | undefined;
 }
 
-function standby({ ip, reservation: { metadata }, holder, inherits, isAttachedHere }: Standby): Finding {
+function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }: Standby): Finding {
   const handover = (...flags: string[]): string =>
     command('reserved-ip', 'handover', metadata.name, '-n', metadata.namespace, ...flags);
   const other = `The cluster with the node resource group ${holderOf(ip)}`;
@@ -63,14 +81,19 @@ function standby({ ip, reservation: { metadata }, holder, inherits, isAttachedHe
       { fix: 'If the address is meant for this cluster, run:', command: handover('--to', 'THIS_CONTEXT') },
     );
   }
-  if (isAttachedHere) {
+  if (use === 'servedHere') {
     return azureReasons.ReleaseRequired(`${other} holds the address, but this cluster still serves it.`, {
       fix: 'To let it go, delete the Service here or run:',
       command: handover('--from', 'THIS_CONTEXT', '--to', 'THAT_CONTEXT'),
     });
   }
   const { outlook, advice } = takeoverOutlook(holder, inherits);
-  return azureReasons.HeldByAnotherCluster(`${other} holds the address. ${outlook}`, {
+  const holds = `${other} holds the address. ${outlook}`;
+  // A handover refuses an address that traffic leaves from.
+  if (use === 'outbound' || spec.outbound) {
+    return azureReasons.HeldByAnotherCluster(holds, { fix: advice.trim() || 'Nothing needs doing until then.' });
+  }
+  return azureReasons.HeldByAnotherCluster(holds, {
     fix: `${advice}To move it now, run:`,
     command: handover('--from', 'THAT_CONTEXT', '--to', 'THIS_CONTEXT'),
   });

@@ -54,6 +54,7 @@ export async function observe(work: Work, reads: boolean): Promise<Observation> 
     location: cached.location,
     ip: cached.ip,
     holder: await subscription.holderOf(cached.ip),
+    outbound: await subscription.outbound.factsFor(cached.ip, task),
     obstacle,
     withAddress: otherIPWithAddress(work, cached),
     owned: subscription.ownedBy(keyOf(task.reservation)),

@@ -13,7 +13,7 @@ export type Plan =
   | { step: 'create' | 'update'; body: PublicIPAddress }
   | { step: 'wait' }
   | { step: 'refuse'; finding: Finding }
-  | ({ step: 'none'; ip: PublicIP; holds: boolean } & Omit<Holding, 'mayHold'>);
+  | ({ step: 'none'; ip: PublicIP; holds: boolean; outbound?: Situation['outbound'] } & Omit<Holding, 'mayHold'>);
 
 /** The next step towards a reservation's spec. */
 export function planIP(situation: Situation): Plan {
@@ -26,8 +26,7 @@ export function planIP(situation: Situation): Plan {
 }
 
 function planExisting(ip: PublicIP, situation: Situation): Plan {
-  const { reservation, clusterInfo, environment, holder } = situation;
-  const { mayHold, ...holding } = holdingOf(ip, reservation, { ...clusterInfo, environment }, holder);
+  const { mayHold, ...holding } = { ...holdingOf(ip, situation), outbound: situation.outbound };
   if (!mayHold && ip.ipAddress) return { step: 'none', ip, holds: false, ...holding };
   if (isBusy(ip)) return { step: 'wait' };
   if (!mayHold) return { step: 'refuse', finding: creationFailedElsewhere(ip) };

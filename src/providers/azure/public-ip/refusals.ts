@@ -33,7 +33,7 @@ export function whyNotUse(ip: PublicIP, situation: Situation): Finding | undefin
     secondInEnvironment(ip, situation) ??
     ownedByCloudProvider(ip, situation) ??
     notTheWantedAddress(ip, situation) ??
-    unfitness(ip, situation.reservation.spec.ipFamily, situation.clusterInfo.location)
+    unfitness(ip, situation.reservation.spec, situation.clusterInfo.location)
   );
 }
 

@@ -7,9 +7,12 @@ import type { Pending, Report } from '../../../provider-api/provider.ts';
 import { deleteFrontendCommand } from '../arm/hints.ts';
 import { groupIn, locationByClass, sameName } from '../arm/ids.ts';
 import type { CachedIP } from '../cache/cached-ip.ts';
+import { servesOutbound, type OutboundPath } from '../outbound/path.ts';
+import { outboundFinding } from '../outbound/report.ts';
 import { azureReasons } from '../reasons.ts';
-import { attachmentOf } from './attachment.ts';
+import { attachmentOf, describeAttachment } from './attachment.ts';
 import { describeIPs } from './describe.ts';
+import { specialSKU } from './fitness.ts';
 import type { Grant } from './grant.ts';
 import { environmentOf, holderOf, reservedSince, type PublicIP } from './model.ts';
 import type { Work } from './observe.ts';
@@ -27,8 +30,7 @@ export function reportOf(plan: Extract<Plan, { step: 'none' | 'refuse' }>, work:
   if (plan.step === 'refuse') return { ready: plan.finding };
   const { ip, active, takesOver } = plan;
   const attachment = attachmentOf(ip);
-  const isUnexplained =
-    active.severity === 'good' && work.task.servedBy.length === 0 && attachment?.kind !== 'outboundRule';
+  const isActive = active.severity === 'good';
   return {
     facts: {
       address: ip.ipAddress,
@@ -40,13 +42,32 @@ export function reportOf(plan: Extract<Plan, { step: 'none' | 'refuse' }>, work:
         environment: environmentOf(ip),
         takesOver,
         attachedTo: attachment?.id,
+        sku: specialSKU(ip),
         ...work.grant,
       },
     },
     ready: readiness(ip, work),
     active,
-    unclaimed: attachment && isUnexplained ? unaccountedFrontend(attachment.id) : undefined,
+    unclaimed: isActive && work.task.servedBy.length === 0 ? whatElseHas(ip, plan.outbound?.path) : undefined,
+    outbound: outboundFinding({
+      ...plan.outbound,
+      ip,
+      isWanted: !!work.task.reservation.spec.outbound,
+      isActive,
+      grant: work.grant,
+      classIPs: () => work.subscription.classGroups.flatMap(({ ips }) => ips.existing),
+    }),
   };
+}
+
+/** For an IP that this cluster holds, and that no Service shows. */
+function whatElseHas(ip: PublicIP, path: OutboundPath | undefined): Finding | undefined {
+  const attachment = attachmentOf(ip);
+  if (!attachment) return undefined;
+  if (!attachment.loadBalancerGroup) {
+    return reasons.Unclaimed(`The address serves outbound traffic on ${describeAttachment(attachment)}.`);
+  }
+  return servesOutbound(ip, attachment, path) ? undefined : unaccountedFrontend(attachment.id);
 }
 
 /** The address works, but a rebuilt cluster might not get it. */
@@ -109,10 +130,11 @@ export function unaccountedFrontend(id: string): Finding {
 }
 
 /** Whether the status already says what the report does about the IP. */
-export function isAlreadyKnown({ facts, ready, active = ready }: Report, reservation: ReservedIP): boolean {
+export function isAlreadyKnown({ facts, ready, active = ready, outbound }: Report, reservation: ReservedIP): boolean {
   return (
     conditionOf(reservation, 'Ready')?.reason === ready.reason &&
     conditionOf(reservation, 'Active')?.reason === active.reason &&
+    conditionOf(reservation, 'Outbound')?.reason === outbound?.reason &&
     (!facts || essentialsOf(facts) === essentialsOf(reservation.status))
   );
 }

@@ -5,6 +5,7 @@ import type { AzureClass } from '../../../config/schema.ts';
 import type { Reason } from '../../../findings/finding.ts';
 import { sameName } from '../arm/ids.ts';
 import { azureReasons } from '../reasons.ts';
+import { specialSKU } from './fitness.ts';
 import { mergeTags, type Tags } from './model.ts';
 
 export type AzureSpec = NonNullable<ReservedIPSpec['azure']>;
@@ -61,6 +62,15 @@ const tagging: Pick<Setting<Tags>, 'property' | 'timing' | 'isMet' | 'write'> = 
 
 /** Every setting of a public IP that a user can choose. */
 export const SETTINGS: Setting[] = [
+  setting<string>({
+    field: 'spec.azure.sku',
+    property: 'sku.name',
+    timing: 'fixed',
+    wanted: ({ azure }) => azure.sku,
+    isMet: (ip, name) => ip.sku?.name === name,
+    write: ({ sku }, name) => ({ sku: { ...sku, name } }),
+    read: (ip) => ({ sku: specialSKU(ip) }),
+  }),
   setting<string[]>({
     field: 'spec.azure.zones',
     property: 'zones',

@@ -1,5 +1,6 @@
 import type { Finding } from '../../../findings/finding.ts';
 import type { IPLocation } from '../arm/ids.ts';
+import type { OutboundFacts } from '../outbound/observe.ts';
 import type { PublicIP } from './model.ts';
 import type { Holder } from './ownership.ts';
 import type { Wanted } from './settings.ts';
@@ -20,4 +21,5 @@ export interface Situation extends Wanted {
   owned?: PublicIP[];
   /** The owners of the namespace's IPs that this cluster holds with no ReservedIP. */
   retained?: string[];
+  outbound?: OutboundFacts;
 }

@@ -3,6 +3,7 @@ import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import { readField } from '../../../api/service-fields.ts';
 import type { AzureConfig } from '../../../config/schema.ts';
 import { Failure, type Finding } from '../../../findings/finding.ts';
+import type { DoomedOutbound } from '../../../provider-api/inventory.ts';
 import type { Forecast, ForecastRequest, OldCluster, Prospect } from '../../../provider-api/rebuild.ts';
 import type { Arm } from '../arm/client.ts';
 import { isForbidden } from '../arm/errors.ts';
@@ -11,8 +12,10 @@ import { armForPerson } from '../arm/sign-in.ts';
 import { readGroupProblem } from '../cache/group.ts';
 import { discoverClusterInfo, regionName, type ClusterInfo } from '../discovery.ts';
 import { readHolderState, type HolderState } from '../node-group.ts';
+import { doomedAmong, readDoomed } from '../outbound/made-by-aks.ts';
 import { forecastPrivate } from '../private/forecast.ts';
 import { readSubnetUsers, type SubnetUsers } from '../private/subnets.ts';
+import { attachmentWithID, describeAttachment } from '../public-ip/attachment.ts';
 import { cloudProviderTagOf, type PublicIP } from '../public-ip/model.ts';
 import { INTERNAL } from '../service/annotations.ts';
 import { azureRules } from '../service/rules.ts';
@@ -29,6 +32,7 @@ interface Observed extends Perspective {
   ips: PublicIP[];
   /** Those that the cloud provider made for the predecessors' Services, where no cluster at hand shows them. */
   unreserved: PublicIP[];
+  doomedOutbound: DoomedOutbound[];
   /** By the group's name in lower case. */
   problems: Map<string, Finding | undefined>;
   /** Left for later, because few plans need it. */
@@ -44,13 +48,15 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
     const finding = observed.problems.get(groupOf(reservation, config));
     return [keyOf(reservation), finding ? { result: 'blocked', finding } : prospectOf(reservation)];
   });
+  const byKey = new Map(prospects);
   const others = otherEnvironmentsAmong(observed.ips, observed);
   const outcome = {
-    prospects: new Map(prospects),
+    prospects: byKey,
     present: presentAmong([...observed.ips, ...observed.unreserved], observed),
   };
   return {
     ...outcome,
+    doomedOutbound: observed.doomedOutbound,
     rulesFor: (reservations) =>
       azureRules({
         config,
@@ -63,10 +69,23 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
     checkPrivate: (services) => forecastPrivate(services, request.old, observed.readSubnetUsers),
     notes: [
       ...observed.notes,
+      ...request.reservations.flatMap((it) => outboundNote(it, byKey.get(keyOf(it))!) ?? []),
       ...others.map((other) => `The addresses of ${other} are another environment's.`),
       ...retainedLimitNotes(request.reservations, outcome, config.classes),
     ],
   };
+}
+
+/** The cluster's own settings decide where its traffic leaves from, and they are in no manifest. */
+function outboundNote(reservation: ReservedIP, prospect: Prospect): string | undefined {
+  if (!reservation.spec.outbound || prospect.result === 'blocked') return undefined;
+  const { address, azure } = prospect.facts;
+  if (prospect.result === 'new') {
+    return `For the new cluster's traffic to leave from ${keyOf(reservation)} from the start, make that address first with reserved-ip reserve.`;
+  }
+  return azure?.attachedTo
+    ? `The new cluster's traffic leaves from ${address} only if it goes through ${describeAttachment(attachmentWithID(azure.attachedTo))}.`
+    : `The new cluster's traffic leaves from ${address} only if it is created with the outbound IP ${azure?.resourceID}, after the old one is gone.`;
 }
 
 function groupOf({ spec }: ReservedIP, { classes }: AzureConfig): string {
@@ -85,6 +104,7 @@ async function observe(config: AzureConfig, request: ForecastRequest): Promise<O
   const states = await readStates(arm, [...holdersOf(ips.all), ...predecessors]);
   const unseen = predecessors.filter((it) => !sameName(it, atHand) && states.get(it.toLowerCase()) !== 'gone');
   const nodeGroups = await Promise.all(unseen.map((group) => readNodeGroup(arm, group)));
+  const inNodeGroups = nodeGroups.flatMap((it) => it.ips);
   for (const group of predecessors) states.set(group.toLowerCase(), 'gone');
 
   const replaced = atHand ?? unseen[0];
@@ -95,7 +115,8 @@ async function observe(config: AzureConfig, request: ForecastRequest): Promise<O
     environment: config.environment,
     predecessors,
     ips: ips.all,
-    unreserved: nodeGroups.flatMap((it) => it.ips),
+    unreserved: inNodeGroups.filter(cloudProviderTagOf),
+    doomedOutbound: [...doomedAmong(inNodeGroups), ...(atHand ? await readDoomed(arm, atHand) : [])],
     problems,
     readSubnetUsers: async () => (replaced ? readSubnetUsers(arm, replaced) : undefined),
     stateOf: (holder) => states.get(holder.toLowerCase())!,
@@ -155,7 +176,7 @@ async function readStates(arm: Arm, holders: string[]): Promise<Map<string, Hold
 async function readNodeGroup(arm: Arm, group: string): Promise<{ ips: PublicIP[]; note: string }> {
   const note = `Planned as if the cluster with the node resource group ${group} were deleted.`;
   try {
-    return { ips: (await arm.listIPs(group)).filter(cloudProviderTagOf), note };
+    return { ips: await arm.listIPs(group), note };
   } catch (error) {
     if (!isForbidden(error)) throw error;
     return { ips: [], note: `${note} You may not read that group, so its unreserved addresses are not counted.` };

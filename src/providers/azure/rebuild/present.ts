@@ -1,6 +1,6 @@
 import type { PresentAddress } from '../../../provider-api/rebuild.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
-import { attachmentOf } from '../public-ip/attachment.ts';
+import { attachmentOf, describeAttachment, isGateway } from '../public-ip/attachment.ts';
 import { cloudProviderTagOf, environmentOf, holderOf, ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
 import { isOfAnotherEnvironment } from '../public-ip/ownership.ts';
 import type { Outlook } from './prospects.ts';
@@ -16,7 +16,8 @@ export function presentAmong(ips: PublicIP[], perspective: Perspective): Present
     const [address, owner] = [ip.ipAddress, ownerOf(ip)];
     if (!address || !isOurs(ip, perspective)) return [];
     const usedBy = userOf(ip);
-    return owner || usedBy ? { address, owner, usedBy } : [];
+    const stays = isGateway(attachmentOf(ip)) && !isAttachedIn(perspective.predecessors, ip);
+    return owner || usedBy ? { address, owner, usedBy, ...(stays && { stays }) } : [];
   });
 }
 
@@ -43,9 +44,9 @@ function isAttachedIn(groups: string[], ip: PublicIP): boolean {
   return groups.some((group) => sameName(group, attachedIn));
 }
 
-/** A NAT gateway or a machine of the user's is not rebuilt, so only a load balancer counts. */
+/** A machine of the user's is not rebuilt, and nothing says what it does with the address. */
 function userOf(ip: PublicIP): string | undefined {
-  const group = attachmentOf(ip)?.loadBalancerGroup;
-  const tag = cloudProviderTagOf(ip);
-  return group && (tag ? `Service ${tagOf(ip, tag)}` : `the load balancer in ${group}`);
+  const [attachment, tag] = [attachmentOf(ip), cloudProviderTagOf(ip)];
+  if (!attachment?.loadBalancerGroup && !isGateway(attachment)) return undefined;
+  return tag ? `Service ${tagOf(ip, tag)}` : describeAttachment(attachment!);
 }

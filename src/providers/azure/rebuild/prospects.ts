@@ -7,7 +7,9 @@ import type { Prospect } from '../../../provider-api/rebuild.ts';
 import { ipID, locationByClass, locationOf } from '../arm/ids.ts';
 import { regionName } from '../discovery.ts';
 import type { HolderState } from '../node-group.ts';
+import { attachmentOf } from '../public-ip/attachment.ts';
 import { findByOwner, type OwnerSearchResult } from '../public-ip/find-by-owner.ts';
+import { specialSKU } from '../public-ip/fitness.ts';
 import { holderOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { namesEnvironment, otherHolderOf, type Holder } from '../public-ip/ownership.ts';
 import { planIP } from '../public-ip/plan.ts';
@@ -92,7 +94,11 @@ function prospectWith(ip: PublicIP, active: Finding | undefined, before: Situati
   if (active && active.severity !== 'good') return { result: 'blocked', finding: active };
   return {
     result: before.ip?.ipAddress ? 'same' : 'new',
-    facts: { address: ip.ipAddress, fqdn: ip.dnsSettings?.fqdn, azure: { resourceID: ip.id, holder: holderOf(ip) } },
+    facts: {
+      address: ip.ipAddress,
+      fqdn: ip.dnsSettings?.fqdn,
+      azure: { resourceID: ip.id, holder: holderOf(ip), attachedTo: attachmentOf(ip)?.id, sku: specialSKU(ip) },
+    },
     warning: fixedDifference(ip, before, `It would get the IP ${ip.name}.`),
   };
 }

@@ -7,6 +7,7 @@ import { findingFrom } from '../../../findings/finding.ts';
 import { kubectlOn } from '../../../findings/shell.ts';
 import type { Candidate, Conflict } from '../../../provider-api/provider.ts';
 import { recordedLocation, sameName } from '../arm/ids.ts';
+import { attachmentWithID, describeAttachment } from '../public-ip/attachment.ts';
 import { azureReasons } from '../reasons.ts';
 import { AZURE_FIELDS, DNS_LABEL, DNS_LABEL_KEY, GROUP, settingOf } from './annotations.ts';
 import { firstSharerConflict } from './first-sharer.ts';
@@ -18,12 +19,24 @@ import { asWritten, hasOurFields } from './set-aside.ts';
 /** Why the Service cannot be bound to its reservations as it is written. */
 export function conflictOf(candidate: Candidate, listers: Listers): Conflict | undefined {
   return (
+    candidate.reservations.map(outboundOnly).find(Boolean) ??
     groupConflict(candidate) ??
     dnsLabelConflict(candidate) ??
     dnsLabelInUse(candidate) ??
     firstSharerConflict(candidate, listers) ??
     mismatch(candidate, listers)
   );
+}
+
+function outboundOnly({ metadata, status }: ReservedIP): Conflict | undefined {
+  const { attachedTo = '', sku } = status?.azure ?? {};
+  const attachment = attachmentWithID(attachedTo);
+  const isOnGateway = !!attachedTo && !attachment.loadBalancerGroup;
+  if (!isOnGateway && sku !== 'StandardV2') return undefined;
+  const why = isOnGateway ? `serves outbound traffic on ${describeAttachment(attachment)}` : 'has the SKU StandardV2';
+  return azureReasons.OutboundOnly(`ReservedIP ${metadata.name} ${why}, so the load balancer cannot have it.`, {
+    fix: 'Claim another ReservedIP.',
+  });
 }
 
 function groupConflict({ reservations }: Candidate): Conflict | undefined {

@@ -1,10 +1,11 @@
-import type { ReservedIP } from '../../../api/reserved-ip.ts';
+import { isTrue, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { showsAddress, type Service } from '../../../api/service.ts';
 import type { Finding } from '../../../findings/finding.ts';
 import { reasons } from '../../../findings/reasons.ts';
 import { reconcileNowCommand } from '../../../findings/shell.ts';
 import type { AttachmentStatus } from '../../../provider-api/provider.ts';
 import { recordedLocation, sameName } from '../arm/ids.ts';
+import { attachmentWithID } from '../public-ip/attachment.ts';
 import { unaccountedFrontend } from '../public-ip/report.ts';
 import { azureReasons } from '../reasons.ts';
 import type { Listers } from './listers.ts';
@@ -40,9 +41,10 @@ function failedStatus(error: SyncError, service: Service, reservation: ReservedI
 }
 
 function strayFrontendOn({ status }: ReservedIP, listers: Listers): Finding | undefined {
+  if (isTrue({ status }, 'Outbound')) return undefined;
   const { address = '', azure } = status ?? {};
   if (!azure?.attachedTo || listers.servicesShowing(address).length > 0) return undefined;
-  return unaccountedFrontend(azure.attachedTo);
+  return attachmentWithID(azure.attachedTo).loadBalancerGroup ? unaccountedFrontend(azure.attachedTo) : undefined;
 }
 
 function refusedFinding({ principalID: refused }: SyncError, reservation: ReservedIP): Finding {

@@ -24,10 +24,11 @@ export const ROLES = {
     ],
   },
   observer: {
-    description: "Find a cluster's identity, and tell whether a cluster still exists.",
+    description: "Find a cluster's identity and its outbound path, and tell whether a cluster still exists.",
     actions: [
       'Microsoft.Resources/subscriptions/resourceGroups/read',
       'Microsoft.ContainerService/managedClusters/read',
+      'Microsoft.Network/natGateways/read',
     ],
   },
   'prefix user': {

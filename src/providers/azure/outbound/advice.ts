@@ -1,0 +1,104 @@
+import type { NatGateway } from '@azure/arm-network';
+import type { Remedy } from '../../../findings/finding.ts';
+import { command } from '../../../findings/shell.ts';
+import { azCommandOn } from '../arm/hints.ts';
+import { groupIn, lastSegment } from '../arm/ids.ts';
+import { attachmentOf, describeAttachment, isFrontendOf } from '../public-ip/attachment.ts';
+import type { Grant } from '../public-ip/grant.ts';
+import type { PublicIP } from '../public-ip/model.ts';
+import { idsOf, namesIP, type OutboundPath } from './path.ts';
+
+/** An address in use takes some of the traffic at once, so partners must know it before the cluster does. */
+const TELL_PARTNERS = 'Have partners allow it first.';
+
+export const FIXED_AT_CREATION =
+  "AKS's own NAT gateway takes reserved addresses only if the cluster was created with one of the SKU StandardV2.";
+
+/** How the cluster's traffic can come to leave from the IP as well. No command takes an address out of use. */
+export function howToAdd(ip: PublicIP, path: OutboundPath, grant: Grant | undefined): Remedy {
+  const attachment = attachmentOf(ip);
+  const mayShare = path.kind === 'loadBalancer' && isFrontendOf(path.nodeResourceGroup, attachment);
+  if (attachment && !mayShare) {
+    return {
+      fix: `It is on ${describeAttachment(attachment)}, and can be in only one place. Reserve another for this.`,
+    };
+  }
+  if (path.kind === 'ownGateway') return addToOwnGateway(ip, path.gateways[0]!);
+  if (namesIP(path, ip.id)) return { fix: "The cluster's settings have it, so wait for the cluster's update to end." };
+  const obstacle = whyClusterCannotTake(ip, path);
+  if (obstacle) return { fix: obstacle };
+  return {
+    fix: `${TELL_PARTNERS} ${grantFirst(ip, grant)} Then add it to the cluster's outbound IPs, and see that Terraform or Bicep does not undo that:`,
+    command: updateCommand(path, { ...path.profile, ips: [...path.profile.ips, ip.id] }),
+  };
+}
+
+function whyClusterCannotTake(ip: PublicIP, { kind, profile }: OutboundPath): string | undefined {
+  const isV2 = ip.sku?.name === 'StandardV2';
+  if (kind === 'loadBalancer') {
+    return isV2
+      ? 'A load balancer cannot take a StandardV2 IP. Reserve a Standard one, or use a NAT gateway.'
+      : undefined;
+  }
+  if (profile.ips.length + profile.prefixes.length === 0) {
+    return `${FIXED_AT_CREATION} Create the next cluster so, or with a NAT gateway of your own.`;
+  }
+  return isV2 ? undefined : otherSKU('StandardV2');
+}
+
+function otherSKU(sku: string): string {
+  return `The NAT gateway takes only ${sku} IPs. Reserve another with spec.azure.sku: ${sku}.`;
+}
+
+/** Azure accepts the update without the grant, and then refuses every later change to the load balancer. */
+function grantFirst(ip: PublicIP, grant: Grant | undefined): string {
+  const risk = 'or LoadBalancer Services will fail';
+  if (!grant) {
+    return `The class has role: None, so give the cluster's identity the right to read and join IPs in the group ${groupIn(ip.id)}, and allow that 60 minutes, ${risk}.`;
+  }
+  const made = grant.grantedAt ? `was made at ${grant.grantedAt}` : 'exists';
+  return `The cluster's grant ${made}; allow a new one 60 minutes, ${risk}.`;
+}
+
+function addToOwnGateway(ip: PublicIP, { id = '', sku, publicIpAddresses }: NatGateway): Remedy {
+  const wanted = sku?.name ?? 'Standard';
+  if (wanted !== ip.sku?.name) return { fix: otherSKU(wanted) };
+  const add = `${TELL_PARTNERS} Then add it to the NAT gateway ${groupIn(id)}/${lastSegment(id)}`;
+  if (ip.publicIPAddressVersion === 'IPv6') return { fix: `${add}.` };
+  const ips = [...idsOf(publicIpAddresses), ip.id];
+  return {
+    fix: `${add}:`,
+    command: command('az', 'network', 'nat', 'gateway', 'update', '--ids', id, '--public-ip-addresses', ...ips),
+  };
+}
+
+/** How to stop using what AKS made, once a reserved address serves beside it. */
+export function howToDropManaged(path: OutboundPath): Remedy {
+  const { ips, prefixes, managedIPv6 } = path.profile;
+  const when = 'Once every partner allows the reserved address, and it has enough ports for all Nodes,';
+  if (path.kind !== 'loadBalancer' || managedIPv6) return { fix: `${when} lower the count of managed outbound IPs.` };
+  return { fix: `${when} let AKS's own go for good with:`, command: updateCommand(path, { ips, prefixes }) };
+}
+
+/** The Azure CLI clears each kind of outbound IP that it is not given. */
+function updateCommand({ kind, clusterID }: OutboundPath, profile: OutboundPath['profile']): string {
+  const { ips, prefixes, managed, managedIPv6 } = profile;
+  const settings = {
+    'outbound-ips': ips.join(),
+    'outbound-ip-prefixes': prefixes.join(),
+    'managed-outbound-ip-count': managed,
+    'managed-outbound-ipv6-count': managedIPv6,
+  };
+  const device = kind === 'loadBalancer' ? 'load-balancer' : 'nat-gateway';
+  const flags = Object.entries(settings).flatMap(([name, value]) => (value ? [`--${device}-${name}`, `${value}`] : []));
+  return azCommandOn(
+    clusterID,
+    'aks',
+    'update',
+    '-g',
+    groupIn(clusterID) ?? '',
+    '-n',
+    lastSegment(clusterID),
+    ...flags,
+  );
+}
