@@ -5,7 +5,7 @@ import { MAX_CLAIM_LENGTH, MAX_LABELS, MAX_MESSAGE_LENGTH } from './limits.ts';
 import { ADDRESS, FINALIZER, POOL_LABEL, RECONCILE_AT, SERVICE_ANNOTATIONS, SERVICE_CONDITION } from './names.ts';
 import type { Metadata } from './object.ts';
 import type { ReservedIP } from './reserved-ip.ts';
-import { addressesOf, type Service, type ServicePort } from './service.ts';
+import { addressesOf, type PackedPorts, type Service, type ServicePort } from './service.ts';
 
 type Entry = [key: string, value: string];
 
@@ -113,7 +113,9 @@ function abridgeSpec(spec: Service['spec']): Service['spec'] {
     selector: abridgeSelector(spec.selector),
     ports: ports.length > LIST_ITEMS ? undefined : ports.map(({ port, protocol }) => ({ port, protocol })),
   };
-  return kept.ports ? kept : Object.defineProperty(kept, 'ports', unpacking(pack(ports)));
+  if (kept.ports) return kept;
+  const packed = pack(ports);
+  return Object.defineProperties(kept, { ports: unpacking(packed), packedPorts: { value: packed } });
 }
 
 /** The API server allows any amount of it around a range. */
@@ -122,12 +124,12 @@ function withoutPadding(range: string): string {
 }
 
 /** Every port counts, since sharers must not have the same one. This takes two bytes for each. */
-function pack(ports: ServicePort[]): [protocol: string | undefined, numbers: Uint16Array][] {
+function pack(ports: ServicePort[]): PackedPorts {
   const byProtocol = [...Map.groupBy(ports, ({ protocol }) => protocol)];
   return byProtocol.map(([protocol, same]) => [protocol, Uint16Array.from(same, ({ port }) => port)]);
 }
 
-function unpacking(packed: ReturnType<typeof pack>): PropertyDescriptor {
+function unpacking(packed: PackedPorts): PropertyDescriptor {
   return { get: () => packed.flatMap(([protocol, numbers]) => Array.from(numbers, (port) => ({ port, protocol }))) };
 }
 

@@ -11,11 +11,15 @@ export interface ServicePort {
   nodePort?: number;
 }
 
+export type PackedPorts = [protocol: string | undefined, numbers: Uint16Array][];
+
 export interface Service extends KubeObject {
   metadata: Namespaced;
   spec: {
     type?: string;
     ports?: ServicePort[];
+    /** Only in the operator's cache, where there are many: `ports` is then made from this at each read. */
+    packedPorts?: PackedPorts;
     selector?: Record<string, string>;
     clusterIP?: string;
     ipFamilies?: Family[];

@@ -20,6 +20,16 @@ export function portKeyOf({ port, protocol = 'TCP' }: ServicePort): number {
   return port * PROTOCOLS.length + PROTOCOLS.indexOf(protocol);
 }
 
+export function portKeysOf({ spec }: Service): number[] {
+  if (!spec.packedPorts) return spec.ports?.map(portKeyOf) ?? [];
+  const keys: number[] = [];
+  for (const [protocol, numbers] of spec.packedPorts) {
+    const offset = portKeyOf({ port: 0, protocol });
+    for (const port of numbers) keys.push(port * PROTOCOLS.length + offset);
+  }
+  return keys;
+}
+
 /** Equal for two Services if both have `externalTrafficPolicy: Cluster`, or both have `Local` and the same selector. */
 export function trafficPolicyOf({ spec }: Service): Trait | undefined {
   if (spec.externalTrafficPolicy !== 'Local') return undefined;
@@ -43,6 +53,8 @@ export function traitsOfPolicyRivals(service: Service, count: (trait: Trait) => 
   return count(policy) === count(ANY) ? [] : [ANY];
 }
 
-function portTraitsOf({ spec: { ports = [] } }: Service): Trait[] | undefined {
-  return ports.length <= INDEXED_PORTS ? ports.map((port) => ` ${portKeyOf(port)}`) : undefined;
+function portTraitsOf(service: Service): Trait[] | undefined {
+  const { spec } = service;
+  const isMany = !!spec.packedPorts || (spec.ports?.length ?? 0) > INDEXED_PORTS;
+  return isMany ? undefined : portKeysOf(service).map((key) => ` ${key}`);
 }

@@ -7,7 +7,14 @@ import { reasons } from '../findings/reasons.ts';
 import { namespaceTerm, type ClusterView } from './cluster-view.ts';
 import { markerOf } from './marker.ts';
 import { resolveClaim } from './resolve-claim.ts';
-import { portKeyOf, trafficPolicyOf, traitsOfPolicyRivals, traitsOfPortRivals, type Trait } from './sharing-index.ts';
+import {
+  portKeyOf,
+  portKeysOf,
+  trafficPolicyOf,
+  traitsOfPolicyRivals,
+  traitsOfPortRivals,
+  type Trait,
+} from './sharing-index.ts';
 import { servicesOf } from './users.ts';
 
 /** A lower rank has the better right to a port. */
@@ -92,7 +99,7 @@ class Sharers {
   }
 
   onPortsOf(service: Service, counts: Test): Service | undefined {
-    const wanted = new Set(service.spec.ports?.map(portKeyOf));
+    const wanted = new Set(portKeysOf(service));
     return this.#first(traitsOfPortRivals(service), (other) => hasAnyOf(other, wanted), counts);
   }
 
@@ -116,10 +123,7 @@ class Sharers {
 
   #first(traits: Trait[], isRival: Test, counts: Test): Service | undefined {
     const oldest = (found: Service[]): Service | undefined =>
-      found
-        .filter(isRival)
-        .sort(byAge)
-        .find((other) => this.#isOther(other) && counts(other));
+      found.sort(byAge).find((other) => this.#isOther(other) && isRival(other) && counts(other));
     return oldest(traits.flatMap((it) => this.#showing(it))) ?? oldest(traits.flatMap((it) => this.#asking(it)));
   }
 
@@ -153,11 +157,11 @@ class Sharers {
 
 function takenBy(services: Service[]): Taken {
   const onePerPolicy = [...new Map(services.map((service) => [trafficPolicyOf(service), service])).values()];
-  return { ports: new Set(services.flatMap(({ spec }) => spec.ports?.map(portKeyOf) ?? [])), onePerPolicy };
+  return { ports: new Set(services.flatMap(portKeysOf)), onePerPolicy };
 }
 
-function hasAnyOf({ spec }: Service, ports: Set<number>): boolean {
-  return !!spec.ports?.some((port) => ports.has(portKeyOf(port)));
+function hasAnyOf(service: Service, ports: Set<number>): boolean {
+  return portKeysOf(service).some((key) => ports.has(key));
 }
 
 function differsFrom(service: Service): Test {
@@ -166,7 +170,7 @@ function differsFrom(service: Service): Test {
 }
 
 function portTaken(service: Service, senior: Service): Finding {
-  const wanted = new Set(service.spec.ports?.map(portKeyOf));
+  const wanted = new Set(portKeysOf(service));
   const { port, protocol = 'TCP' } = senior.spec.ports!.find((it) => wanted.has(portKeyOf(it)))!;
   const name = senior.metadata.namespace === service.metadata.namespace ? senior.metadata.name : keyOf(senior);
   return reasons.PortConflict(`Service ${name} has port ${port}/${protocol} on this address.`, {

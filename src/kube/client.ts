@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { buffer, text } from 'node:stream/consumers';
+import { text } from 'node:stream/consumers';
 import { keyOf, type KubeObject } from '../api/object.ts';
 import { messageOf } from '../findings/finding.ts';
 import { withDeadline } from '../runtime/deadline.ts';
@@ -161,7 +161,8 @@ export class KubeClient {
 
   async #call<T>(
     request: Omit<KubeRequest, 'signal'>,
-    parse = async (body: AsyncIterable<Buffer>) => JSON.parse((await buffer(body)).toString()) as T,
+    parse = async (body: AsyncIterable<Buffer>) =>
+      JSON.parse(Buffer.concat(await Array.fromAsync(body)).toString()) as T,
   ): Promise<T> {
     await this.connection.signIn().catch((error) => this.#unreachable(error));
     return this.#openRequests.run(() =>

@@ -1,3 +1,5 @@
+import { abridgeService } from '../../src/api/abridge.ts';
+import { pathOf } from '../../src/api/service-fields.ts';
 import { viewOf } from '../../src/binding/cluster-view.ts';
 import { decide } from '../../src/binding/decide.ts';
 import { azureRules } from '../../src/providers/azure/service/rules.ts';
@@ -26,6 +28,8 @@ const RULES = {
   metallb: metallbRules({ poolNamed: () => undefined }),
 };
 
+const DECIDING = Object.values(RULES).flatMap(({ fields }) => fields.map((field) => pathOf(field).at(-1)));
+
 /**
  * A cluster in memory with the ready ReservedIP `ns/web`, and Services that claim it, oldest first. Each is given as the
  * options of `loadBalancer`, with a `name` and a `state` of `served`, `bound` or `held`.
@@ -38,5 +42,12 @@ export function sharedAddress(provider, sharers) {
     const { service } = decide({ service: written }, viewOf(fixed, state === 'held' ? [] : [reservation], []));
     return state === 'served' ? { ...service, status: { loadBalancer: { ingress: [{ ip: ADDRESS }] } } } : service;
   });
-  return { services, view: viewOf(fixed, [reservation], services) };
+  return {
+    services,
+    view: viewOf(
+      fixed,
+      [reservation],
+      services.map((service) => abridgeService(service, DECIDING)),
+    ),
+  };
 }
