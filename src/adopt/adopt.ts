@@ -56,9 +56,11 @@ function hasNoAddress(service: Service): string {
   return `${keyOf(service)} has no address yet, and is left as it is. See why with: ${doctor}`;
 }
 
-function nothingToDo({ expected }: AdoptPlan, { namespace }: Selection): string {
+function nothingToDo({ expected, left }: AdoptPlan, { namespace, names }: Selection): string {
   if (expected.length > 0) return 'These addresses are adopted already.';
-  return namespace
-    ? `There is nothing to adopt in the namespace ${namespace}. Add -A to look in all of them.`
-    : 'There is nothing to adopt.';
+  if (left.length > 0) return 'Nothing was changed.';
+  const nothing = 'There is no public address to adopt';
+  return namespace && names.length === 0
+    ? `${nothing} in the namespace ${namespace}. Add -A to look in all of them.`
+    : `${nothing}.`;
 }

@@ -59,9 +59,10 @@ function problemsOf({ reservations, services, lost, warnings, outboundChanges }:
   ];
 }
 
-function lossOf({ address, usedBy, cause, allowed }: Loss): string {
+function lossOf({ address, usedBy, cause, fix, allowed }: Loss): string {
   const text = `${address}, now used by ${usedBy}: ${cause}.`;
-  return allowed ? remark('yellow', 'allowed to go', text) : remark('red', 'would be lost', text);
+  if (allowed) return remark('yellow', 'allowed to go', text);
+  return remark('red', 'would be lost', fix ? `${text} To keep it, run: ${fix}` : text);
 }
 
 function notesOf({ reservations, notes }: RebuildPlan): string[] {

@@ -20,6 +20,12 @@ export function kubectlOn(verb: string, kind: string, { metadata }: KubeObject, 
   return command('kubectl', verb, kind, metadata.name, '-n', metadata.namespace ?? 'default', ...rest);
 }
 
+/** `key` is the `namespace/name` of a Service. */
+export function adoptCommand(key: string): string {
+  const [namespace = '', name = ''] = key.split('/');
+  return command('reserved-ip', 'adopt', `service/${name}`, '-n', namespace);
+}
+
 export function reconcileNowCommand(reservation: KubeObject): string {
   return `${kubectlOn('annotate', 'reservedip', reservation, '--overwrite')} ${RECONCILE_AT}="$(date +%s)"`;
 }

@@ -1,6 +1,7 @@
 import { canonicalAddress, sameAddress } from '../api/address.ts';
 import { keyOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
+import { adoptCommand } from '../findings/shell.ts';
 import type { DoomedOutbound } from '../provider-api/inventory.ts';
 import type { Forecast, PrivateOutlook, Prospect } from '../provider-api/rebuild.ts';
 import type { Outcome } from './new-cluster.ts';
@@ -57,6 +58,8 @@ export interface Loss {
   owner: string | null;
   usedBy: string;
   cause: string;
+  /** The command that reserves the address, where a Service has one that is not reserved. */
+  fix: string | null;
   allowed: boolean;
 }
 
@@ -122,7 +125,7 @@ function warningsOf({ reservations, forecast, outcomes, privateOutlook }: Predic
 function outboundLosses(doomed: DoomedOutbound[], reservations: ReservedIP[]): Omit<Loss, 'allowed'>[] {
   if (!reservations.some(({ spec }) => spec.outbound)) return [];
   const cause = 'it is not reserved, and partners may still rely on it';
-  return doomed.map(({ address }) => ({ address, owner: null, usedBy: 'outbound traffic', cause }));
+  return doomed.map(({ address }) => ({ address, owner: null, usedBy: 'outbound traffic', cause, fix: null }));
 }
 
 function sortedBy<T>(items: T[], key: (item: T) => string): T[] {
@@ -178,7 +181,8 @@ class Aftermath {
   lossOf(entry: Present): Omit<Loss, 'allowed'> | undefined {
     const { address, owner = null, usedBy, stays } = entry;
     const cause = usedBy && !stays && this.#whyLost(entry);
-    return cause ? { address, owner, usedBy, cause } : undefined;
+    const [service] = owner ? [] : entry.services;
+    return cause ? { address, owner, usedBy, cause, fix: service ? adoptCommand(service) : null } : undefined;
   }
 
   /** Undefined if the address would be served as it is now, for all that the manifests show. */

@@ -1,5 +1,6 @@
 import { messageOf } from '../findings/finding.ts';
 import type { Clock } from '../runtime/clock.ts';
+import { isPassingFault } from './waiting.ts';
 
 /** Few enough that no request waits longer for its turn than a rate limiter allows. */
 const WIDTH = 40;
@@ -24,7 +25,9 @@ export async function sideBySide<T, R>(items: T[], work: (item: T) => Promise<R>
   };
   await Promise.all(Array.from({ length: Math.min(width, items.length) }, lane));
   const messages = new Set(failures.map(messageOf));
-  if (messages.size > 1) throw new Error([...messages].join('\n'), { cause: failures[0] });
+  // Passing faults stay what they are, so that the caller can wait them out.
+  if (messages.size > 1 && !failures.every(isPassingFault))
+    throw new Error([...messages].join('\n'), { cause: failures[0] });
   if (failures.length > 0) throw failures[0];
   return results;
 }

@@ -87,6 +87,8 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
     [admin]: 'it is not reserved',
   });
 
+  expect(plan.lost.flatMap(({ fix }) => fix ?? [])).toEqual(['reserved-ip adopt service/admin -n shop']);
+
   const staleContext = { cluster: { kubeconfig: sandbox.kubeconfig() } };
   await blue.delete();
   const later = await runPlan(sandbox, files, [...valuesFlags, '--subscription', azure.subscriptionID], staleContext);

@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { styleText } from 'node:util';
+import { stringify } from 'yaml';
+import { CLAIM } from '../../src/api/names.ts';
 import { conditionOf, type ReservedIP } from '../../src/api/reserved-ip.ts';
 import type { Cluster } from './cluster.ts';
 import { Sandbox, until } from './index.ts';
@@ -12,23 +14,31 @@ import { REAL_CLOUD_CONTROLLER } from './real-cloud-controller/index.ts';
 const EXAMPLE = 'examples/nginx';
 const GROUP = 'my-ips';
 /** The pauses of the real cloud controller, so that the operator's prompt has something to shorten. */
-const CLOUD_CONTROLLER = { backoffMs: 5000 };
+const BACKOFF_MS = 5000;
+/** The real one caches for two minutes, and adopt waits that out twice. */
+const SETTLE_SECONDS = 2;
+const CLOUD_CONTROLLER = { backoffMs: BACKOFF_MS, cacheMs: 1000 };
 
 const heading = (text: string) => console.log(`\n${styleText('bold', text)}`);
 const say = (text: string) => console.log(text.replace(/^/gm, '   '));
 
 async function show(cluster: Cluster, command: string) {
-  say(styleText('cyan', `$ kubectl ${command}`));
+  say(styleText('cyan', `$ kubectl ${command.replaceAll(`${cluster.sandbox.directory}/`, '')}`));
   say((await cluster.kubectl(command.split(' '))).stdout.trimEnd());
 }
 
-/** Runs `reserved-ip plan`, and gives what it printed and its exit code. */
-async function plan(cluster: Cluster, folder: string, ...flags: string[]) {
-  const shown = folder.replace(`${cluster.sandbox.directory}/`, '');
-  say(styleText('cyan', ['$ reserved-ip plan -f', shown, ...flags].join(' ')));
-  const result = await cluster.sandbox.cli(['plan', '-f', folder, ...flags], { cluster, allowFailure: true });
+/** Runs the command, and gives what it printed and its exit code. */
+async function run(cluster: Cluster, ...args: string[]) {
+  say(styleText('cyan', ['$ reserved-ip', ...args].join(' ').replaceAll(`${cluster.sandbox.directory}/`, '')));
+  const result = await cluster.sandbox.cli(args, { cluster, allowFailure: true });
   say(`${result.stderr}${result.stdout}(exit code ${result.status})`);
   return result;
+}
+
+/** The manifest of a Service that was made with no thought of its address. */
+function legacyService(annotations?: Record<string, string>) {
+  const spec = { type: 'LoadBalancer', ports: [{ port: 80 }] };
+  return stringify({ apiVersion: 'v1', kind: 'Service', metadata: { name: 'legacy', annotations }, spec });
 }
 
 /** A copy of the example in which someone has misspelt the namespace. Gives its folder. */
@@ -58,13 +68,11 @@ async function build(sandbox: Sandbox, name: string, identity: 'system' | 'user'
   return cluster;
 }
 
-/** Applies the example, and a Service with no reservation beside it. Gives the address of each. */
-async function deploy(cluster: Cluster) {
+/** Applies the example, and the file of the Service legacy beside it. Gives the address of each. */
+async function deploy(cluster: Cluster, legacyFile: string) {
   const { azure } = cluster.sandbox;
   azure.settings.propagationMs = Infinity;
-  await show(cluster, `apply -f ${EXAMPLE}`);
-  await show(cluster, 'create service loadbalancer unreserved --tcp=80');
-  const unreserved = await addressOf(cluster, 'unreserved');
+  await show(cluster, `apply -f ${EXAMPLE} -f ${legacyFile}`);
 
   const waiting = await untilBoundReason(cluster, 'GrantPropagating');
   assert.ok(
@@ -76,10 +84,11 @@ async function deploy(cluster: Cluster) {
   say('The simulated grant starts to work now.');
   azure.propagate();
   await untilBoundReason(cluster, 'Bound');
-  await show(cluster, 'get service nginx unreserved');
-  const reserved = await addressOf(cluster, 'nginx');
-  assert.deepEqual(cluster.cloudController.servedAddresses('default/nginx'), [reserved]);
-  return { reserved, unreserved };
+  const [nginx, legacy] = [await addressOf(cluster, 'nginx'), await addressOf(cluster, 'legacy')];
+  await show(cluster, 'get service nginx legacy');
+  assert.deepEqual(cluster.cloudController.servedAddresses('default/nginx'), [nginx]);
+  assert.deepEqual(cluster.cloudController.servedAddresses('default/legacy'), [legacy]);
+  return { nginx, legacy };
 }
 
 console.log(`Real here: etcd, kube-apiserver, kube-controller-manager, kubectl, Helm, the chart and the operator.
@@ -96,38 +105,49 @@ try {
   const blue = await build(sandbox, 'blue', 'system');
 
   heading('2. Apply a ReservedIP and its Service, and a Service with no reservation');
-  const before = await deploy(blue);
+  const legacyFile = sandbox.host.write('legacy.yaml', legacyService());
+  const before = await deploy(blue, legacyFile);
 
-  heading('3. Prove the rebuild first: files with a typo in the namespace fail');
-  const mistaken = await plan(blue, withTypo(sandbox));
+  heading('3. Prove the rebuild first: a typo in the namespace fails, and so does the address that AKS made');
+  const mistaken = await run(blue, 'plan', '-f', withTypo(sandbox), '-f', legacyFile);
   assert.equal(mistaken.status, 1);
-  assert.match(mistaken.stdout, new RegExp(`default/web +left behind +${before.reserved} `));
+  assert.match(mistaken.stdout, new RegExp(`default/web +left behind +${before.nginx} `));
+  assert.match(mistaken.stdout, new RegExp(`would be lost: ${before.legacy}.*adopt service/legacy`));
 
-  heading('4. The right files pass, once we agree to lose the unreserved address');
-  const right = await plan(blue, EXAMPLE, '--allow', before.unreserved);
+  heading('4. Rescue that address from the node group');
+  say(`The cloud controller's cache is cut short here. On AKS, leave --settle at its default.`);
+  const adopted = await run(blue, 'adopt', 'service/legacy', '--yes', '--settle', String(SETTLE_SECONDS));
+  assert.equal(adopted.status, 0);
+  sandbox.host.write('legacy.yaml', legacyService({ [CLAIM]: 'legacy' }) + adopted.stdout);
+  say('Made that edit in legacy.yaml, and appended the ReservedIP.');
+
+  heading('5. The right files pass');
+  const right = await run(blue, 'plan', '-f', EXAMPLE, '-f', legacyFile);
   assert.equal(right.status, 0);
-  assert.match(right.stdout, new RegExp(`default/web +same +${before.reserved} `));
+  assert.match(right.stdout, new RegExp(`default/web +same +${before.nginx} `));
+  assert.match(right.stdout, new RegExp(`default/legacy +same +${before.legacy} `));
 
-  heading('5. Delete the cluster');
+  heading('6. Delete the cluster');
   await blue.delete();
-  assert.deepEqual(addressesInAzure(), [before.reserved]);
-  say(`${before.unreserved} went with the node resource group. ${before.reserved} is still in ${GROUP}.`);
+  assert.deepEqual(addressesInAzure().sort(), [before.nginx, before.legacy].sort());
+  say(`The node resource group is gone. ${before.nginx} and ${before.legacy} are still in ${GROUP}.`);
+  const changesBefore = azure.history.length;
 
-  heading('6. Build another, with a new name and a new identity');
+  heading('7. Build another, with a new name and a new identity');
   const green = await build(sandbox, 'green', 'user');
   assert.notEqual(green.aks.principalID, blue.aks.principalID);
 
-  heading('7. Apply the same files');
-  const after = await deploy(green);
-  assert.equal(after.reserved, before.reserved);
-  assert.notEqual(after.unreserved, before.unreserved);
-  assert.equal(azure.history.filter(({ what, id }) => what === 'created' && id.includes(`/${GROUP}/`)).length, 1);
+  heading('8. Apply the same files');
+  const after = await deploy(green, legacyFile);
+  assert.deepEqual(after, before);
+  assert.ok(
+    !azure.history.slice(changesBefore).some(({ what, id }) => what === 'created' && id.includes(`/${GROUP}/`)),
+  );
 
   heading('Result, on simulated Azure');
-  say(`nginx, with a ReservedIP:  ${before.reserved} -> ${after.reserved}  ${styleText('green', 'the same address')}`);
-  say(
-    `unreserved, with none:     ${before.unreserved} -> ${after.unreserved}  ${styleText('red', 'the old one is lost')}`,
-  );
+  const same = styleText('green', 'the same address');
+  say(`nginx, reserved from the start:  ${before.nginx} -> ${after.nginx}  ${same}`);
+  say(`legacy, made by AKS and adopted: ${before.legacy} -> ${after.legacy}  ${same}`);
 } finally {
   await sandbox.stop();
 }

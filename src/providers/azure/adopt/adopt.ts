@@ -17,7 +17,7 @@ import { discover } from './discover.ts';
 import { ipsOf } from './ip-steps.ts';
 import { obstaclesInCluster, obstaclesTo } from './obstacles.ts';
 import { factsOf, observeCluster } from './observe.ts';
-import { isAdopted, type State } from './plan.ts';
+import { isAdopted, mustDetach, type State } from './plan.ts';
 import { rehearsalLeftovers, rehearse, removeRehearsal } from './rehearsal.ts';
 import { Run } from './run.ts';
 
@@ -50,7 +50,7 @@ export async function planAzureAdoption(
   const open = all.filter((state) => !isAdopted(state, factsOf(context)));
   const rescues = open.filter(({ ips }) => ips.some((ip) => isIn(clusterInfo.nodeResourceGroup, ip)));
   // A rescue that has begun had its rehearsal, and its Services may be down.
-  const rehearses = rescues.length > 0 && !request.skipRehearsal && !open.some(isUnderWay);
+  const rehearses = rescues.length > 0 && !request.skipRehearsal && !rescues.some(isUnderWay) && !open.some(mustDetach);
   const work = { all, open, rescues, rehearses, hasLeftovers: (await rehearsalLeftovers(context)).length > 0 };
   return {
     obstacles: [
@@ -120,6 +120,7 @@ async function carryOut(work: Work, context: Context): Promise<AdoptOutcome> {
   const adopted = latest.filter((state) => !failed.includes(state));
   const done = open.filter(({ progress }) => !progress.wasGivenUp);
   if (done.length > 0) context.ui.say(`Adopted ${counted(ipsOf(done).length, 'IP')}. ${describeGap(run.gapMs)}`);
+  else if (run.gapMs !== undefined) context.ui.say(describeGap(run.gapMs));
   return { adopted: adopted.map(adoptedFrom), failures: failuresOf(failed) };
 }
 

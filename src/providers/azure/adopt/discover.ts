@@ -1,6 +1,6 @@
 import { listAll } from '@azure/arm-network/api/publicIPAddresses';
 import { describeSharers, REHEARSAL } from '../../../adopt/select.ts';
-import { familyOf } from '../../../api/address.ts';
+import { familyOf, type Family } from '../../../api/address.ts';
 import { keyOf } from '../../../api/object.ts';
 import type { Service } from '../../../api/service.ts';
 import { classNamed, isOpenTo } from '../../../config/classes.ts';
@@ -95,9 +95,14 @@ function locationsHintedBy(service: Service, address: string, { config, clusterI
     const target = classNamed(config.classes, pin.className)?.resourceGroup ?? nodeResourceGroup;
     return [nodeResourceGroup, target].map((group) => ({ group, name: pinned.name }));
   }
-  const request = requestedIPs(service).find(({ family }) => family === familyOf(address));
-  const suffix = familyOf(address) === 'IPv6' && service.spec.ipFamilies?.length === 2 ? '-IPv6' : '';
-  return [{ group: request?.group ?? nodeResourceGroup, name: request?.name ?? defaultIPName(service) + suffix }];
+  return [requestedLocation(service, familyOf(address), nodeResourceGroup)];
+}
+
+function requestedLocation(service: Service, family: Family, nodeGroup: string): IPLocation {
+  const requests = requestedIPs(service);
+  const { group = nodeGroup, name } = requests.find((it) => it.family === family) ?? {};
+  const suffix = family === 'IPv6' && requests.length === 2 ? '-IPv6' : '';
+  return { group, name: name ?? defaultIPName(service) + suffix };
 }
 
 /** What AKS's cloud provider calls the IP that it makes for a Service. */
@@ -185,7 +190,7 @@ async function orphansAmong(
   const suspects = listed.filter((ip) => rescuedFor(ip, locks) && !inUse.has(ip.ipAddress!));
   const read = await sideBySide(suspects, ({ id }) => arm.getIP(locationOf(id)));
   return read.flatMap((ip) => {
-    const owner = ip && !ip.ipConfiguration && rescuedFor(ip, locks);
+    const owner = ip && rescuedFor(ip, locks);
     return owner && request.covers(owner) && !owner.includes(`/${REHEARSAL}`) ? { ip, owner } : [];
   });
 }

@@ -57,8 +57,8 @@ function currentIDsOf(states: State[], { arm, clusterInfo }: Context): Map<strin
 }
 
 async function listLoadBalancers(path: string, context: Context): Promise<LoadBalancer[]> {
-  const { body } = await context.arm.network.pathUnchecked(path).get(path.includes('?') ? {} : VERSION);
-  const { value, nextLink } = body as { value: LoadBalancer[]; nextLink?: string };
+  const response = await context.arm.network.pathUnchecked(path).get(path.includes('?') ? {} : VERSION);
+  const { value, nextLink } = response.body as { value: LoadBalancer[]; nextLink?: string };
   if (!nextLink) return value;
   const { pathname, search } = new URL(nextLink);
   return [...value, ...(await listLoadBalancers(pathname + search, context))];

@@ -47,9 +47,10 @@ export async function obstaclesTo(states: State[], listed: PublicIP[], context: 
       ([owner, addresses]) =>
         `${addresses.map((it) => it.address).join(' and ')} would both be called ${owner}. Adopt one first, and rename it with: reserved-ip import ADDRESS --as NAMESPACE/NAME`,
     );
+  const outbound = new OutboundUses(context.arm);
   const found = await sideBySide(states, async (state) => {
     const known = [...obstaclesInIPs(state, listed, context), ...obstaclesInServices(state)];
-    return known.length > 0 ? known : obstaclesToRescue(state, context);
+    return known.length > 0 ? known : obstaclesToRescue(state, outbound, context);
   });
   return [...new Set([...clashes, ...found.flat()])];
 }
@@ -116,7 +117,11 @@ function obstaclesInServices({ adoption, services }: State): string[] {
   });
 }
 
-async function obstaclesToRescue({ adoption, ips, services }: State, context: Context): Promise<string[]> {
+async function obstaclesToRescue(
+  { adoption, ips, services }: State,
+  outbound: OutboundUses,
+  context: Context,
+): Promise<string[]> {
   const leaving = ips.filter((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
   if (leaving.length === 0) return [];
   const nameTaken = async ({ name, ipAddress }: PublicIP): Promise<string | undefined> => {
@@ -124,9 +129,8 @@ async function obstaclesToRescue({ adoption, ips, services }: State, context: Co
     if (!other || other.ipAddress === ipAddress) return undefined;
     return `The group ${adoption.group} already has an IP called ${name}, and a move cannot rename ${ipAddress}. Choose a class with another group with --class.`;
   };
-  const uses = new OutboundUses(context.arm);
   const servesOutbound = async (ip: PublicIP): Promise<string | undefined> =>
-    (await uses.of(ip)) &&
+    (await outbound.of(ip)) &&
     `The cluster's traffic leaves from ${ip.ipAddress}, and a move would change the id by which the cluster names it. To have a reserved outbound address, see docs/outbound.md.`;
   const found = await Promise.all([
     ...leaving.map(nameTaken),

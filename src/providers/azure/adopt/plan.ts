@@ -1,7 +1,7 @@
 import { claimedNames } from '../../../api/claim.ts';
 import { ADOPTION, CLAIM, SERVICE_CONDITION } from '../../../api/names.ts';
 import { annotationOf, keyOf } from '../../../api/object.ts';
-import { conditionOf, isTrue, type ReservedIP } from '../../../api/reserved-ip.ts';
+import { conditionOf, isTrue, type Condition, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../../api/service.ts';
 import { isLiveLoadBalancer } from '../../../steps/parker.ts';
 import { isParked } from '../../../steps/parking.ts';
@@ -131,14 +131,15 @@ export function isClaiming(adoption: Adoption, service: Service): boolean {
   return claimedNames(service).sort().join() === claimFor(adoption, service).split(',').sort().join();
 }
 
+export function boundCondition({ status }: Service): Condition | undefined {
+  return status?.conditions?.find(({ type }) => type === SERVICE_CONDITION);
+}
+
 /** A Service keeps its address through a lost claim only once it is bound and served, so its pin stays until then. */
 export function whyNotBound({ services, reservations }: Pick<State, 'services' | 'reservations'>): string | undefined {
   const live = services.filter(isLiveLoadBalancer);
-  for (const service of live) {
-    const condition = service.status?.conditions?.find(({ type }) => type === SERVICE_CONDITION);
-    if (condition?.status === 'True' && addressesOf(service).length > 0) continue;
-    return `${keyOf(service)}: ${condition?.message ?? 'The operator has not looked at it. Check that it runs.'}`;
-  }
+  const waiting = live.find((it) => boundCondition(it)?.status !== 'True' || addressesOf(it).length === 0);
+  if (waiting) return `${keyOf(waiting)}: ${boundCondition(waiting)?.message ?? 'Check that the operator runs.'}`;
   const claimed = reservations.filter((it) =>
     live.some((service) => claimedNames(service).includes(it!.metadata.name)),
   );

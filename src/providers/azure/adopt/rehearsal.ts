@@ -1,11 +1,10 @@
 import { isRehearsal, REHEARSAL, REHEARSAL_LABELS } from '../../../adopt/select.ts';
-import { CLAIM, SERVICE_CONDITION, PROMPTED_AT } from '../../../api/names.ts';
+import { CLAIM, PROMPTED_AT } from '../../../api/names.ts';
 import { keyOf } from '../../../api/object.ts';
 import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../../api/service.ts';
 import { RESERVED_IPS, SERVICES } from '../../../kube/resources.ts';
 import { uninterruptible } from '../../../steps/interruption.ts';
-import { parked } from '../../../steps/parking.ts';
 import { waitFor } from '../../../steps/waiting.ts';
 import { derivedGUID, locationOf } from '../arm/ids.ts';
 import { readAtRest } from '../inventory/change-ip.ts';
@@ -15,7 +14,7 @@ import { newIP } from '../public-ip/settings.ts';
 import { AZURE_FIELDS } from '../service/annotations.ts';
 import { RESCUE_TAG, type Adoption, type Context } from './adoption.ts';
 import { defaultIPName } from './discover.ts';
-import type { Progress } from './plan.ts';
+import { boundCondition, type Progress } from './plan.ts';
 import { Run } from './run.ts';
 
 const GRANT_PROBE = `${REHEARSAL}-grant`;
@@ -114,7 +113,7 @@ async function untilServed(service: Service, what: string, context: Context): Pr
       const annotations = { [PROMPTED_AT]: new Date(context.clock.now()).toISOString() };
       await context.kube.patch(SERVICES, keyOf(service), { metadata: { annotations } });
     }
-    return stored.status?.conditions?.find(({ type }) => type === SERVICE_CONDITION)?.message ?? 'It is pending.';
+    return boundCondition(stored)?.message ?? 'It is pending.';
   });
   return latest;
 }
@@ -137,13 +136,13 @@ export function removeRehearsal(context: Context): Promise<void> {
 
 /** Takes one step, and says which. */
 async function takeApart(service: Service, context: Context): Promise<string> {
-  const { kube, arm, clock } = context;
+  const { kube, arm } = context;
   const key = keyOf(service);
   const ips = await ipsMadeFor(service, context);
   const reservation = await kube.get(RESERVED_IPS, key);
   // The cloud provider cannot finish with an IP that it still takes for its own while that is locked.
   if (!reservation) for (const { id } of ips) await arm.unlockIP(locationOf(id));
-  if (service.spec.type === 'LoadBalancer') await kube.replace(SERVICES, parked(service, {}, new Date(clock.now())));
+  if (service.spec.type === 'LoadBalancer') await kube.patch(SERVICES, key, { spec: { type: 'NodePort' } });
   const isOnLoadBalancer = AZURE_FIELDS.finalizers.some((name) => service.metadata.finalizers?.includes(name));
   if (service.spec.type === 'LoadBalancer' || isOnLoadBalancer) return `${key} is still on the load balancer.`;
   if (reservation) {

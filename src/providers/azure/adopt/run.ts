@@ -16,7 +16,15 @@ import { mendFrontends } from './frontends.ts';
 import { ipsOf, lock, own, startWait, unlock, unmark, untag, untilListed } from './ip-steps.ts';
 import { moveIPs, validateMove, type Refusal } from './move.ts';
 import { factsOf, observeCluster, observeIPs } from './observe.ts';
-import { isClaiming, mustDetach, needsUntagging, planNext, remainingWaitMs, whyNotBound } from './plan.ts';
+import {
+  boundCondition,
+  isClaiming,
+  mustDetach,
+  needsUntagging,
+  planNext,
+  remainingWaitMs,
+  whyNotBound,
+} from './plan.ts';
 import type { State, Step } from './plan.ts';
 
 const RETRY_MS = 1000;
@@ -29,16 +37,20 @@ const LEAVES_IPS_ALONE: Step[] = ['wait', 'reserve', 'claim', 'restore', 'awaitB
 export class Run {
   /** The longest that a Service was without its address. Undefined if none was parked. */
   gapMs: number | undefined;
-  readonly #context: Context;
+  readonly #interruptible: Context;
+  /** That of the step at hand. */
+  #context: Context;
   /** Whether a move that fails while attached is tried again detached, as a rehearsal can afford to. */
   readonly #triesBothWays: boolean;
   readonly #repeats = new Map<Step, number>();
+  /** The Services that this run has parked, or found so. */
+  readonly #parked = new Set<string>();
   #states: State[];
   #areIPsFresh = false;
 
   constructor(states: State[], context: Context, { triesBothWays = false } = {}) {
     this.#states = states;
-    this.#context = context;
+    this.#context = this.#interruptible = context;
     this.#triesBothWays = triesBothWays;
   }
 
@@ -56,8 +68,7 @@ export class Run {
 
   /** For a person whose run was cut short. */
   describeUnfinished(): string {
-    const parked = this.#states.filter(({ progress }) => !progress.isOver).filter(mustDetach);
-    const down = parked.flatMap(({ services }) => services.map(keyOf));
+    const down = [...this.#parked];
     const warning = down.length > 0 ? ` ${listed(down)} may be down until then.` : '';
     return `The adoption is unfinished, and no address is lost. Run the same command to go on.${warning}`;
   }
@@ -75,11 +86,19 @@ export class Run {
     this.#states = await observeCluster(this.#states, context);
     this.#states.forEach(noteParking);
     const { step, states } = planNext(this.#states, factsOf(context))!;
-    context.ui.signal.throwIfAborted();
+    this.#heedInterruption(step, states);
     await this.#steps[step](states);
     this.#areIPsFresh = LEAVES_IPS_ALONE.includes(step);
     this.#repeats.set(step, (this.#repeats.get(step) ?? 0) + 1);
     if (this.#repeats.get(step)! > MAX_REPEATS) throw new Error(`Something keeps undoing the step "${step}".`);
+  }
+
+  /** Once Services are down and their move has begun, the only safe place to stop is where they are served again. */
+  #heedInterruption(step: Step, states: State[]): void {
+    const down = states.flatMap(({ services }) => services).filter((it) => step === 'park' || isParked(it));
+    for (const service of down) this.#parked.add(keyOf(service));
+    if (down.length === 0 || step === 'move') this.#interruptible.ui.signal.throwIfAborted();
+    this.#context = down.length > 0 && step !== 'park' ? uninterruptible(this.#interruptible) : this.#interruptible;
   }
 
   readonly #steps: Record<Step, (states: State[]) => Promise<void>> = {
@@ -158,7 +177,7 @@ export class Run {
     const attached = states.filter((state) => !mustDetach(state) && state.ips.some(attachmentOf));
     const detachingMayHelp = mayTryDetached && isAboutTheIPs && attached.length > 0;
     if (detachingMayHelp && this.#context.allowDowntime) {
-      this.#context.ui.say(`Azure does not move an IP that is in use. ${message}`);
+      this.#context.ui.say('Azure refuses the move while attached');
       for (const { progress } of attached) progress.mustDetach = true;
       return;
     }
@@ -220,9 +239,10 @@ export class Run {
   /** For Services that are served again. */
   async #tidy(states: State[]): Promise<void> {
     const context = this.#context;
-    const times = states.flatMap(({ progress }) => progress.parkedAt ?? []);
-    if (times.length > 0) this.gapMs = Math.max(this.gapMs ?? 0, context.clock.now() - Math.min(...times));
-    if (states.some(({ services }) => services.some(recordOf))) await parkerFor(states, context).tidy([]);
+    for (const service of states.flatMap(({ services }) => services)) this.#parked.delete(keyOf(service));
+    const gaps = states.flatMap((state) => gapOf(state, context.clock.now()) ?? []);
+    if (gaps.length > 0) this.gapMs = Math.max(this.gapMs ?? 0, ...gaps);
+    await parkerFor(states, context).tidy([]);
   }
 
   async #end(states: State[], options: { undo: boolean }): Promise<void> {
@@ -234,6 +254,15 @@ export class Run {
 function noteParking({ services, progress }: State): void {
   const times = services.flatMap((service) => recordOf(service) ?? []).map(({ parkedAt }) => Date.parse(parkedAt));
   if (times.length > 0) progress.parkedAt ??= Math.min(...times);
+}
+
+/** Until the last Service was served again, which for a resumed run may be long ago. Conditions keep whole seconds. */
+function gapOf({ services, progress: { parkedAt } }: State, now: number): number | undefined {
+  if (parkedAt === undefined || services.length === 0) return undefined;
+  const times = services
+    .map(boundCondition)
+    .map((it) => (it?.status === 'True' ? Date.parse(it.lastTransitionTime) + 1000 : now));
+  return Math.max(0, Math.min(now, Math.max(...times)) - parkedAt);
 }
 
 /** A Service that was made again, or a ReservedIP that was deleted, calls for another step than waiting. */

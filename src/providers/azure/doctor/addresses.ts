@@ -1,16 +1,16 @@
 import { familyOf, sameAddress } from '../../../api/address.ts';
 import { PROMPTED_AT } from '../../../api/names.ts';
+import { keyOf } from '../../../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../../api/service.ts';
 import { fault, hint, ok, type Result } from '../../../doctor/result.ts';
-import { kubectlOn } from '../../../findings/shell.ts';
+import { adoptCommand, kubectlOn } from '../../../findings/shell.ts';
 import { groupIn, recordedLocation, sameName } from '../arm/ids.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import { cloudProviderTagOf, type PublicIP } from '../public-ip/model.ts';
 import { azureReasons } from '../reasons.ts';
 import { isPinned, requestedIPs } from '../service/requested-ip.ts';
 import type { AzureEvidence } from './gather.ts';
-import { adoptCommand } from './rescue.ts';
 
 /** Every status copies an address as Azure spells it. */
 export function ipWith(address: string | undefined, { ips }: AzureEvidence): PublicIP | undefined {
@@ -69,7 +69,7 @@ export function checkAtRisk(service: Service, azure: AzureEvidence, isInstalled:
       reason: 'AddressAtRisk',
       message: `${address} ${lossOf(diesWithCluster, diesWithService)}.`,
       fix: `If anyone relies on the address, ${isInstalled ? '' : 'install the chart, and then '}reserve it:`,
-      paste: [adoptCommand(service)],
+      paste: [adoptCommand(keyOf(service))],
     });
   });
 }

@@ -1,8 +1,9 @@
 import { isRehearsal, REHEARSAL } from '../../../adopt/select.ts';
 import { PROGRAM } from '../../../api/names.ts';
+import { keyOf } from '../../../api/object.ts';
 import type { Service } from '../../../api/service.ts';
 import { fault, type Result } from '../../../doctor/result.ts';
-import { command } from '../../../findings/shell.ts';
+import { adoptCommand, command } from '../../../findings/shell.ts';
 import { isParked } from '../../../steps/parking.ts';
 import { pinOf } from '../../../steps/pin.ts';
 import { rescuedFor } from '../adopt/adoption.ts';
@@ -11,10 +12,6 @@ import type { AzureEvidence } from './gather.ts';
 
 const reason = 'RescueUnfinished';
 const fix = 'Unless adopt is running now, finish with:';
-
-export function adoptCommand({ metadata: { name, namespace } }: Service): string {
-  return command(PROGRAM, 'adopt', `service/${name}`, '-n', namespace);
-}
 
 /** What a stopped `adopt` has left on a Service. This needs no access to Azure. */
 export function checkRescue(service: Service): Result | undefined {
@@ -31,7 +28,7 @@ export function checkRescue(service: Service): Result | undefined {
   if (!addresses) return undefined;
   const state = isParked(service) ? 'the Service is off the load balancer' : 'the Service is pinned to it';
   const message = `The adoption of ${addresses.join(' and ')} is unfinished, and ${state}.`;
-  return fault('lifetime', { reason, message, fix, paste: [adoptCommand(service)] });
+  return fault('lifetime', { reason, message, fix, paste: [adoptCommand(keyOf(service))] });
 }
 
 /** What it has left in Azure that no Service tells of. */

@@ -1,4 +1,4 @@
-import { command } from '../../../findings/shell.ts';
+import { adoptCommand } from '../../../findings/shell.ts';
 import { azCommandOn } from '../arm/hints.ts';
 import { groupIn } from '../arm/ids.ts';
 import { isAKSOutboundIP } from '../outbound/in-use.ts';
@@ -59,8 +59,7 @@ export function howToRescue(ip: PublicIP, destination: string): string {
   const risk = `${ip.ipAddress ?? ip.name} is in the node resource group ${groupIn(ip.id)}, and is deleted with its cluster. Nothing was changed.`;
   if (isAKSOutboundIP(ip)) return `${risk} It is AKS's own outbound IP, which cannot be saved: see docs/outbound.md.`;
   if (attachmentOf(ip) || cloudProviderTagOf(ip)) {
-    const [namespace, name] = tagOf(ip, 'k8s-azure-service')?.split(/[/,]/) ?? [];
-    const adopt = command('reserved-ip', 'adopt', `service/${name ?? 'NAME'}`, '-n', namespace ?? 'NAMESPACE');
+    const adopt = adoptCommand(tagOf(ip, 'k8s-azure-service')?.split(',')[0] ?? 'NAMESPACE/NAME');
     return `${risk} This moves it out, and reserves it for its Service:\n  ${adopt}`;
   }
   const move = azCommandOn(ip.id, 'resource', 'move', '--ids', ip.id, '--destination-group', destination);
