@@ -65,8 +65,10 @@ export function unmet(ip: PublicIPAddress, chooser: Chooser, timing: Timing): Se
 
 /** `spec.azure` for the manifest of an IP that exists. Applying it changes nothing. */
 export function azureSpecOf(ip: PublicIP): AzureSpec {
-  const fields = SETTINGS.flatMap((it) => Object.entries(it.read?.(ip) ?? {}));
-  return { name: ip.name, ...Object.fromEntries(fields.filter(([, value]) => value !== undefined)) };
+  const parts = [{ name: ip.name }, ...SETTINGS.map((it) => it.read?.(ip) ?? {})];
+  const fields = parts.flatMap((part) => Object.entries(part)).filter(([, value]) => value !== undefined);
+  // In the API server's order, so that the manifest reads the same once it is stored.
+  return Object.fromEntries(fields.sort(([a], [b]) => a.localeCompare(b, 'en')));
 }
 
 /** `reserved` says where the address is. */
