@@ -2,6 +2,7 @@ import { canonicalAddress } from '../api/address.ts';
 import { claimedKeys, hasClaim } from '../api/claim.ts';
 import { keyOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
+import { readField } from '../api/service-fields.ts';
 import { addressesOf, type Service } from '../api/service.ts';
 import { Store } from '../kube/store.ts';
 import type { ServiceRules } from '../provider-api/provider.ts';
@@ -18,14 +19,14 @@ export interface ClusterView {
   services: Pick<Store<Service>, 'find' | 'count'>;
 }
 
-/** The index term of a namespace's reservations, and of its load balancers that claim nothing. No key looks like it. */
+/** The index term of a namespace's reservations, and of its Services that may name one with no claim. No key looks like it. */
 export function namespaceTerm({ metadata }: Service | ReservedIP): string {
   return `${metadata.namespace}/`;
 }
 
 /** A Service is found by each address that it shows and the key of each reservation that it claims, followed by a trait. */
-export function serviceTerms(service: Service): string[] {
-  const mayNameAnyIP = !hasClaim(service) && service.spec.type === 'LoadBalancer';
+export function serviceTerms(service: Service, { scopeField }: ServiceRules): string[] {
+  const mayNameAnyIP = !hasClaim(service) && service.spec.type === 'LoadBalancer' && !!readField(service, scopeField);
   const claims = mayNameAnyIP ? [namespaceTerm(service)] : claimedKeys(service);
   const traits = traitsOf(service);
   return [...claims, ...addressesOf(service).map(canonicalAddress)].flatMap((term) => traits.map((it) => term + it));
@@ -54,6 +55,6 @@ export function viewOf(
   return {
     ...fixed,
     reservations: new Store({ index: reservationTerms }, reservations),
-    services: new Store({ index: serviceTerms }, services),
+    services: new Store({ index: (service) => serviceTerms(service, fixed.rules) }, services),
   };
 }

@@ -15,6 +15,8 @@ import { ownCondition } from './conditions.ts';
 export class ClusterCache {
   readonly reservations: Informer<ReservedIP>;
   readonly services: Informer<Service>;
+  /** Given at the start, before any Service arrives. */
+  #rules!: ServiceRules;
   #deciding: string[] = [];
 
   constructor(kube: KubeClient) {
@@ -23,12 +25,13 @@ export class ClusterCache {
       trim: abridgeReservation,
     });
     this.services = new Informer(kube, SERVICES, {
-      index: serviceTerms,
+      index: (service) => serviceTerms(service, this.#rules),
       trim: (service) => (isOfInterest(service) ? abridgeService(service, this.#deciding) : undefined),
     });
   }
 
   async start(rules: ServiceRules, signal: AbortSignal): Promise<void> {
+    this.#rules = rules;
     this.#deciding = decidingAnnotations(rules);
     await Promise.all([this.reservations.start(signal), this.services.start(signal)]);
   }

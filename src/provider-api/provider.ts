@@ -103,6 +103,8 @@ export interface ServiceRules {
   fields: readonly Field[];
   /** Other fields that bear on which address a Service gets. */
   relatedFields: readonly Field[];
+  /** Without this one, a Service points at no reservation. */
+  scopeField: Field;
   /** Keeps a new Service from getting any address. */
   holdFields: FieldValues;
   /** The load balancer controller's finalizers, which a replace must not drop. */

@@ -29,7 +29,9 @@ class AppliedServices extends Store<Service> {
 export class NewCluster {
   readonly #forecast: Forecast;
   readonly #reservationsByNamespace: Map<string, ReservedIP[]>;
-  readonly #services = new AppliedServices({ index: serviceTerms });
+  readonly #services: AppliedServices = new AppliedServices({
+    index: (service) => serviceTerms(service, this.#view.rules),
+  });
   readonly #view: ClusterView;
 
   constructor(given: ReservedIP[], forecast: Forecast, families: ClusterFamilies) {

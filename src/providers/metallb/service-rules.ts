@@ -33,6 +33,7 @@ export interface Listers {
 export function metallbRules(listers: Listers): ServiceRules {
   return {
     ...METALLB_FIELDS,
+    scopeField: ADMITTED_TO,
     bindFields: ([reservation]) => bindFields(poolNameOf(reservation!.status!.address!)),
     // Dual stack is a conflict instead: a refused Service is not held, and would be given some other address.
     refusal: () => undefined,

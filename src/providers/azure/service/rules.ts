@@ -31,6 +31,7 @@ export function azureRules(listers: Listers): ServiceRules {
   const { config } = listers;
   return {
     ...AZURE_FIELDS,
+    scopeField: GROUP,
     bindFields: (reservations, write) => {
       const fields = bindFields(reservations, write);
       return config.azure.setLoadBalancerIP ? fields : withoutLoadBalancerIP(fields);
