@@ -3,6 +3,7 @@ import { specSchema } from '../api/reserved-ip-schema.ts';
 import type { ReservedIPSpec } from '../api/reserved-ip.ts';
 import { checkFlag, withAzureFlags, type AzureFlags } from '../config/overrides.ts';
 import { azureClassSchema, type AzureConfig } from '../config/schema.ts';
+import { printable } from '../findings/finding.ts';
 import { reserveIP } from '../providers/azure/reserve/reserve.ts';
 import { systemClock as clock } from '../runtime/clock.ts';
 import { ownerFrom } from './owner.ts';
@@ -34,7 +35,7 @@ export async function reserve(owner: string, options: ReserveOptions): Promise<v
   printManifests([manifest], options.output);
   if (settings.length === 0) return;
   if (options.output === 'json') ui.say(settings.join('\n'));
-  else console.log(['', ...settings.map((line) => `# ${line}`.trimEnd())].join('\n'));
+  else console.log(['', ...settings.map((line) => `# ${printable(line)}`.trimEnd())].join('\n'));
 }
 
 function specFrom({ outbound, sku, family, class: className, name }: ReserveOptions): ReservedIPSpec {
