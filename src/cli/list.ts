@@ -26,10 +26,10 @@ const COLUMNS: Columns = {
   ENVIRONMENT: ({ environment }) => environment,
   HOLDER: ({ holder }) => holder,
   ATTACHED: ({ attachment }) => attachment?.summary,
-  OUTBOUND: ({ outbound }) => outbound && 'true',
   LOCKED: ({ locked }) => locked?.toString(),
   AGE: ({ reservedAt }) => (reservedAt ? age(reservedAt, clock.now()) : '<unknown>'),
   'OWNER-STATE': ({ owner, ownerState }) => ownerState ?? (owner && '<unknown>'),
+  OUTBOUND: ({ outbound }) => outbound && 'true',
 };
 
 const WIDE_COLUMNS: Columns = {

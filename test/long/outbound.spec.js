@@ -36,7 +36,7 @@ function useOwnGateway(options) {
 }
 
 test("a running cluster goes from AKS's address to a reserved one, by way of both", async () => {
-  const [managed] = azure.ips(cluster.aks.nodeResourceGroup);
+  const managed = azure.ips(cluster.aks.nodeResourceGroup).find(({ tags }) => tags?.['aks-managed-type']);
   const old = managed.properties.ipAddress;
   const atRisk = async () => (await doctorOn(cluster)).results.filter(({ reason }) => reason === 'OutboundAtRisk');
   expect(await atRisk()).toMatchObject([{ status: 'hint', message: expect.stringContaining(old) }]);
@@ -65,7 +65,7 @@ test("a running cluster goes from AKS's address to a reserved one, by way of bot
   setOutbound({ ips: [id] });
   await untilOutbound('Outbound');
   expect(await atRisk()).toEqual([]);
-  expect((await cli('list')).stdout).toMatch(/OUTBOUND.*_out .* true /s);
+  expect((await cli('list')).stdout).toMatch(new RegExp(` OUTBOUND\n.*${team.ipName('out')} [^\n]* true\n`, 's'));
 });
 
 test('a settled outbound address costs no writes, and stays Bound while Azure is away', async () => {
