@@ -45,9 +45,12 @@ spec:
             - secretRef:
                 name: {{ . | quote }}
           {{- end }}
-          {{- with .Values.extraEnv }}
-          env: {{ toJson . }}
-          {{- end }}
+          env:
+            # glibc would keep the memory that each of Node's helper threads has freed, about 10 MiB in all.
+            - { name: MALLOC_ARENA_MAX, value: "1" }
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - name: webhook
               containerPort: {{ .Values.webhook.port }}
