@@ -70,12 +70,11 @@ async function timeHandover(blue, green, names) {
   if (unserved.length > 0) throw new Error(`green does not serve ${unserved.join(', ')}`);
 
   const syncs = [blue, green].map((rig) => rig.cluster.cloudController.attempts.filter(({ at }) => at >= from));
-  const inClusters = [blue, green].flatMap((rig) => [rig.operator.principalID, rig.cluster.aks.principalID]);
   const requests = azure.requests.filter(({ at }) => at >= from);
   return {
     seconds: elapsed,
     gaps: [...stdout.matchAll(/The gap was ([\d.]+) s/g)].map(([, gap]) => Number(gap)),
-    requests: countWhere(requests, ({ principalID }) => !inClusters.includes(principalID)),
+    requests: countWhere(requests, ({ principalID }) => principalID === azure.adminPrincipalID),
     controllerSeconds: Math.max(...syncs.map(busySecondsOf)),
     // Later waits for a token pass while the controllers work, and must not be counted twice.
     limitSeconds: limitFloorOf(requests.filter(({ at }) => at < syncs[0][0].at)),
