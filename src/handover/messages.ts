@@ -27,7 +27,7 @@ export function overviewOf(plans: Plan[], context: HandoverContext): string[] {
     return `Give ${names} to ${target.context}, ${arriving.length > 0 ? `for ${namesOf(arriving)}` : 'where no Service claims it'}`;
   };
   const sideEffects = plans.flatMap(({ addresses }) => addresses.flatMap(({ custody }) => custody.sideEffects));
-  const downtime = `Move ${parallel} at a time. Each is down until ${target.context} serves it`;
+  const downtime = `Move up to ${parallel} at a time. Each is down until ${target.context} serves it`;
   return [
     ...plans.map(lineOf),
     ...new Set(sideEffects),
@@ -61,7 +61,7 @@ export function stateOf(moves: Pick<Move, 'plan' | 'stage'>[], { source, target 
 export function summaryOf(results: MoveResult[], skipped: number): string {
   const gaps = results.flatMap(({ gapMs }) => gapMs ?? []);
   const longest = gaps.length > 0 ? ` The longest gap was ${secondsOf(Math.max(...gaps))}.` : '';
-  return `Handed over ${results.length}${skipped > 0 ? `, and skipped ${skipped} in outbound use` : ''}.${longest}`;
+  return `Done: ${results.length} handed over${skipped > 0 ? `, ${skipped} skipped for outbound use` : ''}.${longest}`;
 }
 
 /** With no result, there was nothing to do. */

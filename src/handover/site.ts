@@ -59,7 +59,7 @@ export class Site {
       const [reservation] = await this.reservations([key]);
       if (!reservation) return isAsExpected(undefined) ? undefined : 'Its ReservedIP is gone.';
       token ??= await requestFreshRead(this.#kube, key);
-      if (reservation.status?.lastHandledReconcileAt !== token) return 'Check that it runs.';
+      if (reservation.status?.lastHandledReconcileAt !== token) return 'If this lasts, check that it runs.';
       if (isAsExpected(reservation)) return undefined;
       token = undefined;
       return conditionOf(reservation, 'Active')?.message ?? '';

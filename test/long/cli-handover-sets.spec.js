@@ -185,7 +185,7 @@ test('an IP in outbound use is refused before any change, and skipped in a set',
     const refused = await run(...FORTH, ...only(both));
     expect([refused.status, refused.stderr]).toEqual([1, expect.stringContaining('sends outbound traffic from it')]);
     const { stderr } = await expectSuccess(run(...FORTH, '-A'));
-    expect(stderr).toMatch(new RegExp(`Skipping ${both.key}.*outbound.*Handed over 1, and skipped 1`, 's'));
+    expect(stderr).toMatch(new RegExp(`Skipping ${both.key}.*outbound.*1 handed over, 1 skipped`, 's'));
     expect([holderOf(both), serverOf(both), await isParked(both), serverOf(web)]).toEqual([
       'blue',
       'blue',
