@@ -9,6 +9,9 @@ export type { Result };
 const PRIORITIES = ['followUp', 'change', 'resync'] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
+/** A resync or retry that has waited this long takes turns with more urgent work, of which a busy namespace has no end. */
+const OVERDUE_MS = 2000;
+
 export interface WorkQueueOptions {
   name: string;
   workers: number;
@@ -29,6 +32,7 @@ export class WorkQueue {
   readonly #deferred = new Map<string, Priority>();
   readonly #retries: Retries;
   #busyWorkers = 0;
+  #tookOverdueLast = false;
 
   constructor(options: WorkQueueOptions) {
     this.#options = options;
@@ -72,21 +76,29 @@ export class WorkQueue {
 
   #dispatch(): void {
     const { name, workers } = this.#options;
-    for (const keys of this.#waiting) {
-      for (const [key, addedAt] of keys) {
-        if (this.#busyWorkers >= workers) return;
-        this.#busyWorkers++;
-        keys.delete(key);
-        metrics.queueDepth.dec({ name });
-        metrics.queueSeconds.observe({ name }, (this.#options.clock.monotonic() - addedAt) / 1000);
-        this.#retries.cancel(key);
-        // Marked as running before any of its code runs, since that code may add the key again.
-        this.#running.set(
-          key,
-          Promise.resolve(key).then((started) => this.#run(started)),
-        );
-      }
+    while (this.#busyWorkers < workers) {
+      const keys = this.#nextInLine();
+      if (!keys) return;
+      const [key, addedAt] = keys.entries().next().value!;
+      this.#busyWorkers++;
+      keys.delete(key);
+      metrics.queueDepth.dec({ name });
+      metrics.queueSeconds.observe({ name }, (this.#options.clock.monotonic() - addedAt) / 1000);
+      this.#retries.cancel(key);
+      // Marked as running before any of its code runs, since that code may add the key again.
+      this.#running.set(
+        key,
+        Promise.resolve(key).then((started) => this.#run(started)),
+      );
     }
+  }
+
+  /** The keys whose first one runs next. */
+  #nextInLine(): Map<string, number> | undefined {
+    const leastUrgent = this.#waiting.at(-1)!;
+    const since = leastUrgent.values().next().value ?? Infinity;
+    this.#tookOverdueLast = !this.#tookOverdueLast && this.#options.clock.monotonic() - since > OVERDUE_MS;
+    return this.#tookOverdueLast ? leastUrgent : this.#waiting.find((keys) => keys.size > 0);
   }
 
   async #run(key: string): Promise<void> {

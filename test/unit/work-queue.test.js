@@ -57,6 +57,16 @@ test('a change goes ahead of resyncs, and a follow-up ahead of both', async () =
   expect(runs.map((run) => run.split('@')[0])).toEqual(['polled', 'new', 'polled', 'old-3', 'old-1', 'old-2']);
 });
 
+test('changes that never end do not keep a retry waiting for ever', async () => {
+  const { queue, runs } = queueOf((key, count) => {
+    if (key !== 'retried') queue.add(key);
+    return takes(10, count === 1 ? { failed: true } : {});
+  });
+  for (const key of ['retried', 'busy-1', 'busy-2']) queue.add(key);
+  await pass(3000);
+  expect(runs.filter((run) => run.startsWith('retried'))).toHaveLength(2);
+});
+
 test('a failure backs off to the limit, and holds up no other key', async () => {
   const { queue, runs } = queueOf((key) => (key === 'bad' ? Promise.reject(new Error('no')) : {}));
   queue.add('bad');
