@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { MAX_REVIEW_BYTES, MAX_REVIEW_VALUES } from '../api/limits.ts';
 import { JSONScanner } from '../kube/json-stream.ts';
 import { withDeadline } from '../runtime/deadline.ts';
-import { Semaphore } from '../runtime/semaphore.ts';
+import { KeyedSemaphore, Semaphore } from '../runtime/semaphore.ts';
 
 /** A review of an ordinary Service is a few KiB, and waits for no other. */
 const SMALL_BYTES = 32 * 1024;
@@ -25,7 +25,7 @@ export class Refusal extends Error {
 export class BodyReader {
   readonly #turns = new Semaphore(BYTES_AT_A_TIME);
   /** Each sender has a queue of its own in front of that, so that a flood from a Pod cannot crowd out the API server. */
-  readonly #bySender = new Map<string | undefined, Semaphore>();
+  readonly #bySender = new KeyedSemaphore(BYTES_AT_A_TIME);
 
   /** The body counts as held until `use` has ended. */
   async with<T>(request: IncomingMessage, use: (body: unknown) => Promise<T>): Promise<T> {
@@ -33,14 +33,7 @@ export class BodyReader {
     assertWithinLimits(declared, 0);
     if (declared <= SMALL_BYTES) return use(await parse(request));
     const inTurn = async (): Promise<T> => use(await withDeadline(TURN_MS, (signal) => parse(request, signal)));
-    const sender = request.socket.remoteAddress;
-    const own = this.#bySender.get(sender) ?? new Semaphore(BYTES_AT_A_TIME);
-    this.#bySender.set(sender, own);
-    try {
-      return await own.run(() => this.#turns.run(inTurn, declared), declared);
-    } finally {
-      if (own.isIdle) this.#bySender.delete(sender);
-    }
+    return this.#bySender.run(request.socket.remoteAddress ?? '', () => this.#turns.run(inTurn, declared), declared);
   }
 }
 

@@ -29,8 +29,10 @@ export async function decideWithRecheck(write: Write, view: ClusterView, context
 }
 
 async function versionIfLost(reservation: ReservedIP, { provider, clock }: RecheckContext): Promise<ReservedIP[]> {
-  const read = provider.recheck?.(reservation).catch(() => undefined);
+  const wanted = new AbortController();
+  const read = provider.recheck?.(reservation, wanted.signal).catch(() => undefined);
   const finding = read && (await Promise.race([read, clock.sleep(PATIENCE_MS)]));
+  wanted.abort();
   return finding ? [notReady(reservation, finding)] : [];
 }
 

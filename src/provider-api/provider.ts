@@ -175,9 +175,10 @@ export interface Provider {
   ensure(task: Task): Promise<Report | Pending>;
   /**
    * Says why a `Ready` address must not be given to a Service after all, from a fresh read. On the leader, the status
-   * then follows. Absent where the load balancer cannot mistake another address for it.
+   * then follows. Absent where the load balancer cannot mistake another address for it. `wanted` ends when nobody
+   * waits for the answer any more.
    */
-  recheck?(reservation: ReservedIP): Promise<Finding | undefined>;
+  recheck?(reservation: ReservedIP, wanted: AbortSignal): Promise<Finding | undefined>;
   /** Takes the next step towards deleting the address. */
   release(task: Task): Promise<Released | Pending>;
   /** Learns how the reservation's Services stand, once its status says so. */

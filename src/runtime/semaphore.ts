@@ -35,3 +35,23 @@ export class Semaphore {
     }
   }
 }
+
+/** A semaphore for each key, so that whoever floods waits only behind their own work. */
+export class KeyedSemaphore {
+  readonly #capacity: number;
+  readonly #byKey = new Map<string, Semaphore>();
+
+  constructor(capacity: number) {
+    this.#capacity = capacity;
+  }
+
+  async run<T>(key: string, work: () => Promise<T>, weight = 1): Promise<T> {
+    const own = this.#byKey.get(key) ?? new Semaphore(this.#capacity);
+    this.#byKey.set(key, own);
+    try {
+      return await own.run(work, weight);
+    } finally {
+      if (own.isIdle) this.#byKey.delete(key);
+    }
+  }
+}

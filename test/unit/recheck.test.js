@@ -1,5 +1,6 @@
 import { decideWithRecheck } from '../../src/binding/recheck.ts';
 import { reasons } from '../../src/findings/reasons.ts';
+import { Rechecker } from '../../src/providers/azure/public-ip/recheck.ts';
 import { loadBalancer } from '../support/manifests.js';
 import { sharedAddress } from '../support/shared-address.js';
 
@@ -36,4 +37,23 @@ test('a Service is bound all the same when 1.5 s pass with no answer', async () 
   const waits = [];
   expect(await admitWith(never, async (ms) => void waits.push(ms))).toMatchObject({ action: 'bind' });
   expect(waits).toEqual([1500]);
+});
+
+test("a flood of admissions in one namespace queues no reads before another's, and those given up cost none", async () => {
+  const reads = [];
+  const answered = Promise.withResolvers();
+  const getIP = ({ name }) => reads.push(name) && answered.promise;
+  const rechecker = new Rechecker();
+  const wanted = new AbortController();
+  const check = (namespace) => {
+    const resourceID = `/subscriptions/s/resourceGroups/my-ips/providers/Microsoft.Network/publicIPAddresses/${namespace}`;
+    const reservation = { metadata: { namespace }, status: { address: '192.0.2.1', azure: { resourceID } } };
+    return rechecker.check(reservation, { arm: { getIP } }, wanted.signal);
+  };
+  const checks = [...Array(500).fill('busy'), 'quiet'].map(check);
+  await new Promise((resolve) => setImmediate(resolve));
+  wanted.abort();
+  answered.resolve({ ipAddress: '192.0.2.1' });
+  await Promise.allSettled(checks);
+  expect(reads).toEqual([...Array(8).fill('busy'), 'quiet']);
 });

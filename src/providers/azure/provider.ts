@@ -35,7 +35,7 @@ import { discoverClusterInfo } from './discovery.ts';
 import { attachmentOf } from './public-ip/attachment.ts';
 import { ensureIP } from './public-ip/ensure.ts';
 import { ownerOf, type PublicIP } from './public-ip/model.ts';
-import { recheckIP } from './public-ip/recheck.ts';
+import { Rechecker } from './public-ip/recheck.ts';
 import { releaseIP } from './public-ip/release.ts';
 import { Prompter } from './service/prompter.ts';
 import { azureRules } from './service/rules.ts';
@@ -53,6 +53,7 @@ export class AzureProvider implements Provider {
   readonly #context: ProviderContext;
   /** What can be made once the cluster's subscription is discovered. */
   readonly #connection: Memo<{ subscription: Subscription; audit: Audit; poller: DriftPoller }>;
+  readonly #rechecker = new Rechecker();
   readonly #firstSeen: FirstSeen;
   readonly #syncOutcomes: Informer<KubeEvent>;
   #leading: (Pick<Leadership, 'requeueReservations'> & { audits: WorkQueue; prompter: Prompter }) | undefined;
@@ -142,8 +143,8 @@ export class AzureProvider implements Provider {
     );
   }
 
-  async recheck(reservation: ReservedIP): Promise<Finding | undefined> {
-    const finding = await recheckIP(reservation, (await this.#connection.get()).subscription);
+  async recheck(reservation: ReservedIP, wanted: AbortSignal): Promise<Finding | undefined> {
+    const finding = await this.#rechecker.check(reservation, (await this.#connection.get()).subscription, wanted);
     if (finding) this.#leading?.requeueReservations([reservation]);
     return finding;
   }
