@@ -32,6 +32,7 @@ resource "azurerm_public_ip" "address" {
       tags["reservedip-holder"],
       tags["reservedip-since"],
       tags["reservedip-untagged-at"],
+      tags["reservedip-rescue"],
       tags["reservedip-environment"],
     ]
   }
