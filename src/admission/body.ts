@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { MAX_REVIEW_BYTES, MAX_REVIEW_VALUES } from '../api/limits.ts';
 import { JSONScanner } from '../kube/json-stream.ts';
+import { collectGarbage } from '../runtime/collect-garbage.ts';
 import { withDeadline } from '../runtime/deadline.ts';
 import { KeyedSemaphore, Semaphore } from '../runtime/semaphore.ts';
 
@@ -8,6 +9,8 @@ import { KeyedSemaphore, Semaphore } from '../runtime/semaphore.ts';
 const SMALL_BYTES = 32 * 1024;
 /** Larger ones are read and answered this much at a time, or alone. The rest wait unread. */
 const BYTES_AT_A_TIME = 1024 * 1024;
+/** A body leaves several times its size in garbage. */
+const COLLECT_AFTER_BYTES = 4 * 1024 * 1024;
 /** The API server has the whole body at hand, so only another sender would keep the others waiting this long. */
 const TURN_MS = 4000;
 
@@ -26,14 +29,26 @@ export class BodyReader {
   readonly #turns = new Semaphore(BYTES_AT_A_TIME);
   /** Each sender has a queue of its own in front of that, so that a flood from a Pod cannot crowd out the API server. */
   readonly #bySender = new KeyedSemaphore(BYTES_AT_A_TIME);
+  #uncollectedBytes = 0;
 
   /** The body counts as held until `use` has ended. */
   async with<T>(request: IncomingMessage, use: (body: unknown) => Promise<T>): Promise<T> {
     const declared = Number(request.headers['content-length'] ?? MAX_REVIEW_BYTES);
     assertWithinLimits(declared, 0);
-    if (declared <= SMALL_BYTES) return use(await parse(request));
-    const inTurn = async (): Promise<T> => use(await withDeadline(TURN_MS, (signal) => parse(request, signal)));
+    if (declared <= SMALL_BYTES) return use(await parse(request, declared));
+    const inTurn = async (): Promise<T> => {
+      this.#makeRoomFor(declared);
+      return use(await withDeadline(TURN_MS, (signal) => parse(request, declared, signal)));
+    };
     return this.#bySender.run(request.socket.remoteAddress ?? '', () => this.#turns.run(inTurn, declared), declared);
+  }
+
+  #makeRoomFor(bytes: number): void {
+    if (this.#uncollectedBytes + bytes > COLLECT_AFTER_BYTES) {
+      collectGarbage();
+      this.#uncollectedBytes = 0;
+    }
+    this.#uncollectedBytes += bytes;
   }
 }
 
@@ -43,16 +58,15 @@ function assertWithinLimits(bytes: number, values: number): void {
   throw new Refusal(413, `the Service is too large: with its old version it can have at most ${limit}`);
 }
 
-async function parse(request: IncomingMessage, overdue?: AbortSignal): Promise<unknown> {
+async function parse(request: IncomingMessage, mostBytes: number, overdue?: AbortSignal): Promise<unknown> {
   overdue?.addEventListener('abort', () => request.destroy(new Refusal(408, 'the body came too slowly')));
   const scanner = new JSONScanner();
-  const chunks: Buffer[] = [];
+  const body = Buffer.allocUnsafe(mostBytes);
   let size = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    size += chunk.length;
     scanner.scan(chunk);
-    assertWithinLimits(size, scanner.values);
-    chunks.push(chunk);
+    assertWithinLimits(size + chunk.length, scanner.values);
+    size += chunk.copy(body, size);
   }
-  return JSON.parse(Buffer.concat(chunks.splice(0)).toString());
+  return JSON.parse(body.toString('utf8', 0, size));
 }

@@ -48,6 +48,8 @@ spec:
           env:
             # glibc would keep the memory that each of Node's helper threads has freed, about 10 MiB in all.
             - { name: MALLOC_ARENA_MAX, value: "1" }
+            # It would also stop giving large blocks back, once it has seen one freed.
+            - { name: MALLOC_MMAP_THRESHOLD_, value: "131072" }
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
