@@ -1,5 +1,6 @@
 // What the operator keeps of objects that anyone can write. Each result has a bounded size, whatever the object holds.
 import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { hasTooManyLabels } from './label-selector.ts';
 import { MAX_CLAIM_LENGTH, MAX_LABELS, MAX_MESSAGE_LENGTH } from './limits.ts';
 import { ADDRESS, FINALIZER, POOL_LABEL, RECONCILE_AT, SERVICE_ANNOTATIONS, SERVICE_CONDITION } from './names.ts';
@@ -55,13 +56,17 @@ export function abridgeService(service: Service, deciding: string[] = []): Servi
     !isWhole ||
     hasTooManyLabels(service) ||
     shortSpec.selector !== spec.selector ||
-    shortSpec.loadBalancerSourceRanges?.length !== spec.loadBalancerSourceRanges?.length;
+    !isDeepStrictEqual(freeTextsOf(shortSpec), freeTextsOf(spec));
   return {
     metadata: { ...identityOf(metadata), annotations, labels: abridgeLabels(service) },
     spec: shortSpec,
     status: abridgeStatus(service),
     abridged,
   };
+}
+
+function freeTextsOf(spec: Service['spec']): unknown[] {
+  return [spec.loadBalancerIP, spec.loadBalancerClass, spec.loadBalancerSourceRanges];
 }
 
 /** Equal selectors give equal results, also where one of them was abridged before. */
@@ -100,16 +105,19 @@ function abridgeLabels(service: Service): Record<string, string> | undefined {
 }
 
 function abridgeSpec(spec: Service['spec']): Service['spec'] {
-  const { type, clusterIP, ipFamilies, ipFamilyPolicy, loadBalancerClass, externalTrafficPolicy, ports = [] } = spec;
-  const kept = {
+  const {
     type,
     clusterIP,
-    ipFamilies,
     ipFamilyPolicy,
+    loadBalancerIP,
     loadBalancerClass,
     externalTrafficPolicy,
-    loadBalancerIP: spec.loadBalancerIP && clipped(spec.loadBalancerIP),
-    loadBalancerSourceRanges: spec.loadBalancerSourceRanges?.slice(0, LIST_ITEMS).map(withoutPadding),
+    ports = [],
+  } = spec;
+  const kept = {
+    ...withClippedTexts({ type, clusterIP, ipFamilyPolicy, loadBalancerIP, loadBalancerClass, externalTrafficPolicy }),
+    ipFamilies: spec.ipFamilies,
+    loadBalancerSourceRanges: spec.loadBalancerSourceRanges?.slice(0, LIST_ITEMS).map((range) => clipped(range)),
     selector: abridgeSelector(spec.selector),
     ports: ports.length > LIST_ITEMS ? undefined : ports.map(({ port, protocol }) => ({ port, protocol })),
   };
@@ -118,9 +126,10 @@ function abridgeSpec(spec: Service['spec']): Service['spec'] {
   return Object.defineProperties(kept, { ports: unpacking(packed), packedPorts: { value: packed } });
 }
 
-/** The API server allows any amount of it around a range. */
-function withoutPadding(range: string): string {
-  return copyOf(range.trim());
+/** Validation is no bound: an address, for one, may start with any number of zeros. */
+function withClippedTexts<T extends object>(fields: T): T {
+  const clip = (value: unknown): unknown => (typeof value === 'string' ? clipped(value) : value);
+  return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, clip(value)])) as T;
 }
 
 /** Every port counts, since sharers must not have the same one. This takes two bytes for each. */
@@ -136,9 +145,10 @@ function unpacking(packed: PackedPorts): PropertyDescriptor {
 function abridgeStatus(service: Service): Service['status'] {
   const ingress = addressesOf(service)
     .slice(0, LIST_ITEMS)
-    .map((ip) => ({ ip }));
+    .map((ip) => ({ ip: clipped(ip) }));
   const conditions = service.status?.conditions
     ?.filter(({ type }) => type === SERVICE_CONDITION)
-    .map((condition) => ({ ...condition, message: clipped(condition.message, 2 * MAX_MESSAGE_LENGTH) }));
+    .slice(0, 1)
+    .map(({ message, ...rest }) => ({ ...withClippedTexts(rest), message: clipped(message, 2 * MAX_MESSAGE_LENGTH) }));
   return { loadBalancer: { ingress }, conditions };
 }

@@ -15,7 +15,9 @@ function addLargeServices(rig, prefix, count, claimEvery) {
   const places = Object.keys(PLACES);
   return inParallel(namesOf(prefix, count), (name, index) => {
     const claim = index % claimEvery === 0 ? `claimed-${index % 100}` : undefined;
-    return rig.api.create(largeService(NAMESPACE, name, places[index % places.length], { claim }));
+    return rig.api.create(
+      largeService(NAMESPACE, name, places[(index + Math.floor(index / places.length)) % places.length], { claim }),
+    );
   });
 }
 

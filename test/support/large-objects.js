@@ -28,6 +28,7 @@ export const PLACES = {
   'source ranges': (name, bytes) => ({
     loadBalancerSourceRanges: times(bytes / 1000, (at) => `10.${at >> 8}.${at & 255}.0/24`.padEnd(1000)),
   }),
+  'zeros before a range': (name, bytes) => ({ loadBalancerSourceRanges: ['10.0.0.0/8'.padStart(bytes, '0')] }),
   ports: (name, bytes) => ports(bytes / 2),
   'all that is kept, up to its limit': (name, bytes) => ({
     labels: pairs(name, 2000),

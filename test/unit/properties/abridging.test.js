@@ -21,6 +21,21 @@ describe('what is kept is small', () => {
     expect(serialize([kept, { ...spec, ports: undefined }]).length).toBeLessThan(10_000);
   });
 
+  test('of a Service in which every text is long and the condition repeats', () => {
+    const long = '10.0.0.1'.padStart(200_000, '0');
+    const texts = { clusterIP: long, loadBalancerIP: long, loadBalancerClass: long };
+    const lists = { clusterIPs: [long], externalIPs: [long], loadBalancerSourceRanges: [long] };
+    const condition = { type: 'reservedip.io/Bound', status: long, reason: long, message: long };
+    const status = { loadBalancer: { ingress: [{ ip: long, hostname: long }] }, conditions: Array(50).fill(condition) };
+    const kept = abridge({ ...loadBalancer('shop', 'web', { ...texts, ...lists }), status });
+    expect(JSON.stringify(kept).length).toBeLessThan(5000);
+    expect(kept.abridged).toBe(true);
+  });
+
+  test('of an Event with an endless name: nothing', () => {
+    expect(SYNC_OUTCOMES.trim(largeEvent('shop', 'x'.repeat(254)))).toBeUndefined();
+  });
+
   test('of a ReservedIP and of an Event', () => {
     expect(serialize(abridgeReservation(largeReservation('shop', 'web'))).length).toBeLessThan(12_000);
     expect(serialize(SYNC_OUTCOMES.trim(largeEvent('shop', 'web'))).length).toBeLessThan(10_000);

@@ -11,14 +11,19 @@ const SYNC_SUCCEEDED = ['EnsuredLoadBalancer', 'DeletedLoadBalancer'];
 
 /** Kept from each end of a long message. The cloud provider's own are shorter than the two together. */
 const MESSAGE_END = 2048;
+const LONGEST_NAME = 253;
 
 const isSuccess = ({ reason = '' }: KubeEvent): boolean => SYNC_SUCCEEDED.includes(reason);
 export const isFailure = ({ reason }: KubeEvent): boolean => reason === SYNC_FAILED;
 
+/** The API server does not bound an Event's name, and the cloud provider's are short. */
+const isOutcome = (event: KubeEvent): boolean =>
+  (isSuccess(event) || isFailure(event)) && event.metadata.name.length <= LONGEST_NAME;
+
 /** Follows the events in which the cloud provider says how a sync ended, by the UID of their Service. */
 export const SYNC_OUTCOMES: InformerOptions<KubeEvent> = {
   selection: { fieldSelector: `involvedObject.kind=Service,source!=${PROGRAM},reason!=${SYNC_STARTED}` },
-  trim: (event) => (isSuccess(event) || isFailure(event) ? abridgeEvent(event) : undefined),
+  trim: (event) => (isOutcome(event) ? abridgeEvent(event) : undefined),
   index: ({ involvedObject }) => [involvedObject.uid ?? ''],
 };
 
