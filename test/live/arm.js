@@ -12,7 +12,7 @@ const API_VERSIONS = [
 export class Arm {
   #send;
 
-  /** `send(method, pathAndQuery, body, headers)` gives `{ status, body }`. */
+  /** `send(method, pathAndQuery, body, headers)` gives `{ status, headers, body }`. */
   constructor(send) {
     this.#send = send;
   }
@@ -34,12 +34,17 @@ export class Arm {
     return answer.status === 404 ? undefined : bodyOf(answer, `GET ${id}`);
   }
 
+  /** Reads a link from an earlier answer, and gives Azure's answer whatever its status. */
+  follow(link) {
+    const { pathname, search } = new URL(link);
+    return this.#send('GET', pathname + search);
+  }
+
   async list(id, filter) {
     let page = await this.request('GET', id, { filter });
     const rows = [...page.value];
     while (page.nextLink) {
-      const { pathname, search } = new URL(page.nextLink);
-      page = bodyOf(await this.#send('GET', pathname + search), `GET ${id}`);
+      page = bodyOf(await this.follow(page.nextLink), `GET ${id}`);
       rows.push(...page.value);
     }
     return rows;

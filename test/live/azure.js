@@ -14,7 +14,7 @@ export function realAzure({ subscriptionID, endpoint = resourceManager }) {
     isSimulated: false,
     endpoint,
     env: process.env,
-    pace: { pollMs: 5000, longestWaitMs: Infinity, resyncSeconds: 60, quietSeconds: 900 },
+    pace: { pollMs: 5000, longestWaitMs: Infinity, resyncSeconds: 60, quietSeconds: 900, settleSeconds: 130 },
 
     async send(method, path, body, headers) {
       // The login of az starts a process for each token.
@@ -28,7 +28,11 @@ export function realAzure({ subscriptionID, endpoint = resourceManager }) {
         signal: AbortSignal.timeout(60_000),
       });
       const text = await response.text();
-      return { status: response.status, body: text ? JSON.parse(text) : undefined };
+      return {
+        status: response.status,
+        headers: Object.fromEntries(response.headers),
+        body: text ? JSON.parse(text) : undefined,
+      };
     },
 
     runOperator: (site, helmInstall) => helmInstall({}),

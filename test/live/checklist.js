@@ -12,6 +12,7 @@ async function runStep(trial, step, say) {
     trial.signal?.throwIfAborted();
     return { outcome: 'passed', note: await step.run(trial) };
   } catch (error) {
+    if (error instanceof Unsettled) return { outcome: 'not run', note: error.message };
     return { outcome: 'FAILED', note: trial.signal?.aborted ? 'Interrupted.' : error.message };
   }
 }

@@ -1,4 +1,5 @@
 // Works from what exists, so that it serves after any step. The preflight has shown that all of it is this run's.
+import { sourceGroupID, sourceGroupOf } from './move-probe.js';
 
 /** The namespace goes first, while the operator and the cluster's grant can still let go of the address. */
 async function clearCluster(site) {
@@ -20,6 +21,21 @@ async function removeAssignments(trial) {
   }
 }
 
+/** The list includes the locks of the scopes above. */
+async function unlock({ arm }, scope) {
+  const locks = await arm.list(`${scope}/providers/Microsoft.Authorization/locks`);
+  for (const { id } of locks.filter((lock) => lock.id.toLowerCase().startsWith(`${scope.toLowerCase()}/`))) {
+    await arm.request('DELETE', id);
+  }
+}
+
+async function deleteUnlocked(trial, id) {
+  if (!(await trial.arm.get(id))) return;
+  await unlock(trial, id);
+  await trial.until('the locks to stop working', 5, () => trial.arm.request('DELETE', id).then(() => true));
+  await trial.untilGone(id, 20);
+}
+
 async function deleteGroup(trial) {
   const { arm, groupID } = trial;
   if (!(await arm.get(groupID))) return;
@@ -29,13 +45,7 @@ async function deleteGroup(trial) {
     return ips.every(({ properties }) => !properties.ipConfiguration);
   });
   await removeAssignments(trial);
-  // The list includes the subscription's locks.
-  const locks = await arm.list(`${groupID}/providers/Microsoft.Authorization/locks`);
-  for (const { id } of locks.filter((lock) => lock.id.toLowerCase().startsWith(`${groupID.toLowerCase()}/`))) {
-    await arm.request('DELETE', id);
-  }
-  await trial.until('the locks to stop working', 5, () => arm.request('DELETE', groupID).then(() => true));
-  await trial.untilGone(groupID, 20);
+  await deleteUnlocked(trial, groupID);
 }
 
 /** Azure refuses until it has forgotten the role's assignments. */
@@ -49,8 +59,12 @@ export async function cleanUp(trial) {
     `In ${site.context}: the namespaces ${site.namespace} and ${site.operatorNamespace}, the chart and its CRD`,
     () => clearCluster(site),
   ];
+  const { unmovedID } = trial.facts;
   const tasks = [
     ...trial.sites.filter(({ touched }) => touched).map(inCluster),
+    // A rescue that failed has untagged its IP, so the cloud provider no longer deletes it.
+    ...(unmovedID ? [[`The IP ${unmovedID}`, () => deleteUnlocked(trial, unmovedID)]] : []),
+    [`The group ${sourceGroupOf(trial)}`, () => deleteUnlocked(trial, sourceGroupID(trial))],
     [`The group ${trial.options.group}, and its identity's role on the subscription`, () => deleteGroup(trial)],
     ...trial.facts.newRoles.map((id) => [`The role ${id}`, () => deleteRole(trial, id)]),
   ];

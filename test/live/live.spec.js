@@ -42,7 +42,7 @@ describe('the checklist', () => {
   test('confirms every step in the sandbox, and leaves nothing behind', async () => {
     const before = await inventory(shared, 'green');
     const result = await runChecklist(shared.target, shared.options, AGREEING);
-    expect(reportOf(result)).toMatch(/Azure is simulated.*Nothing is left\.\s+Passed: 12 of 12 steps/s);
+    expect(reportOf(result)).toMatch(/Azure is simulated.*Nothing is left\.\s+Passed: 13 of 13 steps/s);
     expect(await inventory(shared, 'green')).toEqual(before);
   }, 600_000);
 });
@@ -111,6 +111,24 @@ describe('the checklist, with both clusters kept,', () => {
     trial.facts.location = azure.createGroup(trial.options.group).location;
     const [creation, deletion] = await askQuestions(trial);
     expect([creation.note, deletion.note]).toEqual([answer, answer]);
+  });
+
+  test.each([
+    [{ locksTravel: true }, [/^Yes/, /both passed/, /^Yes/, /^Yes/, /^\d+ s/]],
+    [{ frontendFollowsMove: false }, [/^Yes/, /both passed/, /^No/, /^No/, /^\d+ s/]],
+    [{ attachedIPsMove: false }, [/^No.*CannotMoveResource/, /both passed/, /^No/, /detached first/, /^\d+ s/]],
+    [{ moveFails: true }, [/^No/, /^No: it passed/, /move failed/, /move failed/, /move failed/]],
+  ])('tells what a move does when Azure has %j', async (settings, answers) => {
+    const { azure } = shared.sandbox;
+    const before = { ...azure.settings };
+    Object.assign(azure.settings, settings);
+    const trial = new Trial(shared.target, { ...shared.options, group: `spares-${Object.keys(settings)}` });
+    trial.facts.location = azure.createGroup(trial.options.group).location;
+    const results = await askQuestions(trial).finally(() => Object.assign(azure.settings, before));
+    const first = results.findIndex(({ asks }) => asks.includes('attached IP move'));
+    expect(results.slice(first, first + 5).map(({ note }) => note)).toEqual(
+      answers.map((answer) => expect.stringMatching(answer)),
+    );
   });
 
   test('reports a step that fails, and cleans up a served address when it is interrupted', async () => {

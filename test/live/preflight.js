@@ -1,6 +1,7 @@
 // Reads only. It refuses whatever would let the steps or the clean-up touch something that is in use.
 import { customRole } from '../../src/providers/azure/setup/roles.ts';
 import { groupIn, sameName, subscriptionIn } from '../../src/providers/azure/arm/ids.ts';
+import { sourceGroupID } from './move-probe.js';
 
 const ROLES_OF_SETUP = ['operator', 'observer', 'address user'];
 
@@ -28,19 +29,22 @@ async function missingRoles({ arm, subscriptionID }) {
 }
 
 export async function preflight(trial) {
-  const { arm, blue, green, options } = trial;
+  const { arm, blue, green } = trial;
   if (sameName(blue.id, green.id)) throw new Error('--blue and --green are the same cluster.');
   if (!sameName(subscriptionIn(green.id), trial.subscriptionID)) {
     throw new Error('The clusters must be in one subscription.');
   }
-  if (await arm.get(trial.groupID)) {
-    throw new Error(`The group ${options.group} exists. Name a new one, because it is deleted at the end.`);
+  for (const id of [trial.groupID, sourceGroupID(trial)]) {
+    if (await arm.get(id))
+      throw new Error(`The group ${groupIn(id)} exists. Name a new one, because it is deleted at the end.`);
   }
   const clusters = [await inspectCluster(trial, blue), await inspectCluster(trial, green)];
   if (!sameName(clusters[0].location, clusters[1].location)) throw new Error('The clusters must be in one region.');
   return {
     location: clusters[0].location,
     blueIsAutomatic: clusters[0].sku?.name === 'Automatic',
+    blueNodeGroup: clusters[0].properties.nodeResourceGroup,
+    blueIsLockedDown: clusters[0].properties.nodeResourceGroupProfile?.restrictionLevel === 'ReadOnly',
     newRoles: await missingRoles(trial),
   };
 }

@@ -1,30 +1,26 @@
 // What Azure's documents leave open. The operator is meant to be safe either way, so no answer is a failure.
 import { bodyOf } from './arm.js';
+import { probeMove } from './move-probe.js';
 
 const WRONG_ETAG = 'W/"00000000-0000-0000-0000-000000000000"';
 
-/** Thrown when this run cannot answer a question. */
+/** Thrown when this run cannot answer a question, or take a step. */
 export class Unsettled extends Error {}
 
-function untilProvisioned(trial, id) {
-  return trial.until(
-    `${id} to be ready`,
-    5,
-    async () => (await trial.arm.get(id)).properties.provisioningState === 'Succeeded',
-  );
+async function requireGroup(trial) {
+  if (!(await trial.arm.get(trial.groupID))) throw new Unsettled('The scratch group was never made.');
 }
 
 /** Sends a request whose precondition is false, to an IP that is made for it. */
 async function honours(trial, method, headers) {
-  if (!(await trial.arm.get(trial.groupID))) throw new Unsettled('The scratch group was never made.');
+  await requireGroup(trial);
   const id = trial.ipID(`spare-for-${method.toLowerCase()}`);
   const body = {
     location: trial.facts.location,
     sku: { name: 'Standard' },
     properties: { publicIPAllocationMethod: 'Static' },
   };
-  await trial.arm.request('PUT', id, { body });
-  await untilProvisioned(trial, id);
+  await trial.provision(id, body);
   const answer = await trial.arm.attempt(method, id, { headers, body: method === 'PUT' ? body : undefined });
   if (answer.status === 412) return 'Yes: it answered 412.';
   bodyOf(answer, `${method} ${id}`);
@@ -48,6 +44,34 @@ function caBundleOnAutomatic({ facts }) {
   return 'Yes: the API server trusted the webhook.';
 }
 
+/** One move answers all the questions about moves. */
+const fromMove = (answer) => async (trial) => {
+  await requireGroup(trial);
+  return answer(await (trial.facts.move ??= probeMove(trial)));
+};
+
+function attachedMove({ refusedAttached, failure }) {
+  const refusal = refusedAttached ?? failure;
+  return refusal ? `No. ${refusal}` : 'Yes: it moved while on a load balancer.';
+}
+
+function validationPredicts({ failure }) {
+  return failure ? `No: it passed, and the move failed. ${failure}` : 'This time, yes: both passed.';
+}
+
+const ifMoved = (answer) =>
+  fromMove((move) => {
+    if (move.failure) throw new Unsettled('The move failed.');
+    return answer(move);
+  });
+
+function frontendFollows({ refusedAttached, frontendFollowed }) {
+  if (refusedAttached) throw new Unsettled('The IP had to be detached first.');
+  return frontendFollowed ? 'Yes: it names the new id.' : 'No: it does not name the new id.';
+}
+
+const lockTravels = ({ lockTravelled }) => (lockTravelled ? 'Yes: it is on the new id.' : 'No: the new id has none.');
+
 const notAsked = (why) => () => {
   throw new Unsettled(why);
 };
@@ -59,6 +83,10 @@ export const QUESTIONS = [
   { asks: 'Can a cluster be deleted while a locked IP is attached to it?', answer: clusterDeletion },
   { asks: 'How long does a custom role take to work?', answer: roleDelay },
   { asks: 'Does AKS Automatic let the operator patch caBundle?', answer: caBundleOnAutomatic },
-  { asks: 'Can an attached IP move to another group?', answer: notAsked('A move can freeze both groups for hours.') },
+  { asks: 'Can an attached IP move to another group?', answer: fromMove(attachedMove) },
+  { asks: 'Does validation predict a move?', answer: fromMove(validationPredicts) },
+  { asks: "Does an IP's lock move with it?", answer: ifMoved(lockTravels) },
+  { asks: "Does a frontend follow its IP's new id?", answer: ifMoved(frontendFollows) },
+  { asks: 'How long does moving an IP take?', answer: ifMoved(({ seconds }) => `${seconds} s.`) },
   { asks: 'When does Microsoft.Authorization throttle?', answer: notAsked("Provoking it would hinder the subscription's other users.") },
 ];

@@ -1,3 +1,5 @@
+import { sourceGroupOf } from './move-probe.js';
+
 const indent = (text) => text.trim().replace(/^/gm, '           ');
 
 /** What a person agrees to. */
@@ -6,12 +8,12 @@ export function planOf({ target, options, blue, green, facts }, steps) {
     `Use ${target.name}`,
     `Call ${blue.id} blue, through the context ${blue.context}`,
     `Call ${green.id} green, through the context ${green.context}`,
-    `Create the group ${options.group} in ${facts.location}, with an identity and up to four public IPs, which are billed`,
+    `Create the group ${options.group} in ${facts.location}, with an identity and up to eight public IPs, which are billed`,
     `Define ${facts.newRoles.length} custom roles, and bring any that an earlier setup defined up to date`,
     `Run ${options.image} in both clusters, and serve the default page of nginx to the internet`,
     ...steps.filter(({ option }) => !option || options[option]).map(({ does }) => does),
-    'Ask Azure the open questions, on spare IPs',
-    'Remove what it put in the clusters, the group, and the roles that it defined',
+    `Ask Azure the open questions, on spare IPs and a spare load balancer, with the new group ${sourceGroupOf({ options })}`,
+    'Remove what it put in the clusters, the two groups, and the roles that it defined',
   ];
 }
 

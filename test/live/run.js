@@ -19,7 +19,7 @@ function parseCluster(text) {
 }
 
 function parseGroup(name) {
-  if (!/^[\w-]{1,90}$/.test(name)) throw new InvalidArgumentError('Use letters, digits, "-" and "_".');
+  if (!/^[\w-]{1,80}$/.test(name)) throw new InvalidArgumentError('Use up to 80 letters, digits, "-" and "_".');
   return name;
 }
 

@@ -30,7 +30,8 @@ async function runExamplePod({ api }, namespace) {
 /** Makes two clusters in the sandbox. Gives what stands in for azure.js, and the options that name them. */
 export async function simulatedAzure(sandbox) {
   const { azure } = sandbox;
-  const [blue, green] = await Promise.all(['blue', 'green'].map((name) => sandbox.createCluster({ name })));
+  const create = (name) => sandbox.createCluster({ name, cloudController: { cacheMs: 1000 } });
+  const [blue, green] = await Promise.all(['blue', 'green'].map(create));
   const clusterOf = ({ context }) => ({ blue, green })[context];
   const target = {
     name: 'the sandbox (real Kubernetes API servers; Azure is simulated, no Pod runs, and no address is dialled)',
@@ -43,7 +44,7 @@ export async function simulatedAzure(sandbox) {
       ...LOOPBACK_ONLY,
       ...azure.adminEnv(),
     },
-    pace: { pollMs: 500, longestWaitMs: 120_000, resyncSeconds: 1, quietSeconds: 4 },
+    pace: { pollMs: 500, longestWaitMs: 120_000, resyncSeconds: 1, quietSeconds: 4, settleSeconds: 2 },
 
     async send(method, path, body, headers) {
       if (path.includes('/Microsoft.Insights/')) return activityLog(azure);

@@ -1,9 +1,12 @@
 // A step throws if Azure or the operator does not do what the project assumes. It may give a note for the report.
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
-import { sameName } from '../../src/providers/azure/arm/ids.ts';
+import { groupID, sameName } from '../../src/providers/azure/arm/ids.ts';
+import { PROGRAM } from '../sandbox/paths.ts';
+import { Unsettled } from './questions.js';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/nginx', import.meta.url));
+const THROW_AWAY = 'throw-away';
 /** Azure can take an hour to honour a new grant. */
 const GRANT_MINUTES = 70;
 
@@ -97,6 +100,37 @@ async function stayQuiet(trial) {
   return `No write in ${quietSeconds} s, with a resync every ${resyncSeconds} s.`;
 }
 
+/** A Service with no claim, and the IP that AKS makes for it. */
+async function exposeThrowAway(trial) {
+  const { arm, blue, facts } = trial;
+  await blue.kubectl(['create', 'service', 'loadbalancer', THROW_AWAY, '--tcp=80']);
+  const ips = `${groupID(trial.subscriptionID, facts.blueNodeGroup)}/providers/Microsoft.Network/publicIPAddresses`;
+  return trial.until('AKS to give the Service an address', 10, async () => {
+    const [{ ip }] = (await blue.get('service', THROW_AWAY)).status.loadBalancer.ingress;
+    return (await arm.list(ips)).find(({ properties }) => properties.ipAddress === ip);
+  });
+}
+
+async function rescue(trial) {
+  const { arm, blue, facts, target } = trial;
+  if (facts.blueIsLockedDown) throw new Unsettled("Blue's node group is locked down.");
+  const { id, name, properties } = await exposeThrowAway(trial);
+  facts.unmovedID = id;
+  const place = ['--context', blue.context, '--namespace', blue.namespace];
+  const flags = ['--allow-downtime', '--settle', String(target.pace.settleSeconds), '--yes'];
+  const args = [PROGRAM, 'adopt', `service/${THROW_AWAY}`, ...place, ...flags];
+  const said = await trial.run(process.execPath, args, { stream: 'stderr' });
+
+  const { status } = await blue.untilReason(THROW_AWAY, 'Bound', 'Bound', 10);
+  assert.equal(status.address, properties.ipAddress, `The address is now ${status.address}.`);
+  const movedID = trial.ipID(name);
+  assert.equal((await arm.get(movedID))?.properties.ipAddress, status.address, 'The IP is not in the scratch group.');
+
+  await blue.kubectl(['delete', 'service,reservedip', THROW_AWAY, '--timeout=10m']);
+  await releaseIP(trial, movedID);
+  return said;
+}
+
 async function standBy(trial) {
   await install(trial, trial.green);
   await trial.green.untilReason('web', 'Active', 'HeldByAnotherCluster', GRANT_MINUTES);
@@ -167,12 +201,15 @@ async function diagnose(trial) {
   });
 }
 
-async function release(trial) {
-  const id = webIP(trial);
-  for (const site of trial.sites.toReversed()) await site.kubectl(['delete', '--filename', EXAMPLE, '--timeout=10m']);
+async function releaseIP(trial, id) {
   await trial.until('the IP to be detached', 10, async () => !(await trial.arm.get(id)).properties.ipConfiguration);
   await trial.cli('release', id.split('/').at(-1), '--context', trial.sites[0].context, '--yes');
   await trial.untilGone(id, 5);
+}
+
+async function release(trial) {
+  for (const site of trial.sites.toReversed()) await site.kubectl(['delete', '--filename', EXAMPLE, '--timeout=10m']);
+  await releaseIP(trial, webIP(trial));
 }
 
 /** After a failure of a step that is `needed`, the later ones are not run. `option` must be set for a step to run. */
@@ -184,6 +221,7 @@ export const STEPS = [
   { run: tryToDelete, does: 'Try to delete the IP', confirms: 'the lock' },
   { run: update, does: 'Add a tag by hand, then change the idle timeout', confirms: 'an update keeps what it does not set' },
   { run: stayQuiet, does: 'Wait, then read the activity log', confirms: 'nothing that Azure returns looks like drift' },
+  { run: rescue, does: "Adopt a throw-away Service, and release its address. Each move FREEZES BLUE'S NODE GROUP, for four hours at worst", confirms: 'an IP that AKS made moves out of the node group, and keeps its address' },
   { run: standBy, needed: true, does: 'Install on green, and apply the same files', confirms: 'a second cluster stands by' },
   { run: handOverAndBack, needed: true, does: 'Hand the address over to green, and back', confirms: 'a change of type detaches' },
   { run: deleteBlue, needed: true, option: 'deleteBlue', does: 'DELETE THE CLUSTER blue, and wait for green to serve the address', confirms: 'a lock elsewhere does not block it, and the standby takes over unaided' },

@@ -36,8 +36,8 @@ export class Trial {
     return this.arm.get(`${this.groupID}/providers/Microsoft.ManagedIdentity/userAssignedIdentities/reserved-ip`);
   }
 
-  /** Gives the program's stdout. */
-  async run(program, args, { input } = {}) {
+  /** Gives the program's stdout, or the stream that is named. */
+  async run(program, args, { input, stream = 'stdout' } = {}) {
     const running = promisify(execFile)(program, args, {
       env: this.target.env,
       signal: this.signal,
@@ -45,7 +45,7 @@ export class Trial {
     });
     // A program may exit without reading its input.
     running.child.stdin.on('error', () => {}).end(input);
-    return (await running).stdout.trim();
+    return (await running)[stream].trim();
   }
 
   cli(...args) {
@@ -69,6 +69,13 @@ export class Trial {
       }
       await this.pause(pollMs);
     }
+  }
+
+  /** Writes a resource, and waits until it is ready. */
+  async provision(id, body) {
+    await this.arm.request('PUT', id, { body });
+    const isReady = async () => (await this.arm.get(id)).properties.provisioningState === 'Succeeded';
+    await this.until(`${id} to be ready`, 5, isReady);
   }
 
   untilGone(id, minutes) {
