@@ -1,11 +1,10 @@
 import { keyOf } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
 import { command } from '../findings/shell.ts';
-import { SERVICES } from '../kube/resources.ts';
 import type { AdoptContext, AdoptOutcome, AdoptPlan, AdoptRequest } from '../provider-api/adoption.ts';
-import { addressesToAdopt, covers, isCandidate, setsOfSharers, type Selection } from './select.ts';
+import { addressesToAdopt, covers, listCandidates, type Selection } from './select.ts';
 
-export interface AdoptCommand extends Omit<AdoptRequest, 'sets' | 'covers'> {
+export interface AdoptCommand extends Omit<AdoptRequest, 'candidates' | 'covers'> {
   selection: Selection;
   dryRun: boolean;
 }
@@ -20,13 +19,11 @@ export async function adoptServices(request: AdoptCommand, context: AdoptCommand
   const { kube, ui } = context;
   const { selection, dryRun } = request;
   const isCovered = (service: Service): boolean => covers(selection, keyOf(service));
-  // A sharer can be in any namespace.
-  const candidates = (await kube.list(SERVICES)).filter(isCandidate);
+  const candidates = await listCandidates(kube);
   const asked = candidates.filter(isCovered);
   refuseUnknownNames(selection, asked);
 
-  const sets = setsOfSharers(candidates).filter((set) => set.some(({ service }) => isCovered(service)));
-  const plan = await context.plan({ ...request, sets, covers: (key) => covers(selection, key) });
+  const plan = await context.plan({ ...request, candidates, covers: (key) => covers(selection, key) });
   const pending = asked.filter((service) => addressesToAdopt(service).length === 0);
   for (const message of [...pending.map(hasNoAddress), ...plan.left]) ui.warn(message);
   refuseObstacles(plan.obstacles);

@@ -2,7 +2,9 @@ import { canonicalAddress } from '../api/address.ts';
 import { PROGRAM } from '../api/names.ts';
 import { byAge, keyOf } from '../api/object.ts';
 import { addressesOf, type Service } from '../api/service.ts';
-import type { Sharers } from '../provider-api/adoption.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { SERVICES } from '../kube/resources.ts';
+import type { AdoptRequest, Sharers } from '../provider-api/adoption.ts';
 import { isLiveLoadBalancer } from '../steps/parker.ts';
 import { pinOf } from '../steps/pin.ts';
 
@@ -28,9 +30,13 @@ export function isRehearsal({ metadata: { name, labels = {} } }: Service): boole
 }
 
 /** One that an unfinished adoption has parked counts too. */
-export function isCandidate(service: Service): boolean {
+function isCandidate(service: Service): boolean {
   if (isRehearsal(service) || service.metadata.deletionTimestamp) return false;
   return !!pinOf(service) || (isLiveLoadBalancer(service) && !service.spec.loadBalancerClass);
+}
+
+export async function listCandidates(kube: KubeClient): Promise<Service[]> {
+  return (await kube.list(SERVICES)).filter(isCandidate);
 }
 
 /** A parked Service shows none, so its pin remembers them. */
@@ -48,6 +54,11 @@ export function setsOfSharers(services: Service[]): Sharers[] {
     for (const address of joined.flatMap((it) => it.addresses)) setWith.set(canonicalAddress(address), joined);
   }
   return [...new Set(setWith.values())];
+}
+
+/** The sets that have a Service which was asked for. */
+export function setsAskedFor(request: Pick<AdoptRequest, 'candidates' | 'covers'>): Sharers[] {
+  return setsOfSharers(request.candidates).filter((set) => set.some(({ service }) => request.covers(keyOf(service))));
 }
 
 export function describeSharers(sharers: Sharers): string {

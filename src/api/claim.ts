@@ -3,7 +3,7 @@ import { CLAIM } from './names.ts';
 import { annotationOf } from './object.ts';
 import type { Service } from './service.ts';
 
-const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/;
+export const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/;
 
 export function splitList(text: string): string[] {
   return text.split(',').map((item) => item.trim());

@@ -8,8 +8,8 @@ import type { UserInterface } from '../steps/user-interface.ts';
 export type Sharers = { service: Service; addresses: string[] }[];
 
 export interface AdoptRequest {
-  /** Each has a Service that was asked for. */
-  sets: Sharers[];
+  /** Those of the whole cluster that may have an address to adopt, since a sharer can be in any namespace. */
+  candidates: Service[];
   /** Whether the command covers this `namespace/name`, be there such a Service or not. */
   covers(key: string): boolean;
   className?: string;

@@ -2,6 +2,7 @@
 // Service what it must ask for, and the webhook holds it to that. Fields that the webhook writes have no manager, so
 // no later apply conflicts with them.
 import { z } from 'zod';
+import { OBJECT_NAME } from '../api/claim.ts';
 import { ADOPTION, HANDOVER } from '../api/names.ts';
 import { annotationOf } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
@@ -18,7 +19,7 @@ const PARKING_FIELD = annotationField(HANDOVER);
 const pinSchema = z.object({
   className: z.string(),
   /** Those of this Service, each with the name of its IP and of its ReservedIP. */
-  addresses: z.array(z.object({ address: z.string(), name: z.string(), reservation: z.string() })),
+  addresses: z.array(z.object({ address: z.string(), name: z.string(), reservation: z.string().regex(OBJECT_NAME) })),
   annotations: z.record(z.string(), z.string()),
   /** The annotations that go again if the adoption is given up. */
   added: z.array(z.string()),
@@ -37,6 +38,10 @@ export function pinOf(service: Service | undefined): Pin | undefined {
   }
 }
 
+export function withoutPin(service: Service): Service {
+  return withFields(service, [PIN_FIELD], {});
+}
+
 /** Whether the Service has what its pin asks for. */
 export function obeysPin(service: Service): boolean {
   const pin = pinOf(service);
@@ -45,7 +50,7 @@ export function obeysPin(service: Service): boolean {
 
 /** A write as the webhook lets it through. A pin can set only the `allowed` fields. */
 export function heldToPin(service: Service, stored: Service | undefined, allowed: Field[]): Service {
-  if (annotationOf(service, ADOPTION) === PIN_ENDED) return withFields(service, [PIN_FIELD], {});
+  if (annotationOf(service, ADOPTION) === PIN_ENDED) return withoutPin(service);
   const source = pinOf(service) ? service : stored;
   const pin = pinOf(source);
   if (!pin) return service;

@@ -247,3 +247,94 @@ test('doctor reports an unfinished rescue, and its fix saves the address even of
 
   expect((await tenant.reservation('web')).status.address).toBe(address);
 });
+
+const isAdmin = ({ principalID }) => principalID === azure.adminPrincipalID;
+const onFirst = (when, before) => azure.fault({ when: (it) => isAdmin(it) && when(it), times: 1, then: { before } });
+
+test("believes no pin, tag or leftover that a tenant could have written, and no other cluster's rescue", async () => {
+  const [tenant, other] = [await Tenant.create(cluster), await Tenant.create(cluster)];
+  const [address] = await exposed(tenant, 'web');
+  const idle = azure.createIP(TARGET, `${tenant.namespace}-idle`);
+  const pinFor = ({ name, properties }) => {
+    const addresses = [{ address: properties.ipAddress, name, reservation: 'mine' }];
+    return { [PIN]: JSON.stringify({ className: 'default', addresses, annotations: {}, added: [] }) };
+  };
+  await tenant.expose('claimant', { type: 'ClusterIP', annotations: pinFor(idle) });
+  await other.expose('blocker', { type: 'ClusterIP', annotations: pinFor(ipWith(address)) });
+  const rescueTags = (name, holder) => ({ 'reservedip-rescue': tenant.key(name), 'reservedip-holder': holder });
+  const [tagged] = await exposed(other, 'tagged');
+  azure.changeIP(nodeGroup, ipWith(tagged).name, ({ tags }) => Object.assign(tags, rescueTags('tagged', nodeGroup)));
+  azure.createIP(TARGET, `${tenant.namespace}-staging`, { tags: rescueTags('staging', 'MC_green') });
+  const leftover = loadBalancer(other.namespace, 'reserved-ip-rehearsal-x', {
+    type: 'ClusterIP',
+    labels: { 'app.kubernetes.io/managed-by': 'reserved-ip' },
+  });
+  await cluster.api.create({ ...leftover, metadata: { ...leftover.metadata, finalizers: ['example.com/keep'] } });
+
+  const result = await adopt(tenant, '--skip-rehearsal');
+
+  expectSuccess(result);
+  await expectAdopted(tenant, 'web', address);
+  expect(await namesOf('ReservedIP', tenant)).toEqual(['web']);
+  expect(result.stderr).toMatch(/claimant names an address .* ignored/);
+  expect(result.stderr).not.toContain('Waited');
+  expect(groupOf(tagged)).toBe(nodeGroup.toLowerCase());
+});
+
+test('finishes a begun rescue first, rehearses for the rest, and stops if a sharer has joined since the plan', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [begun] = await exposed(tenant, 'begun');
+  await killAtMove(tenant, '--skip-rehearsal');
+  const [fresh] = await exposed(tenant, 'fresh');
+  let groupAtRehearsal;
+  onFirst(
+    ({ write, path }) => write && path.includes('reserved-ip-rehearsal'),
+    async () => {
+      groupAtRehearsal = groupOf(begun);
+      await exposed(tenant, 'late', { port: 81, annotations: { [IPV4]: fresh } });
+    },
+  );
+
+  const result = await adopt(tenant);
+
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(new RegExp(`${fresh} .* has changed`)) });
+  expect(groupAtRehearsal).toBe(TARGET);
+  await expectAdopted(tenant, 'begun', begun);
+  expect((await tenant.service('fresh')).metadata.annotations ?? {}).toEqual({});
+});
+
+test('pins a Service again before the move if another run has ended its pin during the validation', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  let nameAtMove;
+  onFirst(
+    ({ kind }) => kind === 'moveValidation',
+    () => tenant.annotate('Service', 'web', { [PIN]: 'ended', [PIP_NAME]: null }),
+  );
+  onFirst(
+    ({ kind }) => kind === 'move',
+    async () => (nameAtMove = (await tenant.service('web')).metadata.annotations?.[PIP_NAME]),
+  );
+
+  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+
+  expect(nameAtMove).toBe(ipWith(address).name);
+  await expectAdopted(tenant, 'web', address);
+});
+
+test('restores the other parked Services when one ReservedIP cannot be made, and serves that one too', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [[good], [stuck]] = [await exposed(tenant, 'good'), await exposed(tenant, 'stuck')];
+  azure.settings.attachedIPsMove = false;
+  onFirst(
+    ({ kind }) => kind === 'move',
+    () => tenant.reserve('stuck', { className: 'missing' }),
+  );
+
+  const result = await adopt(tenant, '--allow-downtime', '--skip-rehearsal', '--timeout', '10');
+
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/stuck is unfinished.*no class "missing"/) });
+  expect(manifestsIn(result.stdout)).toMatchObject([{ spec: { address: good } }]);
+  await expectAdopted(tenant, 'good', good);
+  await until(() => served(tenant, 'stuck').join() === stuck);
+});

@@ -1,8 +1,8 @@
 import { editFor } from '../../src/adopt/edits.ts';
 import { setsOfSharers } from '../../src/adopt/select.ts';
-import { pinByName, pinToClaim } from '../../src/providers/azure/adopt/adoption.ts';
+import { pinByName, pinToClaim, rescuedFor } from '../../src/providers/azure/adopt/adoption.ts';
 import { obstaclesInCluster } from '../../src/providers/azure/adopt/obstacles.ts';
-import { planNext, stepOf } from '../../src/providers/azure/adopt/plan.ts';
+import { driftOf, planNext, stepOf } from '../../src/providers/azure/adopt/plan.ts';
 import { planMetalLBAdoption } from '../../src/providers/metallb/adopt.ts';
 import { heldToPin } from '../../src/steps/pin.ts';
 import { CLAIM, GROUP, loadBalancer, PIP_NAME, PIP_NAME_V6 } from '../support/manifests.js';
@@ -63,6 +63,7 @@ describe('the next step', () => {
     adoption,
     ips: [ips].flat(),
     services: [service ?? []].flat(),
+    newcomers: [],
     reservations,
     progress,
   });
@@ -111,7 +112,7 @@ describe('the next step', () => {
     ],
     ['own', "an untagged IP of a class's group, with no wait", state(ip('my-ips'), web)],
     ['reserve', 'an owner with no ReservedIP', state(owned, pinned(byName))],
-    ['reserve', 'a ReservedIP that is not Ready', state(owned, pinned(byName), { reservations: [reservation()] })],
+    ['awaitReady', 'a ReservedIP that is not Ready', state(owned, pinned(byName), { reservations: [reservation()] })],
     ['claim', 'a parked Service, before it is restored', state(owned, parked(staysParked), ready)],
     ['restore', 'a parked Service that has its claim', state(owned, parked(toClaim), ready)],
     ['awaitBound', 'a Service that the operator has not bound', state(owned, pinned(toClaim), inUse)],
@@ -125,6 +126,30 @@ describe('the next step', () => {
     const [early, late] = [state(settled, pinned(byName)), state(ip('MC_blue', ago(1)), pinned(byName))];
     expect(planNext([early, late], FACTS)).toEqual({ step: 'wait', states: [late] });
     expect(planNext([early, late], { ...FACTS, now: NOW + 129_000 })).toEqual({ step: 'move', states: [early, late] });
+  });
+
+  test('is secure for a Service whose pin names another IP', () => {
+    const forged = { ...byName, annotations: { [PIP_NAME]: 'another' } };
+    expect(stepOf(state(settled, pinned(forged)), FACTS)).toBe('secure');
+  });
+
+  test('restores one Service while another ReservedIP is not Ready', () => {
+    const stuck = state(owned, parked(staysParked), { reservations: [reservation()] });
+    expect(planNext([stuck, state(owned, parked(toClaim), ready)], FACTS).step).toBe('restore');
+  });
+
+  test('is called off by a new sharer, or by a Service that has gone to another address', () => {
+    expect(driftOf(state(settled, pinned(byName)))).toBeUndefined();
+    expect(driftOf({ ...state(settled, pinned(byName)), newcomers: ['shop/mail'] })).toContain('shop/mail');
+    expect(driftOf(state(settled, showing('web', ['203.0.113.8'])))).toContain('another address');
+  });
+
+  test.each([
+    ['shop/web', "this cluster's rescue", { 'reservedip-holder': 'mc_BLUE' }],
+    [undefined, "another cluster's rescue", { 'reservedip-holder': 'MC_green' }],
+    [undefined, 'tags that a Service has set', { 'reservedip-holder': 'MC_blue', 'k8s-azure-service': 'other/web' }],
+  ])('is for the owner %s, given %s', (owner, _, tags) => {
+    expect(rescuedFor(ip('my-ips', { ...ago(1), ...tags }), 'MC_blue', [])).toBe(owner);
   });
 
   test('ends an outage before it waits for others', () => {
@@ -210,8 +235,8 @@ test('a cluster that is being upgraded is an obstacle, and one whose last operat
 });
 
 test("an address in a MetalLB pool of the user's is left, with the steps", () => {
-  const sets = setsOfSharers([web, showing('reserved', ['203.0.113.8'], { claim: 'reserved' })]);
-  expect(planMetalLBAdoption({ sets })).toMatchObject({
+  const candidates = [web, showing('reserved', ['203.0.113.8'], { claim: 'reserved' })];
+  expect(planMetalLBAdoption({ candidates, covers: () => true })).toMatchObject({
     steps: [],
     left: [expect.stringContaining(`metallb.io/loadBalancerIPs: ${V4}`)],
   });

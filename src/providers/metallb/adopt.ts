@@ -1,10 +1,11 @@
-import { describeSharers } from '../../adopt/select.ts';
+import { describeSharers, setsAskedFor } from '../../adopt/select.ts';
 import { hasClaim } from '../../api/claim.ts';
 import { CLAIM } from '../../api/names.ts';
 import type { AdoptPlan, AdoptRequest, Sharers } from '../../provider-api/adoption.ts';
 
 /** An address must leave its pool before it can have its own. That pool is the user's, so the steps are too. */
-export function planMetalLBAdoption({ sets }: AdoptRequest): AdoptPlan {
+export function planMetalLBAdoption(request: AdoptRequest): AdoptPlan {
+  const sets = setsAskedFor(request);
   return {
     obstacles: [],
     left: sets.filter((set) => !set.every(({ service }) => hasClaim(service))).map(stepsFor),

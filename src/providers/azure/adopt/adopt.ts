@@ -5,31 +5,33 @@ import { isManaged } from '../../../binding/marker.ts';
 import { isHandWritten } from '../../../binding/unbind.ts';
 import type { AzureConfig } from '../../../config/schema.ts';
 import { counted } from '../../../doctor/result.ts';
+import { messageOf } from '../../../findings/finding.ts';
 import type { AdoptContext, Adopted, AdoptOutcome, AdoptPlan, AdoptRequest } from '../../../provider-api/adoption.ts';
+import { Interrupted, resumable } from '../../../steps/interruption.ts';
 import { pinOf } from '../../../steps/pin.ts';
-import { resumable } from '../../../steps/interruption.ts';
 import { armForPerson } from '../arm/sign-in.ts';
-import { discoverCluster, discoverClusterInfo } from '../discovery.ts';
-import { tagOf } from '../public-ip/model.ts';
+import { discoverClusterInfo } from '../discovery.ts';
 import { AZURE_FIELDS } from '../service/annotations.ts';
-import { claimFor, describe, isIn, ownerKey, RESCUE_TAG, reservationFor, type Context } from './adoption.ts';
-import { discover } from './discover.ts';
+import { claimFor, describe, ownerKey, reservationFor, type Context } from './adoption.ts';
 import { ipsOf } from './ip-steps.ts';
-import { obstaclesInCluster, obstaclesTo } from './obstacles.ts';
 import { factsOf, observeCluster } from './observe.ts';
-import { isAdopted, mustDetach, type State } from './plan.ts';
+import { isAdopted, type State } from './plan.ts';
 import { rehearsalLeftovers, rehearse, removeRehearsal } from './rehearsal.ts';
 import { Run } from './run.ts';
+import { checkAgain, isRescue, isUnderWay, preflight } from './preflight.ts';
 
 /** What a run has to do. */
 interface Work {
   /** Also those that are adopted already, whose manifests are printed all the same. */
   all: State[];
-  open: State[];
-  /** Those of the open ones that have an IP in the node group. */
+  /** What an earlier run left unfinished. It had its rehearsal, and its Services may be down, so it goes first. */
+  begun: State[];
+  fresh: State[];
+  /** Those of the fresh ones that have an IP in the node group. */
   rescues: State[];
-  rehearses: boolean;
   hasLeftovers: boolean;
+  /** The same adoptions as they are now. Throws if one is no longer as it was agreed to. */
+  checkAgain(states: State[]): Promise<State[]>;
 }
 
 export async function planAzureAdoption(
@@ -40,24 +42,20 @@ export async function planAzureAdoption(
   const clusterInfo = await discoverClusterInfo(given.kube, config.azure);
   const arm = armForPerson(clusterInfo.subscriptionID, config.azure, given.clock);
   const context: Context = { ...given, ...request, arm, config, clusterInfo };
-  const cluster = await discoverCluster(arm, clusterInfo, config.azure.clusterID);
-  const { found, obstacles, left, listed } = await discover(request, cluster.id!, context);
+  const { all, obstacles, left, obstaclesFor } = await preflight(request, context);
 
-  const all = await observeCluster(
-    found.map((it) => ({ ...it, progress: {} })),
-    context,
-  );
   const open = all.filter((state) => !isAdopted(state, factsOf(context)));
-  const rescues = open.filter(({ ips }) => ips.some((ip) => isIn(clusterInfo.nodeResourceGroup, ip)));
-  // A rescue that has begun had its rehearsal, and its Services may be down.
-  const rehearses = rescues.length > 0 && !request.skipRehearsal && !rescues.some(isUnderWay) && !open.some(mustDetach);
-  const work = { all, open, rescues, rehearses, hasLeftovers: (await rehearsalLeftovers(context)).length > 0 };
+  const fresh = open.filter((state) => !isUnderWay(state, context));
+  const work: Work = {
+    all,
+    begun: open.filter((state) => isUnderWay(state, context)),
+    fresh,
+    rescues: fresh.filter((state) => isRescue(state, context)),
+    hasLeftovers: (await rehearsalLeftovers(context)).length > 0,
+    checkAgain: (states) => checkAgain(states, request, context),
+  };
   return {
-    obstacles: [
-      ...(rescues.every(isUnderWay) ? [] : obstaclesInCluster(cluster)),
-      ...obstacles,
-      ...(await obstaclesTo(open, listed, context)),
-    ],
+    obstacles: [...obstacles, ...(await obstaclesFor(open))],
     left,
     steps: stepsOf(work, context),
     expected: all.map(adoptedFrom),
@@ -65,24 +63,21 @@ export async function planAzureAdoption(
   };
 }
 
-function isUnderWay({ ips, services }: State): boolean {
-  return services.some(pinOf) || ips.some((ip) => tagOf(ip, RESCUE_TAG));
-}
-
-function stepsOf({ open, rescues, rehearses, hasLeftovers }: Work, context: Context): string[] {
+function stepsOf({ begun, fresh, rescues, hasLeftovers }: Work, context: Context): string[] {
+  const owners = ({ adoption }: State): string => adoption.addresses.map((it) => ownerKey(adoption, it)).join(' and ');
   const stepFor = (state: State): string => {
     const { adoption } = state;
-    const owners = adoption.addresses.map((it) => ownerKey(adoption, it)).join(' and ');
-    if (isUnderWay(state)) return `Finish adopting ${describe(adoption)}, as ${owners}`;
     return rescues.includes(state)
-      ? `Move ${describe(adoption)} from the node group to ${adoption.group}, to be reserved as ${owners}`
-      : `Reserve ${describe(adoption)} as ${owners}. It stays in ${adoption.group}, and stays attached`;
+      ? `Move ${describe(adoption)} from the node group to ${adoption.group}, to be reserved as ${owners(state)}`
+      : `Reserve ${describe(adoption)} as ${owners(state)}. It stays in ${adoption.group}, and stays attached`;
   };
+  const rehearsed = context.skipRehearsal ? [] : rescues.slice(0, 1);
   return [
+    ...begun.map((state) => `Finish adopting ${describe(state.adoption)}, as ${owners(state)}`),
     ...(hasLeftovers ? ['Remove what an interrupted rehearsal has left'] : []),
-    ...(rehearses ? [`Rehearse the move on a throw-away Service, ${rescues[0]!.adoption.namespace}/${REHEARSAL}`] : []),
-    ...open.map(stepFor),
-    ...(rescues.length > 0 ? cautions(context) : []),
+    ...rehearsed.map(({ adoption }) => `Rehearse the move on a throw-away Service, ${adoption.namespace}/${REHEARSAL}`),
+    ...fresh.map(stepFor),
+    ...([...begun, ...fresh].some((state) => isRescue(state, context)) ? cautions(context) : []),
   ];
 }
 
@@ -97,43 +92,67 @@ function cautions({ allowDowntime, skipRehearsal }: Context): string[] {
 }
 
 async function carryOut(work: Work, context: Context): Promise<AdoptOutcome> {
-  const { all, open } = work;
-  await resumable(
+  await runAll(await work.checkAgain(work.begun), context);
+  const refusal = await resumable(
     context.ui,
-    'Your Services were not touched. Run the same command again, which first removes what the rehearsal has left.',
+    'No further Service was touched. Run the same command again, which removes what the rehearsal has left.',
     () => prepare(work, context),
   );
-  const refusal = work.rescues.find(({ progress }) => progress.failure)?.progress.failure;
-  if (refusal)
-    throw new Error(
-      `The rehearsal failed, so your Services were not touched, and their addresses in the node group are still at risk. ${refusal}`,
-    );
+  if (!refusal) await runAll(await work.checkAgain(work.fresh), context);
 
-  const run = new Run(open, context);
+  const open = [...work.begun, ...work.fresh].map(({ progress }) => progress);
+  const isAdoptedNow = ({ progress }: State): boolean =>
+    !open.includes(progress) || (!!progress.isOver && !progress.wasGivenUp && !progress.error);
+  return {
+    adopted: (await observeCluster(work.all.filter(isAdoptedNow), context)).map(adoptedFrom),
+    failures: [
+      ...failuresOf(work.all.filter(({ progress }) => progress.wasGivenUp)),
+      ...work.all.flatMap(({ adoption, progress: { error } }) =>
+        error
+          ? `The adoption of ${describe(adoption)} is unfinished, and its Services may be down. ${error}\nMend that, and run the same command to go on.`
+          : [],
+      ),
+      ...(refusal
+        ? [
+            `The rehearsal failed, so no further Service was touched, and the addresses in the node group are still at risk. ${refusal}`,
+          ]
+        : []),
+    ],
+  };
+}
+
+async function runAll(states: State[], context: Context): Promise<void> {
+  const run = new Run(states, context);
   await resumable(
     context.ui,
     () => run.describeUnfinished(),
     () => run.toTheEnd(),
   );
-  const latest = await observeCluster(all, context);
-  const failed = latest.filter(({ progress }) => progress.wasGivenUp);
-  const adopted = latest.filter((state) => !failed.includes(state));
-  const done = open.filter(({ progress }) => !progress.wasGivenUp);
+  const done = states.filter(({ progress }) => !progress.wasGivenUp && !progress.error);
   if (done.length > 0) context.ui.say(`Adopted ${counted(ipsOf(done).length, 'IP')}. ${describeGap(run.gapMs)}`);
   else if (run.gapMs !== undefined) context.ui.say(describeGap(run.gapMs));
-  return { adopted: adopted.map(adoptedFrom), failures: failuresOf(failed) };
 }
 
-/** Leaves what the rehearsal has shown in the progress of each rescue. */
-async function prepare({ rescues, rehearses, hasLeftovers }: Work, context: Context): Promise<void> {
+/** Tells each rescue what the rehearsal has shown. Gives why that failed, if it did. */
+async function prepare({ rescues, hasLeftovers }: Work, context: Context): Promise<string | undefined> {
   const { ui } = context;
-  if (hasLeftovers) await removeRehearsal(context);
-  if (!rehearses) return;
+  // Anyone can make a Service look like a leftover, so one that will not go stops nothing.
+  if (hasLeftovers) {
+    await removeRehearsal(context).catch((error: unknown) => {
+      if (error instanceof Interrupted) throw error;
+      ui.warn(messageOf(error));
+    });
+  }
+  if (rescues.length === 0 || context.skipRehearsal) return undefined;
   ui.say('Rehearsing on a throw-away Service');
   const indented = { ...ui, say: (message: string): void => ui.say(`  ${message}`) };
-  const { gapMs, ...lesson } = await rehearse(rescues[0]!.adoption, { ...context, ui: indented });
-  for (const { progress } of rescues) Object.assign(progress, lesson);
-  if (!lesson.failure) ui.say(`The rehearsal kept its address. ${describeGap(gapMs)}`);
+  const { gapMs, mustDetach, failure } = await rehearse(
+    rescues.map(({ adoption }) => adoption),
+    { ...context, ui: indented },
+  );
+  for (const { progress } of rescues) progress.mustDetach = mustDetach;
+  if (!failure) ui.say(`The rehearsal kept its address. ${describeGap(gapMs)}`);
+  return failure;
 }
 
 function describeGap(gapMs: number | undefined): string {

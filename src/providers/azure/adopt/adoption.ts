@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { familyOf } from '../../../api/address.ts';
 import { CLAIM } from '../../../api/names.ts';
 import { annotationOf, keyOf } from '../../../api/object.ts';
@@ -10,14 +11,14 @@ import { pinOf, type Pin } from '../../../steps/pin.ts';
 import { LOCK_NAME, type Arm, type Lock } from '../arm/client.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import type { ClusterInfo } from '../discovery.ts';
-import { tagOf, type PublicIP } from '../public-ip/model.ts';
+import { cloudProviderTagOf, holderOf, ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
 import { azureSpecOf } from '../public-ip/settings.ts';
 import { GROUP, IP_NAME } from '../service/annotations.ts';
 
-/** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. */
+/** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. The holder tag says whose rescue it is. */
 export const RESCUE_TAG = 'reservedip-rescue';
 
-export interface Context extends AdoptContext, Omit<AdoptRequest, 'sets' | 'covers'> {
+export interface Context extends AdoptContext, Omit<AdoptRequest, 'candidates' | 'covers'> {
   arm: Arm;
   config: AzureConfig;
   clusterInfo: ClusterInfo;
@@ -41,10 +42,21 @@ export function isIn(group: string, { id }: PublicIP): boolean {
   return sameName(groupIn(id), group);
 }
 
-/** `namespace/name` of the ReservedIP that an unfinished rescue means the IP for. Its lock comes before its tag. */
-export function rescuedFor(ip: PublicIP, nodeGroupLocks: Lock[]): string | undefined {
+/** Any Service can put tags on an IP that the cloud provider has made for it, so on such an IP this one proves nothing. */
+export function rescueTagOf(ip: PublicIP): string | undefined {
+  return cloudProviderTagOf(ip) ? undefined : tagOf(ip, RESCUE_TAG);
+}
+
+/** `namespace/name` of the ReservedIP that has the IP or is to have it, by tags that no Service can have set. */
+export function meantFor(ip: PublicIP, nodeGroup: string): string | undefined {
+  return isIn(nodeGroup, ip) && cloudProviderTagOf(ip) ? undefined : (ownerOf(ip) ?? rescueTagOf(ip));
+}
+
+/** The same, only while this cluster's rescue of it is unfinished. Its lock comes before its tag. */
+export function rescuedFor(ip: PublicIP, nodeGroup: string, nodeGroupLocks: Lock[]): string | undefined {
+  if (rescueTagOf(ip)) return sameName(holderOf(ip), nodeGroup) && !ownerOf(ip) ? rescueTagOf(ip) : undefined;
   const isLocked = nodeGroupLocks.some(({ name, scope }) => name === LOCK_NAME && sameName(scope, ip.id));
-  return tagOf(ip, RESCUE_TAG) ?? (isLocked ? tagOf(ip, 'k8s-azure-service')?.split(',')[0] : undefined);
+  return isLocked ? tagOf(ip, 'k8s-azure-service')?.split(',')[0] : undefined;
 }
 
 export function ownerKey({ namespace }: Adoption, { reservation }: AdoptedAddress): string {
@@ -90,9 +102,21 @@ export function pinByName(adoption: Adoption, service: Service): Pin {
   return { className: adoption.className, addresses, annotations, added };
 }
 
-/** For once the IPs are in the class's group, and their ReservedIPs are ready. */
-export function pinToClaim(adoption: Adoption, service: Service): Pin {
+/** For once the IPs are in the class's group. */
+export function pinToGroup(adoption: Adoption, service: Service): Pin {
   const pin = pinByName(adoption, service);
-  const claim = { [keyIn(GROUP)]: adoption.group, [CLAIM]: claimFor(adoption, service) };
-  return { ...pin, annotations: { ...pin.annotations, ...claim } };
+  return { ...pin, annotations: { ...pin.annotations, [keyIn(GROUP)]: adoption.group } };
+}
+
+/** For once their ReservedIPs are ready too. */
+export function pinToClaim(adoption: Adoption, service: Service): Pin {
+  const pin = pinToGroup(adoption, service);
+  return { ...pin, annotations: { ...pin.annotations, [CLAIM]: claimFor(adoption, service) } };
+}
+
+/** Anyone can write a pin, so one counts only if it asks for this adoption's IPs. */
+export function isPinned(adoption: Adoption, service: Service): boolean {
+  const [pin, wanted] = [pinOf(service), pinByName(adoption, service)];
+  if (!pin || !isDeepStrictEqual(pin.addresses, wanted.addresses)) return false;
+  return Object.entries(wanted.annotations).every(([key, name]) => pin.annotations[key] === name);
 }

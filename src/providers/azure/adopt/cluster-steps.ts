@@ -1,7 +1,7 @@
 // What an adoption writes in the cluster, and waits for there. Each can be repeated.
 import { ADOPTION } from '../../../api/names.ts';
 import { annotationOf, keyOf } from '../../../api/object.ts';
-import { conditionOf, isTrue } from '../../../api/reserved-ip.ts';
+import { isTrue } from '../../../api/reserved-ip.ts';
 import type { Service } from '../../../api/service.ts';
 import { requestFreshRead } from '../../../kube/reservations.ts';
 import { RESERVED_IPS, SERVICES } from '../../../kube/resources.ts';
@@ -9,11 +9,11 @@ import { Parker } from '../../../steps/parker.ts';
 import { obeysPin, PIN_ENDED, pinOf, type Pin } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
 import { waitFor } from '../../../steps/waiting.ts';
-import { pinByName, reservationFor, type Adoption, type Context } from './adoption.ts';
+import { isIn, pinByName, pinToGroup, reservationFor, type Adoption, type Context } from './adoption.ts';
 import { observeCluster } from './observe.ts';
 import type { State } from './plan.ts';
 
-const POLL_MS = 500;
+export const POLL_MS = 500;
 
 /** Gives each Service the pin that `pinFor` gives it, if any. */
 export async function pin(
@@ -54,22 +54,22 @@ export async function unpin(states: State[], { kube }: Context, { undo = false }
   });
 }
 
-export async function reserve(states: State[], context: Context): Promise<void> {
-  const { kube } = context;
-  const wanted = states.flatMap(({ adoption, ips, reservations }) =>
-    adoption.addresses.map((it, index) => ({
-      manifest: reservationFor(adoption, it, ips[index]!),
-      stored: reservations[index],
-    })),
-  );
-  await sideBySide(wanted, async ({ manifest, stored }) => {
-    if (!stored) await kube.create(RESERVED_IPS, manifest);
-    else if (!isTrue(stored, 'Ready')) await requestFreshRead(kube, keyOf(stored));
-  });
-  await untilAll('the ReservedIPs to be Ready', states, context, ({ reservations }) => {
-    const waiting = reservations.find((it) => it && !isTrue(it, 'Ready'));
-    return waiting && `${keyOf(waiting)}: ${conditionOf(waiting, 'Ready')?.message ?? 'Check that the operator runs.'}`;
-  });
+export async function reserve({ adoption, ips, reservations }: State, { kube }: Context): Promise<void> {
+  for (const [index, address] of adoption.addresses.entries()) {
+    if (!reservations[index]) await kube.create(RESERVED_IPS, reservationFor(adoption, address, ips[index]!));
+  }
+}
+
+/** One that was applied before its IP had an owner would otherwise wait for the next resync. */
+export async function prompt({ reservations }: State, { kube }: Context): Promise<void> {
+  for (const it of reservations) if (it && !isTrue(it, 'Ready')) await requestFreshRead(kube, keyOf(it));
+}
+
+/** For one adoption, so that a Service which cannot be restored holds up no other. */
+export function restore({ services }: State, context: Context): Promise<void> {
+  const listServices = async (): Promise<Service[]> =>
+    (await Promise.all(services.map((it) => context.kube.get(SERVICES, keyOf(it))))).filter((it) => !!it);
+  return new Parker({ ...context, pollMs: POLL_MS, listServices }).restore();
 }
 
 /** Waits until `obstacleOf` finds nothing in any of them. It sees the cluster as it is, and the IPs as they were. */
@@ -84,12 +84,11 @@ export function untilAll(
   );
 }
 
-/** Lets the parked Services be served by the IPs where they are. */
-export async function unpark(states: State[], context: Context): Promise<void> {
-  await pin(states, context, (adoption, service) =>
-    pinOf(service)?.parked ? pinByName(adoption, service) : undefined,
-  );
-  await parkerFor(states, context).restore();
+/** Lets the parked Services be served by the IPs where they are, with no claim. */
+export async function unpark(state: State, context: Context): Promise<void> {
+  const pinFor = state.ips.every((ip) => isIn(state.adoption.group, ip)) ? pinToGroup : pinByName;
+  await pin([state], context, (adoption, service) => (pinOf(service)?.parked ? pinFor(adoption, service) : undefined));
+  await restore(state, context);
 }
 
 export function parkerFor(states: State[], context: Context): Parker {

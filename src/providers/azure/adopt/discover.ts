@@ -1,19 +1,20 @@
 import { listAll } from '@azure/arm-network/api/publicIPAddresses';
-import { describeSharers, REHEARSAL } from '../../../adopt/select.ts';
+import { addressesToAdopt, describeSharers, REHEARSAL, setsAskedFor } from '../../../adopt/select.ts';
 import { familyOf, type Family } from '../../../api/address.ts';
+import { ADOPTION } from '../../../api/names.ts';
 import { keyOf } from '../../../api/object.ts';
-import type { Service } from '../../../api/service.ts';
+import { showsAddress, type Service } from '../../../api/service.ts';
 import { classNamed, isOpenTo } from '../../../config/classes.ts';
-import { command } from '../../../findings/shell.ts';
+import { command, kubectlOn } from '../../../findings/shell.ts';
 import type { AdoptRequest, Sharers } from '../../../provider-api/adoption.ts';
-import { pinOf } from '../../../steps/pin.ts';
+import { PIN_ENDED, pinOf, withoutPin } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
 import { isForbidden } from '../arm/errors.ts';
 import { groupIn, locationOf, type IPLocation } from '../arm/ids.ts';
 import { groupsOf } from '../inventory/scope.ts';
-import { ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
+import { ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { requestedIPs } from '../service/requested-ip.ts';
-import { isIn, RESCUE_TAG, rescuedFor, type Adoption, type Context } from './adoption.ts';
+import { isIn, meantFor, rescuedFor, rescueTagOf, type Adoption, type Context } from './adoption.ts';
 
 const LONGEST_NAME = 63;
 const SECOND_FAMILY = '-v6';
@@ -38,8 +39,12 @@ export async function discover(request: AdoptRequest, clusterID: string, context
   const { arm, config, clusterInfo } = context;
   const groups = [clusterInfo.nodeResourceGroup, ...groupsOf(Object.values(config.classes))];
   const listed = (await Promise.all(groups.map((group) => arm.listIPs(group)))).flat();
-  const sets = request.sets.filter((set) => requestedIPs(set[0]!.service).length > 0);
-  const orphans = await orphansAmong(listed, request, context);
+  const candidates = await sideBySide(request.candidates, async (it) =>
+    (await isPinConfirmed(it, listed, context)) ? it : withoutPin(it),
+  );
+  const doubted = request.candidates.filter((it, index) => it !== candidates[index] && request.covers(keyOf(it)));
+  const sets = setsAskedFor({ ...request, candidates }).filter((set) => requestedIPs(set[0]!.service).length > 0);
+  const orphans = await orphansAmong(listed, { ...request, candidates }, context);
 
   const verdicts = await sideBySide(sets, async (sharers): Promise<Verdict> => {
     const addresses = [...new Set(sharers.flatMap((it) => it.addresses))];
@@ -55,9 +60,25 @@ export async function discover(request: AdoptRequest, clusterID: string, context
   return {
     found: all.filter((it) => 'adoption' in it),
     obstacles: all.flatMap((it) => ('obstacle' in it ? it.obstacle : [])),
-    left: all.flatMap((it) => ('left' in it ? it.left : [])),
+    left: [...doubted.map(pinIsIgnored), ...all.flatMap((it) => ('left' in it ? it.left : []))],
     listed,
   };
+}
+
+/** Anyone can write a pin. It counts for an address that the Service shows, or whose IP is meant for its namespace. */
+async function isPinConfirmed(service: Service, listed: PublicIP[], context: Context): Promise<boolean> {
+  const unshown = pinOf(service)?.addresses.filter(({ address }) => !showsAddress(service, address)) ?? [];
+  for (const { address } of unshown) {
+    const ip = await findIP(address, [{ service, addresses: [address] }], listed, context);
+    const owner = ip && meantFor(ip, context.clusterInfo.nodeResourceGroup);
+    if (!owner?.startsWith(`${service.metadata.namespace}/`)) return false;
+  }
+  return true;
+}
+
+function pinIsIgnored(service: Service): string {
+  const remove = kubectlOn('annotate', 'service', service, '--overwrite', `${ADOPTION}=${PIN_ENDED}`);
+  return `The annotation ${ADOPTION} of ${keyOf(service)} names an address that is not its namespace's, and is ignored. End it with: ${remove}`;
 }
 
 /** A fresh read. A list can lag, so it is only one of the ways to the IP's name. */
@@ -126,9 +147,14 @@ function judge(sharers: Sharers, ips: PublicIP[], clusterID: string, context: Co
       obstacle: `${describeSharers(sharers)} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
     };
   }
-  const begun = sharers.map(({ service }) => pinOf(service)?.className).find(Boolean);
+  const isBegun = !isRescue || ips.some(rescueTagOf);
+  const begun = isBegun ? sharers.map(({ service }) => pinOf(service)?.className).find(Boolean) : undefined;
   const wanted = begun ?? (isRescue || classes.includes(context.className!) ? context.className : undefined);
-  const addresses = ips.map((ip) => ({ address: ip.ipAddress!, name: ip.name, reservation: nameFor(ip, sharers) }));
+  const addresses = ips.map((ip) => ({
+    address: ip.ipAddress!,
+    name: ip.name,
+    reservation: nameFor(ip, sharers, context),
+  }));
   return withClass({ namespace, addresses, sharers }, ips, wanted, context);
 }
 
@@ -162,11 +188,8 @@ function withClass(
 }
 
 /** A name that is stored already wins, so that a second run agrees with the first. */
-function nameFor(ip: PublicIP, sharers: Sharers): string {
-  const pinned = sharers
-    .flatMap(({ service }) => pinOf(service)?.addresses ?? [])
-    .find((it) => it.address === ip.ipAddress);
-  const stored = pinned?.reservation ?? (ownerOf(ip) ?? tagOf(ip, RESCUE_TAG))?.split('/')[1];
+function nameFor(ip: PublicIP, sharers: Sharers, { clusterInfo }: Context): string {
+  const stored = meantFor(ip, clusterInfo.nodeResourceGroup)?.split('/')[1];
   if (stored) return stored;
   const { service, addresses } = sharers.find((it) => it.addresses.includes(ip.ipAddress!))!;
   const { name } = service.metadata;
@@ -186,11 +209,13 @@ async function orphansAmong(
   { arm, clusterInfo }: Context,
 ): Promise<Orphan[]> {
   const locks = await arm.listLocks(clusterInfo.nodeResourceGroup);
-  const inUse = new Set(request.sets.flat().flatMap(({ addresses }) => addresses));
-  const suspects = listed.filter((ip) => rescuedFor(ip, locks) && !inUse.has(ip.ipAddress!));
+  const inUse = new Set(request.candidates.flatMap(addressesToAdopt));
+  const suspects = listed.filter(
+    (ip) => rescuedFor(ip, clusterInfo.nodeResourceGroup, locks) && !inUse.has(ip.ipAddress!),
+  );
   const read = await sideBySide(suspects, ({ id }) => arm.getIP(locationOf(id)));
   return read.flatMap((ip) => {
-    const owner = ip && rescuedFor(ip, locks);
+    const owner = ip && rescuedFor(ip, clusterInfo.nodeResourceGroup, locks);
     return owner && request.covers(owner) && !owner.includes(`/${REHEARSAL}`) ? { ip, owner } : [];
   });
 }

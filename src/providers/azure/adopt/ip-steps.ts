@@ -6,7 +6,7 @@ import { isForbidden } from '../arm/errors.ts';
 import { groupIn, locationOf } from '../arm/ids.ts';
 import { changedMeanwhile, changeTags, tagsWith } from '../inventory/change-ip.ts';
 import { tagsLeftByAKS, UNTAGGED_TAG } from '../inventory/plan-import.ts';
-import { cloudProviderTagOf, ENVIRONMENT_TAG, OWNER_TAG, ownerOf, tagOf } from '../public-ip/model.ts';
+import { cloudProviderTagOf, ENVIRONMENT_TAG, HOLDER_TAG, OWNER_TAG, ownerOf, tagOf } from '../public-ip/model.ts';
 import type { PublicIP, Tags } from '../public-ip/model.ts';
 import { isIn, ownerKey, RESCUE_TAG, type Context } from './adoption.ts';
 import { factsOf } from './observe.ts';
@@ -43,7 +43,8 @@ export function untag(states: State[], context: Context): Promise<void> {
   return retag(states, context, (ip, owner) => {
     if (!needsUntagging(ip, nodeGroup)) return undefined;
     const removed = Object.fromEntries([...tagsLeftByAKS(ip), OWNER_TAG].map((key) => [key, undefined]));
-    return { ...removed, [UNTAGGED_TAG]: UNLISTED, ...(isIn(nodeGroup, ip) && { [RESCUE_TAG]: owner }) };
+    const rescue = isIn(nodeGroup, ip) ? { [RESCUE_TAG]: owner, [HOLDER_TAG]: nodeGroup } : { [RESCUE_TAG]: undefined };
+    return { ...removed, ...rescue, [UNTAGGED_TAG]: UNLISTED };
   });
 }
 
@@ -73,7 +74,7 @@ export async function own(states: State[], context: Context): Promise<void> {
 /** Azure refuses this while a move is under way, so it also proves that none is. */
 export function unmark(states: State[], context: Context): Promise<void> {
   return retag(states, context, (ip) =>
-    tagOf(ip, RESCUE_TAG) ? { [UNTAGGED_TAG]: undefined, [RESCUE_TAG]: undefined } : undefined,
+    tagOf(ip, RESCUE_TAG) ? { [UNTAGGED_TAG]: undefined, [RESCUE_TAG]: undefined, [HOLDER_TAG]: undefined } : undefined,
   );
 }
 

@@ -1,4 +1,5 @@
 import { keyOf } from '../../../api/object.ts';
+import { addressesOf } from '../../../api/service.ts';
 import { Failure } from '../../../findings/finding.ts';
 import { listReservations } from '../../../kube/reservations.ts';
 import { SERVICES } from '../../../kube/resources.ts';
@@ -17,12 +18,19 @@ export function factsOf({ clusterInfo, settleMs, clock }: Context): Facts {
 export async function observeCluster<T extends Pick<State, 'adoption'>>(
   states: T[],
   { kube }: Context,
-): Promise<(T & Pick<State, 'services' | 'reservations'>)[]> {
+): Promise<(T & Pick<State, 'services' | 'newcomers' | 'reservations'>)[]> {
   const [services, reservations] = await Promise.all([kube.list(SERVICES), listReservations(kube)]);
   const serviceAt = new Map(services.filter((it) => !it.metadata.deletionTimestamp).map((it) => [keyOf(it), it]));
   const reservationAt = new Map(reservations.map((it) => [keyOf(it), it]));
+  const shown = [...serviceAt].flatMap(([key, service]) => addressesOf(service).map((address) => ({ key, address })));
+  const showing = Map.groupBy(shown, ({ address }) => address);
+  const newcomersTo = ({ addresses, sharers }: Adoption): string[] =>
+    addresses
+      .flatMap(({ address }) => showing.get(address)?.map(({ key }) => key) ?? [])
+      .filter((key) => !sharers.some(({ service }) => keyOf(service) === key));
   return states.map((state) => ({
     ...state,
+    newcomers: newcomersTo(state.adoption),
     services: state.adoption.sharers.flatMap(({ service }) => serviceAt.get(keyOf(service)) ?? []),
     reservations: state.adoption.addresses.map((it) => reservationAt.get(ownerKey(state.adoption, it))),
   }));

@@ -16,7 +16,7 @@ import { unfitness } from '../public-ip/fitness.ts';
 import { environmentOf, holderOf, ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { isOfAnotherEnvironment, otherHolderOf } from '../public-ip/ownership.ts';
 import { mistakesThatHold } from '../service/mismatches.ts';
-import { isIn, ownerKey, type Context } from './adoption.ts';
+import { isIn, meantFor, ownerKey, type Context } from './adoption.ts';
 import { whyNotPinnable } from './cluster-steps.ts';
 import { isClaiming, type State } from './plan.ts';
 
@@ -75,8 +75,9 @@ function outboundOfAKS(ip: PublicIP): string | undefined {
 }
 
 function someoneElses(ip: PublicIP, owner: string, { config, clusterInfo }: Context): string | undefined {
+  const tagged = meantFor(ip, clusterInfo.nodeResourceGroup) ?? owner;
   const whose = [
-    (ownerOf(ip) ?? owner) !== owner && ownerOf(ip),
+    tagged !== owner && tagged,
     isOfAnotherEnvironment(ip, config.environment) && `the environment ${environmentOf(ip)}`,
   ].find(Boolean);
   const { ipAddress = '' } = ip;
@@ -99,9 +100,18 @@ function nameInUse(ip: PublicIP, reservation: ReservedIP | undefined): string | 
   return `${ip.ipAddress} would be called ${key}, and that ReservedIP is for ${address ?? 'another IP'}. Delete it, which keeps its address if it has reclaimPolicy: Retain, and give that another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
 }
 
-function ownerHasAnother(ip: PublicIP, owner: string, listed: PublicIP[], { config }: Context): string | undefined {
+function ownerHasAnother(
+  ip: PublicIP,
+  owner: string,
+  listed: PublicIP[],
+  { config, clusterInfo }: Context,
+): string | undefined {
   const others = listed.filter(
-    (it) => ownerOf(it) === owner && it.ipAddress !== ip.ipAddress && !isOfAnotherEnvironment(it, config.environment),
+    (it) =>
+      !isIn(clusterInfo.nodeResourceGroup, it) &&
+      ownerOf(it) === owner &&
+      it.ipAddress !== ip.ipAddress &&
+      !isOfAnotherEnvironment(it, config.environment),
   );
   if (others.length === 0 || ownerOf(ip) === owner) return undefined;
   return `${ip.ipAddress} would be called ${owner}, which already has ${describeIPs(others)}. Release that IP, or give it another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;

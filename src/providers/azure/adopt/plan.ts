@@ -10,7 +10,7 @@ import { UNTAGGED_TAG } from '../inventory/plan-import.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import { cloudProviderTagOf, ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
 import { AZURE_FIELDS } from '../service/annotations.ts';
-import { claimFor, isIn, ownerKey, RESCUE_TAG, type Adoption } from './adoption.ts';
+import { claimFor, isIn, isPinned, ownerKey, RESCUE_TAG, type Adoption } from './adoption.ts';
 
 /** Most urgent first: whatever ends an outage comes before whatever only waits. */
 const STEPS = [
@@ -20,6 +20,7 @@ const STEPS = [
   'reserve',
   'claim',
   'restore',
+  'awaitReady',
   'secure',
   'startWait',
   'wait',
@@ -38,6 +39,8 @@ export interface Progress {
   failure?: string;
   /** Kept here too, since a replace of a restored Service drops the record of its parking. */
   parkedAt?: number;
+  /** Why it is left unfinished, while the others go on. */
+  error?: string;
   isOver?: boolean;
   /** How it ended. A failure does not tell, since an IP can move although the call as a whole fails. */
   wasGivenUp?: boolean;
@@ -50,6 +53,8 @@ export interface State {
   reservations: (ReservedIP | undefined)[];
   /** Those that still exist. */
   services: Service[];
+  /** The keys of other Services that show one of its addresses. */
+  newcomers: string[];
   progress: Progress;
 }
 
@@ -76,7 +81,7 @@ function rescueStep(state: State, facts: Facts): Step {
   const { ips, services, progress } = state;
   // A Service can name only one group, so the IPs of two families cannot stay apart.
   if (progress.failure) return ips.every((ip) => isIn(facts.nodeGroup, ip)) ? 'giveUp' : 'moveBack';
-  if (!services.every(pinOf)) return 'secure';
+  if (!services.every((service) => isPinned(state.adoption, service))) return 'secure';
   return settlingStep(ips, facts) ?? (mustDetach(state) && !isDetached(state) ? 'park' : 'move');
 }
 
@@ -115,10 +120,28 @@ function isDetached({ ips, services }: State): boolean {
 function bindingStep(state: State): Step {
   const { adoption, ips, services, reservations } = state;
   if (!ips.every((ip, index) => isOwned(ip, ownerKey(adoption, adoption.addresses[index]!)))) return 'own';
-  if (!reservations.every((it) => it && isTrue(it, 'Ready'))) return 'reserve';
+  if (!reservations.every(Boolean)) return 'reserve';
+  if (whyNotReady(state)) return 'awaitReady';
   if (!services.every((service) => isClaiming(adoption, service))) return 'claim';
   if (services.some(isParked)) return 'restore';
   return whyNotBound(state) ? 'awaitBound' : 'finish';
+}
+
+export function whyNotReady({ reservations }: State): string | undefined {
+  const waiting = reservations.find((it) => it && !isTrue(it, 'Ready'));
+  return waiting && `${keyOf(waiting)}: ${conditionOf(waiting, 'Ready')?.message ?? 'Check that the operator runs.'}`;
+}
+
+/** What has changed since the plan was agreed to, such that a move would cost a Service its address. */
+export function driftOf({ adoption, services, newcomers }: State): string | undefined {
+  if (newcomers.length > 0)
+    return `${newcomers.join(', ')} began to share the address meanwhile. Run the command again.`;
+  const repointed = services.find((service) => {
+    const { service: planned, addresses } = adoption.sharers.find((it) => keyOf(it.service) === keyOf(service))!;
+    const isSame = planned.metadata.uid === service.metadata.uid;
+    return isSame && !isPinned(adoption, service) && addressesOf(service).some((it) => !addresses.includes(it));
+  });
+  return repointed && `${keyOf(repointed)} went to another address meanwhile. Run the command again.`;
 }
 
 export function isOwned(ip: PublicIP, owner: string): boolean {
@@ -127,7 +150,7 @@ export function isOwned(ip: PublicIP, owner: string): boolean {
 
 export function isClaiming(adoption: Adoption, service: Service): boolean {
   const pin = pinOf(service);
-  if (pin) return CLAIM in pin.annotations;
+  if (pin) return isPinned(adoption, service) && pin.annotations[CLAIM] === claimFor(adoption, service);
   return claimedNames(service).sort().join() === claimFor(adoption, service).split(',').sort().join();
 }
 

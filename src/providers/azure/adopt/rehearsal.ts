@@ -5,6 +5,7 @@ import type { ReservedIP } from '../../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../../api/service.ts';
 import { RESERVED_IPS, SERVICES } from '../../../kube/resources.ts';
 import { uninterruptible } from '../../../steps/interruption.ts';
+import { sideBySide } from '../../../steps/side-by-side.ts';
 import { waitFor } from '../../../steps/waiting.ts';
 import { derivedGUID, locationOf } from '../arm/ids.ts';
 import { readAtRest } from '../inventory/change-ip.ts';
@@ -29,14 +30,25 @@ export interface Lesson extends Pick<Progress, 'mustDetach' | 'failure'> {
   gapMs?: number;
 }
 
-/** Rescues an address that nobody needs, by the very steps of the real rescue, and then deletes it. */
-export async function rehearse(place: Place, context: Context): Promise<Lesson> {
+/**
+ * Proves the grant on each group. Then rescues an address that nobody needs, by the very steps of the real rescue, and
+ * deletes it.
+ */
+export async function rehearse(places: Place[], context: Context): Promise<Lesson> {
+  const [first, ...others] = [...Map.groupBy(places, ({ group }) => group.toLowerCase()).values()].map(([it]) => it!);
+  for (const place of others) await thenRemove(place, context, () => proveGrant(place, context));
+  return thenRemove(first!, context, async () => {
+    await proveGrant(first!, context);
+    return rescueThrowAway(first!, context);
+  });
+}
+
+async function thenRemove<T>({ namespace }: Place, context: Context, steps: () => Promise<T>): Promise<T> {
   try {
-    await proveGrant(place, context);
-    return await rescueThrowAway(place, context);
+    return await steps();
   } finally {
     context.ui.say('Removing what the rehearsal made');
-    await removeRehearsal(uninterruptible(context));
+    await removeRehearsal(uninterruptible(context), namespace);
   }
 }
 
@@ -82,10 +94,15 @@ async function rescueThrowAway(place: Place, context: Context): Promise<Lesson> 
   const addresses = [{ address, name: ip.name, reservation: REHEARSAL }];
   const adoption = { ...place, addresses, sharers: [{ service, addresses: [address] }] };
   const progress: Progress = {};
-  const run = new Run([{ adoption, ips: [ip], services: [service], reservations: [], progress }], context, {
-    triesBothWays: true,
-  });
+  const run = new Run(
+    [{ adoption, ips: [ip], services: [service], newcomers: [], reservations: [], progress }],
+    context,
+    {
+      triesBothWays: true,
+    },
+  );
   await run.toTheEnd();
+  if (progress.error) throw new Error(progress.error);
   return {
     mustDetach: progress.mustDetach,
     failure: progress.wasGivenUp ? progress.failure : undefined,
@@ -118,19 +135,24 @@ async function untilServed(service: Service, what: string, context: Context): Pr
   return latest;
 }
 
-export async function rehearsalLeftovers({ kube }: Context): Promise<Service[]> {
+/** One that is being deleted and has no IP needs nothing more from us, however long a finalizer keeps it. */
+export async function rehearsalLeftovers(context: Context, namespace?: string): Promise<Service[]> {
   const labelSelector = Object.entries(REHEARSAL_LABELS)
     .map((label) => label.join('='))
     .join();
-  return (await kube.list(SERVICES, { labelSelector })).filter(isRehearsal);
+  const services = (await context.kube.list(SERVICES, { namespace, labelSelector })).filter(isRehearsal);
+  const isLeft = await sideBySide(
+    services,
+    async (it) => !it.metadata.deletionTimestamp || (await ipsMadeFor(it, context)).length > 0,
+  );
+  return services.filter((_, index) => isLeft[index]);
 }
 
 /** Each Service is made first and deleted last, so that a run that was killed can find the rest by it. */
-export function removeRehearsal(context: Context): Promise<void> {
+export function removeRehearsal(context: Context, namespace?: string): Promise<void> {
   return waitFor("the rehearsal's Services and IPs to go", context, async () => {
-    const services = await rehearsalLeftovers(context);
-    const obstacles = await Promise.all(services.map((service) => takeApart(service, context)));
-    return obstacles[0];
+    const services = await rehearsalLeftovers(context, namespace);
+    return (await sideBySide(services, (service) => takeApart(service, context)))[0];
   });
 }
 

@@ -2,28 +2,31 @@ import { keyOf } from '../../../api/object.ts';
 import { addressesOf } from '../../../api/service.ts';
 import { counted, listed } from '../../../doctor/result.ts';
 import { messageOf } from '../../../findings/finding.ts';
-import { uninterruptible } from '../../../steps/interruption.ts';
+import { Interrupted, uninterruptible } from '../../../steps/interruption.ts';
 import { isLiveLoadBalancer } from '../../../steps/parker.ts';
 import { isParked, recordOf } from '../../../steps/parking.ts';
-import { pinOf } from '../../../steps/pin.ts';
+import { sideBySide } from '../../../steps/side-by-side.ts';
 import { isPassingFault, pause, waitFor } from '../../../steps/waiting.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import { ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
 import { AZURE_FIELDS } from '../service/annotations.ts';
-import { isIn, pinByName, pinToClaim, RESCUE_TAG, type Context } from './adoption.ts';
-import { parkerFor, pin, reserve, unpark, unpin, untilAll } from './cluster-steps.ts';
+import { isIn, isPinned, pinByName, pinToClaim, RESCUE_TAG, type Context } from './adoption.ts';
+import { parkerFor, pin, POLL_MS, prompt, reserve, restore, unpark, unpin, untilAll } from './cluster-steps.ts';
 import { mendFrontends } from './frontends.ts';
 import { ipsOf, lock, own, startWait, unlock, unmark, untag, untilListed } from './ip-steps.ts';
 import { moveIPs, validateMove, type Refusal } from './move.ts';
 import { factsOf, observeCluster, observeIPs } from './observe.ts';
 import {
   boundCondition,
+  driftOf,
   isClaiming,
   mustDetach,
   needsUntagging,
   planNext,
   remainingWaitMs,
+  stepOf,
   whyNotBound,
+  whyNotReady,
 } from './plan.ts';
 import type { State, Step } from './plan.ts';
 
@@ -31,7 +34,7 @@ const RETRY_MS = 1000;
 /** How often a step may succeed, and be needed again, before whatever undoes it is left to win. */
 const MAX_REPEATS = 20;
 /** These write nothing in Azure, so the IPs need not be read again after them. */
-const LEAVES_IPS_ALONE: Step[] = ['wait', 'reserve', 'claim', 'restore', 'awaitBound'];
+const LEAVES_IPS_ALONE: Step[] = ['wait', 'reserve', 'claim', 'restore', 'awaitReady', 'awaitBound'];
 
 /** Takes adoptions from any stored state to their end: observes, plans one step for all that are at it, and applies it. */
 export class Run {
@@ -42,7 +45,8 @@ export class Run {
   #context: Context;
   /** Whether a move that fails while attached is tried again detached, as a rehearsal can afford to. */
   readonly #triesBothWays: boolean;
-  readonly #repeats = new Map<Step, number>();
+  /** By step and address. */
+  readonly #repeats = new Map<string, number>();
   /** The Services that this run has parked, or found so. */
   readonly #parked = new Set<string>();
   #states: State[];
@@ -61,7 +65,7 @@ export class Run {
         await this.#next().catch((error: unknown) => this.#waitOut(error));
       }
     } catch (error) {
-      await this.#serveFromOldPlace().catch((cause: unknown) => this.#context.ui.warn(messageOf(cause)));
+      await this.#unparkAll(this.#states);
       throw error;
     }
   }
@@ -84,13 +88,66 @@ export class Run {
     if (!this.#areIPsFresh) this.#states = await observeIPs(this.#states, context);
     this.#areIPsFresh = false;
     this.#states = await observeCluster(this.#states, context);
-    this.#states.forEach(noteParking);
-    const { step, states } = planNext(this.#states, factsOf(context))!;
+    await this.#each(
+      this.#states.filter(({ progress }) => !progress.isOver),
+      (state) => this.#takeNote(state),
+    );
+    const { step, states = [] } = planNext(this.#states, factsOf(context)) ?? {};
+    if (!step) return;
     this.#heedInterruption(step, states);
     await this.#steps[step](states);
     this.#areIPsFresh = LEAVES_IPS_ALONE.includes(step);
-    this.#repeats.set(step, (this.#repeats.get(step) ?? 0) + 1);
-    if (this.#repeats.get(step)! > MAX_REPEATS) throw new Error(`Something keeps undoing the step "${step}".`);
+    if (step !== 'awaitReady') await this.#each(states, (state) => this.#count(step, state));
+  }
+
+  #takeNote(state: State): void {
+    noteParking(state);
+    if (this.#inNodeGroup([state]).length > 0) state.progress.failure ??= driftOf(state);
+  }
+
+  #count(step: Step, { adoption }: State): void {
+    const key = `${step} ${adoption.addresses[0]!.address}`;
+    this.#repeats.set(key, (this.#repeats.get(key) ?? 0) + 1);
+    if (this.#repeats.get(key)! > MAX_REPEATS) throw new Error(`Something keeps undoing the step "${step}".`);
+  }
+
+  /** An adoption for which the work fails for good is left unfinished, and holds up no other. */
+  async #each(states: State[], work: (state: State) => Promise<void> | void): Promise<void> {
+    await sideBySide(states, (state) =>
+      Promise.resolve(state)
+        .then(work)
+        .catch((error: unknown) => {
+          if (isPassingFault(error) || error instanceof Interrupted) throw error;
+          return this.#abandon(state, messageOf(error));
+        }),
+    );
+  }
+
+  async #abandon(state: State, error: string): Promise<void> {
+    Object.assign(state.progress, { error, isOver: true });
+    await this.#unparkAll([state]);
+  }
+
+  /** Waits until `enough` of them have no obstacle. When the time is up, only those that still have one are abandoned. */
+  async #await(
+    what: string,
+    states: State[],
+    obstacleOf: (state: State) => string | undefined,
+    enough: number,
+  ): Promise<void> {
+    const context = this.#context;
+    let waiting = states;
+    try {
+      await waitFor(what, { ...context, pollMs: POLL_MS }, async () => {
+        waiting = (await observeCluster(states, context)).filter(obstacleOf);
+        return states.length - waiting.length >= enough ? undefined : obstacleOf(waiting[0]!);
+      });
+    } catch (error) {
+      if (error instanceof Interrupted) throw error;
+      await sideBySide(waiting, (it) =>
+        this.#abandon(it, `Gave up waiting for ${what}. ${obstacleOf(it) ?? messageOf(error)}`),
+      );
+    }
   }
 
   /** Once Services are down and their move has begun, the only safe place to stop is where they are served again. */
@@ -110,11 +167,17 @@ export class Run {
     moveBack: (states) => this.#moveBack(states),
     giveUp: (states) => this.#giveUp(states),
     own: (states) => this.#own(states),
-    reserve: (states) => reserve(states, this.#context),
+    reserve: (states) => this.#each(states, (state) => reserve(state, this.#context)),
+    // Each goes on as soon as it is ready, since its Services may be down.
+    awaitReady: (states) => this.#await('the ReservedIPs to be Ready', states, whyNotReady, 1),
     claim: (states) =>
-      pin(states, this.#context, (adoption, it) => (isClaiming(adoption, it) ? undefined : pinToClaim(adoption, it))),
-    restore: (states) => parkerFor(states, this.#context).restore(),
-    awaitBound: (states) => untilAll('the Services to be Bound', states, this.#context, whyNotBoundOrChanged),
+      this.#each(states, (state) =>
+        pin([state], this.#context, (adoption, it) =>
+          isClaiming(adoption, it) ? undefined : pinToClaim(adoption, it),
+        ),
+      ),
+    restore: (states) => this.#each(states, (state) => restore(state, this.#context)),
+    awaitBound: (states) => this.#await('the Services to be Bound', states, whyNotBoundOrChanged, states.length),
     finish: (states) => this.#finish(states),
   };
 
@@ -129,7 +192,9 @@ export class Run {
       context.ui.say(`Locking ${counted(tagged.length, 'IP')}, and removing the cloud provider's tags`);
     await lock(tagged, context);
     const rescues = states.filter((state) => this.#inNodeGroup([state]).length > 0);
-    await pin(rescues, context, (adoption, service) => (pinOf(service) ? undefined : pinByName(adoption, service)));
+    await pin(rescues, context, (adoption, service) =>
+      isPinned(adoption, service) ? undefined : pinByName(adoption, service),
+    );
     await untag(states, context);
   }
 
@@ -168,9 +233,16 @@ export class Run {
     await unlock(ips, context);
     const invalid = await validateMove(ips, group, context);
     if (invalid) return this.#refused(states, invalid, true);
+    if (!(await this.#isStillToMove(states))) return;
     context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both groups refuse changes meanwhile`);
     const failed = await moveIPs(ips, group, context);
     if (failed) this.#refused(states, failed, this.#triesBothWays);
+  }
+
+  /** A validation takes long enough for another run to give up and take the pins away, or for a sharer to join. */
+  async #isStillToMove(states: State[]): Promise<boolean> {
+    const latest = await observeCluster(await observeIPs(states, this.#context), this.#context);
+    return latest.every((state) => !driftOf(state) && stepOf(state, factsOf(this.#context)) === 'move');
   }
 
   #refused(states: State[], { message, isAboutTheIPs }: Refusal, mayTryDetached: boolean): void {
@@ -200,33 +272,36 @@ export class Run {
   async #giveUp(states: State[]): Promise<void> {
     const context = this.#context;
     await mendFrontends(this.#states, context);
-    await unpark(states, context);
+    await sideBySide(states, (state) => unpark(state, context));
     await unlock(ipsOf(states), context);
-    await unmark(states, context);
     await untilListed(ipsOf(states), 'the IPs in the node group', () => true, context);
     await untilAll('the Services to be served again', states, context, ({ services }) => {
       const pending = services.find((it) => isLiveLoadBalancer(it) && addressesOf(it).length === 0);
       return pending && `${keyOf(pending)} has no address yet.`;
     });
+    // Until a Service shows its address again, only the rescue tag confirms its pin to a later run.
+    await unmark(states, context);
     await this.#tidy(states);
     await this.#end(states, { undo: true });
   }
 
   /** After an error. The pins stay, so this is safe even if a move is still under way. */
-  async #serveFromOldPlace(): Promise<void> {
+  async #unparkAll(states: State[]): Promise<void> {
     const context = uninterruptible(this.#context);
-    const states = await observeCluster(this.#states, context);
-    await unpark(
-      states.filter((it) => this.#inNodeGroup([it]).length > 0 && it.services.some(isParked)),
-      context,
-    );
+    const warn = (error: unknown): void => context.ui.warn(messageOf(error));
+    const latest = (await observeCluster(states, context).catch(warn)) ?? [];
+    const down = latest.filter(({ services }) => services.some(isParked));
+    await sideBySide(down, (state) => unpark(state, context).catch(warn));
   }
 
   async #own(states: State[]): Promise<void> {
     const context = this.#context;
     if (ipsOf(states).some((ip) => tagOf(ip, RESCUE_TAG))) await mendFrontends(this.#states, context);
     context.ui.say(`Reserving ${counted(ipsOf(states).length, 'IP')}, and binding the Services`);
-    await own(states, context);
+    await this.#each(states, async (state) => {
+      await own([state], context);
+      await prompt(state, context);
+    });
   }
 
   async #finish(states: State[]): Promise<void> {

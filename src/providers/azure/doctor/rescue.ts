@@ -32,10 +32,14 @@ export function checkRescue(service: Service): Result | undefined {
 }
 
 /** What it has left in Azure that no Service tells of. */
-export function checkRescuedIPs({ ips, nodeGroupLocks = [] }: AzureEvidence, services: Service[]): Result[] {
+export function checkRescuedIPs(
+  { ips, nodeResourceGroup = '', nodeGroupLocks = [] }: AzureEvidence,
+  services: Service[],
+): Result[] {
   return [...ips.values()].flat().flatMap((ip) => {
-    const owner = rescuedFor(ip, nodeGroupLocks);
-    const isTold = services.some((it) => pinOf(it)?.addresses.some(({ address }) => address === ip.ipAddress));
+    const owner = rescuedFor(ip, nodeResourceGroup, nodeGroupLocks);
+    const ofNamespace = services.filter(({ metadata }) => owner?.startsWith(`${metadata.namespace}/`));
+    const isTold = ofNamespace.some((it) => pinOf(it)?.addresses.some(({ address }) => address === ip.ipAddress));
     if (!owner || isTold || owner.includes(`/${REHEARSAL}`)) return [];
     return fault('lifetime', {
       reason,
