@@ -43,7 +43,8 @@ export function viewWith(reservation: ReservedIP, view: ClusterView): ClusterVie
   const { reservations } = view;
   const get = (key: string): ReservedIP | undefined =>
     key === keyOf(reservation) ? reservation : reservations.get(key);
-  return { ...view, reservations: { get, find: (term) => reservations.find(term) } };
+  const find = (term: string): ReservedIP[] => reservations.find(term).map((it) => get(keyOf(it))!);
+  return { ...view, reservations: { get, find } };
 }
 
 /** A view of objects that were read once. */

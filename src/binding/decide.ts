@@ -6,7 +6,7 @@ import type { ClusterView } from './cluster-view.ts';
 import { claimWentUnseen, missingConsent, withoutConsentTo } from './consent.ts';
 import { bind, hold, isLive, keep, refuse, unbind, type Decision, type Subject, type Write } from './decision.ts';
 import { predictFamilies } from './families.ts';
-import { keepIfClaimRemoved } from './leaving.ts';
+import { keepIfClaimRemoved, reservationsLeft } from './leaving.ts';
 import { isManaged, markerOf } from './marker.ts';
 import { misspeltClaimOf } from './misspelt-claim.ts';
 import { refusalOf, servedVersion } from './refusal.ts';
@@ -50,7 +50,12 @@ function bindIfUsable(subject: Subject): Decision {
   const seniors = new Seniors(service, before, reservations, view);
   const alreadyBound = !!before && reservations.every((reservation) => view.rules.pointsAt(before, reservation));
   const resolved: Resolved = { ...subject, reservations, seniors, alreadyBound };
-  return waitIfInConflict(resolved) ?? keepUnlessConsented(resolved) ?? bindResolved(resolved);
+  return (
+    waitIfInConflict(resolved) ??
+    keepIfItCannotLeave(resolved) ??
+    keepUnlessConsented(resolved) ??
+    bindResolved(resolved)
+  );
 }
 
 function bindResolved(resolved: Resolved): Decision {
@@ -73,6 +78,13 @@ function waitIfInConflict(resolved: Resolved): Decision | undefined {
 function holdIfShutOut(resolved: Resolved, before: Service, conflict: Conflict): Decision | undefined {
   if (awaitsController(resolved, before)) return undefined;
   return resolved.seniors.shutOut(before) ? hold(resolved, conflict) : undefined;
+}
+
+function keepIfItCannotLeave(resolved: Resolved): Decision | undefined {
+  const { before, reservations, alreadyBound, view } = resolved;
+  if (alreadyBound || !isLive(before, view.rules)) return undefined;
+  const conflict = view.rules.leavingConflict?.(before, reservationsLeft(before, reservations, view));
+  return conflict && keepAsItWas(resolved, before, conflict);
 }
 
 function keepUnlessConsented(resolved: Resolved): Decision | undefined {

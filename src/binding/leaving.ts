@@ -1,5 +1,7 @@
 import { canonicalAddress } from '../api/address.ts';
 import { CLAIM } from '../api/names.ts';
+import { keyOf } from '../api/object.ts';
+import type { ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../api/service.ts';
 import type { Finding } from '../findings/finding.ts';
 import { reasons } from '../findings/reasons.ts';
@@ -16,8 +18,22 @@ export function keepIfClaimRemoved(subject: Subject): Decision | undefined {
   if (!isLive(before, view.rules) || !view.rules.isBound(before)) return undefined;
 
   const lost = addressesLost(subject, before);
-  if (hasConsent(service, lost)) return undefined;
-  return keep({ ...subject, before }, claimRemoved(service, lost, view), 'unclaimed');
+  const conflict = hasConsent(service, lost)
+    ? view.rules.leavingConflict?.(before, reservationsWith(lost, before, view))
+    : claimRemoved(service, lost, view);
+  return conflict && keep({ ...subject, before }, conflict, 'unclaimed');
+}
+
+/** Those whose addresses the Service shows, and would give up for `wanted`. */
+export function reservationsLeft(before: Service, wanted: ReservedIP[], view: ClusterView): ReservedIP[] {
+  const kept = wanted.map(keyOf);
+  return reservationsWith(addressesOf(before), before, view).filter((it) => !kept.includes(keyOf(it)));
+}
+
+function reservationsWith(addresses: string[], service: Service, view: ClusterView): ReservedIP[] {
+  return addresses
+    .flatMap((address) => view.reservations.find(canonicalAddress(address)))
+    .filter(({ metadata }) => metadata.namespace === service.metadata.namespace);
 }
 
 /** Those that the owner's own fields would not keep. */
@@ -30,10 +46,7 @@ function addressesLost(subject: Subject, before: Service): string[] {
 }
 
 function claimRemoved(service: Service, addresses: string[], view: ClusterView): Finding {
-  const names = addresses
-    .flatMap((address) => view.reservations.find(canonicalAddress(address)))
-    .filter(({ metadata }) => metadata.namespace === service.metadata.namespace)
-    .map(({ metadata }) => metadata.name);
+  const names = reservationsWith(addresses, service, view).map(({ metadata }) => metadata.name);
   const claim = names.length === addresses.length ? `${CLAIM}: ${names.join(',')}` : CLAIM;
   const misspelt = misspeltKeyOf(service);
   const cause = `The Service has lost its claim, and keeps ${addresses.join(' and ')}.`;

@@ -1,44 +1,68 @@
-import type { ReservedIP } from '../api/reserved-ip.ts';
-import type { Finding } from '../findings/finding.ts';
+import type { Condition, ReservedIP } from '../api/reserved-ip.ts';
 import type { Provider } from '../provider-api/provider.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { viewWith, type ClusterView } from './cluster-view.ts';
 import { decide } from './decide.ts';
 import type { Decision, Write } from './decision.ts';
+import { reservationsLeft } from './leaving.ts';
 
 /** An outage of the provider must not keep a Service from being bound, nor come near the webhook's timeout. */
 const PATIENCE_MS = 1500;
 
 export interface RecheckContext {
-  provider: Pick<Provider, 'recheck'>;
+  provider: Pick<Provider, 'recheck' | 'recheckOutbound'>;
   clock: Clock;
 }
 
-/** Decides on a write. A reservation that it would newly bind counts as not ready if a fresh read says so. */
+/** Decides on a write. If a fresh read corrects a reservation that the Service would join or leave, it decides again. */
 export async function decideWithRecheck(write: Write, view: ClusterView, context: RecheckContext): Promise<Decision> {
   const decision = decide(write, view);
-  if (decision.action !== 'bind') return decision;
+  if (decision.action !== 'bind' && decision.action !== 'unbind') return decision;
   const { stored } = write;
-  const arriving = decision.reservations.filter((it) => !stored || !view.rules.pointsAt(stored, it));
-  const lost = (await Promise.all(arriving.map((reservation) => versionIfLost(reservation, context)))).flat();
-  if (lost.length === 0) return decision;
+  const wanted = decision.action === 'bind' ? decision.reservations : [];
+  const joined = wanted.filter((it) => !stored || !view.rules.pointsAt(stored, it));
+  const left = stored ? reservationsLeft(stored, wanted, view) : [];
+  const versions = await Promise.all([
+    ...joined.map((it) => patiently((signal) => versionIfLost(it, signal, context), context)),
+    ...left.map((it) => patiently(() => versionIfOutbound(it, context), context)),
+  ]);
+  const corrected = versions.filter((version) => !!version);
+  if (corrected.length === 0) return decision;
   return decide(
     write,
-    lost.reduce((result, version) => viewWith(version, result), view),
+    corrected.reduce((result, version) => viewWith(version, result), view),
   );
 }
 
-async function versionIfLost(reservation: ReservedIP, { provider, clock }: RecheckContext): Promise<ReservedIP[]> {
+async function patiently<T>(read: (wanted: AbortSignal) => Promise<T>, { clock }: RecheckContext): Promise<T | void> {
   const wanted = new AbortController();
-  const read = provider.recheck?.(reservation, wanted.signal).catch(() => undefined);
-  const finding = read && (await Promise.race([read, clock.sleep(PATIENCE_MS)]));
+  const answer = await Promise.race([read(wanted.signal).catch(() => undefined), clock.sleep(PATIENCE_MS)]);
   wanted.abort();
-  return finding ? [notReady(reservation, finding)] : [];
+  return answer;
 }
 
-function notReady(reservation: ReservedIP, { reason, message, fix, command }: Finding): ReservedIP {
-  const conditions = reservation.status?.conditions?.map((condition) =>
-    condition.type === 'Ready' ? { ...condition, status: 'False' as const, reason, message, fix, command } : condition,
-  );
-  return { ...reservation, status: { ...reservation.status, conditions } };
+async function versionIfLost(
+  reservation: ReservedIP,
+  wanted: AbortSignal,
+  { provider }: RecheckContext,
+): Promise<ReservedIP | undefined> {
+  const finding = await provider.recheck?.(reservation, wanted);
+  if (!finding) return undefined;
+  const { reason, message, fix, command } = finding;
+  return withCondition(reservation, { type: 'Ready', status: 'False', reason, message, fix, command });
+}
+
+async function versionIfOutbound(
+  reservation: ReservedIP,
+  { provider }: RecheckContext,
+): Promise<ReservedIP | undefined> {
+  if (!(await provider.recheckOutbound?.(reservation))) return undefined;
+  return withCondition(reservation, { type: 'Outbound', status: 'True' });
+}
+
+function withCondition(reservation: ReservedIP, change: Partial<Condition>): ReservedIP {
+  const { conditions = [] } = reservation.status ?? {};
+  const changed = { ...conditions.find(({ type }) => type === change.type), ...change } as Condition;
+  const others = conditions.filter(({ type }) => type !== change.type);
+  return { ...reservation, status: { ...reservation.status, conditions: [...others, changed] } };
 }

@@ -117,6 +117,8 @@ export interface ServiceRules {
   /** Why this LoadBalancer Service can never be bound. */
   refusal(service: Service): Finding | undefined;
   conflict(candidate: Candidate): Conflict | undefined;
+  /** Why a live Service cannot leave the addresses of these reservations, even with consent. */
+  leavingConflict?(before: Service, left: ReservedIP[]): Conflict | undefined;
   /** Why the load balancer could not follow a bound Service to these families. */
   familyChangeConflict?(before: Service, families: Family[]): Finding | undefined;
   /** What a claiming Service asks for and does not get. `boundTo` is empty unless it is being bound. */
@@ -179,6 +181,8 @@ export interface Provider {
    * waits for the answer any more.
    */
   recheck?(reservation: ReservedIP, wanted: AbortSignal): Promise<Finding | undefined>;
+  /** Whether the cluster's traffic has come to leave from the address. On the leader, the status then follows. */
+  recheckOutbound?(reservation: ReservedIP): Promise<boolean>;
   /** Takes the next step towards deleting the address. */
   release(task: Task): Promise<Released | Pending>;
   /** Learns how the reservation's Services stand, once its status says so. */

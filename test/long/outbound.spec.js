@@ -103,14 +103,16 @@ test('an address that serves both directions is healthy without the field, and o
   expect(team.ip('out').properties.ipAddress).toBe(address);
 });
 
-test('a Service whose frontend carries outbound traffic is not moved to another address', async () => {
+test.each([
+  ['another claim', 'other'],
+  ['no claim', null],
+])('a Service whose frontend has come to carry outbound traffic keeps its address with %s', async (_, claim) => {
   const address = await team.serving('out');
   await team.reserved('other');
   setOutbound({ ips: [team.ip('out').id] });
-  await team.changeSpec('out', { outbound: true });
-  await untilOutbound('Outbound');
-  await team.annotate('Service', 'out', { 'reservedip.io/name': 'other', 'reservedip.io/replace-address': address });
+  await team.annotate('Service', 'out', { 'reservedip.io/name': claim, 'reservedip.io/replace-address': address });
   expect(addressesOf(await team.untilServiceReason('out', 'FrontendShared'))).toEqual([address]);
+  await untilOutbound('Outbound');
 });
 
 test('adopt does not move an IP of the node group that the cluster sends traffic from', async () => {
@@ -156,7 +158,10 @@ test('without the right to read NAT gateways, the operator claims nothing of one
   await team.reserved('out', { outbound: true });
   setOutbound({ ips: [team.ip('out').id] });
   await untilOutbound('Outbound');
+  setOutbound({ ips: [team.ip('out').id], subnet });
+  await untilOutbound('OutboundUnseen');
   setOutbound({});
+  await untilOutbound('OutboundNotUsed');
   useOwnGateway({ ips: [team.ip('out').id] });
   expect((await untilOutbound('OutboundUnseen')).message).toContain('natGateways/read');
   azure.clearFaults();

@@ -23,11 +23,11 @@ const managedGateway = (...ids) => ({
 const OWN_GATEWAY = { outboundType: 'userAssignedNATGateway' };
 const gateway = (ips, subnet = SUBNET) => ({ id: GATEWAY, publicIpAddresses: refs(...ips), subnets: refs(subnet) });
 
-function findingFor(networkProfile, { ip, gateways = [], ...situation }) {
+function findingFor(networkProfile, { ip, gateways = [], subnets = [SUBNET], ...situation }) {
   const cluster = {
     id: '/subscriptions/s/resourcegroups/clusters/providers/Microsoft.ContainerService/managedClusters/blue',
     nodeResourceGroup: 'MC_blue',
-    agentPoolProfiles: [{ vnetSubnetID: SUBNET }],
+    agentPoolProfiles: subnets.map((vnetSubnetID) => ({ vnetSubnetID })),
     networkProfile,
   };
   return outboundFinding({
@@ -115,6 +115,23 @@ test('the command that adds an address repeats every kind that the cluster has, 
     'load-balancer-managed-outbound-ipv6-count 1',
     'subscription s',
   ]);
+});
+
+test.each([
+  ['IPv4', { count: 1 }, /let AKS's own go.*az aks update/],
+  ['IPv4', { count: 1, countIPv6: 1 }, /lower the count of managed outbound IPv4 addresses.$/],
+  ['IPv4', { count: 0, countIPv6: 1 }, /Reserve an IPv6 one too.$/],
+  ['IPv6', { count: 1, countIPv6: 0 }, /Reserve an IPv4 one too.$/],
+])("an %s address beside AKS's %j replaces only those of its family", (family, managedOutboundIPs, advice) => {
+  const outboundIPs = { publicIPs: refs(OURS) };
+  const profile = balancer({ outboundIPs, managedOutboundIPs, effectiveOutboundIPs: refs(OURS, MANAGED) });
+  expect(findingFor(profile, { ip: { ...ON_BALANCER, publicIPAddressVersion: family } }).message).toMatch(advice);
+});
+
+test("an address on the gateway of one node pool does not replace AKS's for the others", () => {
+  const profile = balancer({ managedOutboundIPs: { count: 1 }, effectiveOutboundIPs: refs(MANAGED) });
+  const finding = findingFor(profile, { ip: ON_GATEWAY, gateways: [gateway([OURS])], subnets: [SUBNET, `${SUBNET}2`] });
+  expect(finding.message).toMatch(/Reserve another for those.$/);
 });
 
 test('nothing is said of an address that neither serves outbound traffic nor should', () => {

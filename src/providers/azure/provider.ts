@@ -149,6 +149,13 @@ export class AzureProvider implements Provider {
     return finding;
   }
 
+  async recheckOutbound(reservation: ReservedIP): Promise<boolean> {
+    const { subscription } = await this.#connection.get();
+    const isOutbound = await subscription.outbound.isNamed(reservation.status?.azure?.resourceID ?? '');
+    if (isOutbound) this.#leading?.requeueReservations([reservation]);
+    return isOutbound;
+  }
+
   async release(task: Task): Promise<Released | Pending> {
     const { subscription } = await this.#connection.get();
     const settings = this.#classOf(task.reservation)!;

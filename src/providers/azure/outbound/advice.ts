@@ -2,7 +2,7 @@ import type { NatGateway } from '@azure/arm-network';
 import type { Remedy } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
 import { azCommandOn } from '../arm/hints.ts';
-import { groupIn, lastSegment } from '../arm/ids.ts';
+import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
 import { attachmentOf, describeAttachment, isFrontendOf } from '../public-ip/attachment.ts';
 import type { Grant } from '../public-ip/grant.ts';
 import type { PublicIP } from '../public-ip/model.ts';
@@ -72,11 +72,20 @@ function addToOwnGateway(ip: PublicIP, { id = '', sku, publicIpAddresses }: NatG
   };
 }
 
-/** How to stop using what AKS made, once a reserved address serves beside it. */
-export function howToDropManaged(path: OutboundPath): Remedy {
-  const { ips, prefixes, managedIPv6 } = path.profile;
+/** How to stop using what AKS made. The IP replaces only what serves the same Nodes and the same family. */
+export function howToDropManaged(ip: PublicIP, path: OutboundPath): Remedy {
+  const { ips, prefixes, managed, managedIPv6 } = path.profile;
+  if (!ips.some((id) => sameName(id, ip.id))) {
+    return { fix: "Node pools that the NAT gateway does not serve need AKS's address. Reserve another for those." };
+  }
+  const [family, otherFamily] = ip.publicIPAddressVersion === 'IPv6' ? ['IPv6', 'IPv4'] : ['IPv4', 'IPv6'];
+  const counts: Record<string, number | undefined> = { IPv4: managed, IPv6: managedIPv6 };
+  if (counts[otherFamily] && !counts[family])
+    return { fix: `${otherFamily} traffic needs AKS's address. Reserve an ${otherFamily} one too.` };
   const when = 'Once every partner allows the reserved address, and it has enough ports for all Nodes,';
-  if (path.kind !== 'loadBalancer' || managedIPv6) return { fix: `${when} lower the count of managed outbound IPs.` };
+  if (path.kind !== 'loadBalancer' || counts[otherFamily]) {
+    return { fix: `${when} lower the count of managed outbound ${family} addresses.` };
+  }
   return { fix: `${when} let AKS's own go for good with:`, command: updateCommand(path, { ips, prefixes }) };
 }
 

@@ -9,7 +9,7 @@ import { discoverCluster, type ClusterInfo } from '../discovery.ts';
 import { isNodeGroup } from '../node-group.ts';
 import { attachmentOf, isFrontendOf, isGateway } from '../public-ip/attachment.ts';
 import type { PublicIP } from '../public-ip/model.ts';
-import { readOutboundPath, type OutboundPath } from './path.ts';
+import { namesIP, readOutboundPath, type OutboundPath } from './path.ts';
 
 /** Long enough for the reservations of one resync to share a read. */
 const PATH_MAX_AGE_MS = 2000;
@@ -46,9 +46,15 @@ export class OutboundObserver {
     return { ...(await this.#readPath(task.fresh)), isOnManagedGateway };
   }
 
+  /** A Service's frontend hides that the cluster also sends traffic from it, so this is asked before that Service moves. */
+  async isNamed(ipID: string): Promise<boolean> {
+    return namesIP(await this.#path.get(PATH_MAX_AGE_MS), ipID);
+  }
+
   #mayServeOutbound(ip: PublicIP, { reservation, servedBy }: Task): boolean {
     const attachment = attachmentOf(ip);
     if (reservation.spec.outbound || conditionOf(reservation, 'Outbound') || isGateway(attachment)) return true;
+    if (this.#path.value && namesIP(this.#path.value, ip.id)) return true;
     const isExplained = attachment?.kind === 'serviceFrontend' && servedBy.length > 0;
     return isFrontendOf(this.#nodeResourceGroup, attachment) && !isExplained;
   }

@@ -19,6 +19,8 @@ export interface OutboundPath {
   profile: { ips: string[]; prefixes: string[]; managed?: number; managedIPv6?: number };
   /** The user's NAT gateways on the Nodes' subnets, as far as the caller may read them. */
   gateways: NatGateway[];
+  /** Whether a subnet of the user's may have a NAT gateway that the caller may not read. */
+  mayHideGateway?: boolean;
 }
 
 type Profile = OutboundPath['profile'] & { effective: string[] };
@@ -32,14 +34,16 @@ const KINDS: Record<string, OutboundPath['kind']> = {
 
 export async function readOutboundPath(arm: Arm, cluster: ManagedCluster): Promise<OutboundPath> {
   const mayHaveOwnGateway = ['loadBalancer', 'ownGateway'].includes(declaredKind(cluster));
-  return outboundPathOf(cluster, mayHaveOwnGateway ? await readableGateways(arm) : []);
+  const gateways = mayHaveOwnGateway ? await gatewaysUnlessForbidden(arm) : [];
+  const hasOwnSubnet = cluster.agentPoolProfiles?.some(({ vnetSubnetID }) => vnetSubnetID);
+  return { ...outboundPathOf(cluster, gateways ?? []), mayHideGateway: !gateways && hasOwnSubnet };
 }
 
-async function readableGateways(arm: Arm): Promise<NatGateway[]> {
+async function gatewaysUnlessForbidden(arm: Arm): Promise<NatGateway[] | undefined> {
   try {
     return await Array.fromAsync(listNatGateways(arm.network));
   } catch (error) {
-    if (isForbidden(error)) return [];
+    if (isForbidden(error)) return undefined;
     throw error;
   }
 }

@@ -25,10 +25,10 @@ export interface OutboundSituation extends OutboundFacts {
 /** Whether the cluster's traffic leaves from the IP. Undefined if it neither does nor should. */
 export function outboundFinding(situation: OutboundSituation): Finding | undefined {
   const { ip, path, isWanted, isActive, grant } = situation;
+  const unseen = isWanted ? whyUnseen(situation) : undefined;
+  if (unseen) return unseen;
   if (path && leavesFrom(path, ip)) return inUse(path, situation);
   if (!isWanted) return undefined;
-  const unseen = whyUnseen(situation);
-  if (unseen) return unseen;
   const cause = `The cluster's traffic does not leave from ${ip.ipAddress}.`;
   if (isActive) return azureReasons.OutboundNotUsed(cause, howToAdd(ip, path!, grant));
   return azureReasons.OutboundNotUsed(`${cause} Another cluster or resource has the address.`, {
@@ -46,8 +46,9 @@ function whyUnseen({ ip, path, unreadable }: OutboundSituation): Finding | undef
       fix: 'Put the address on whatever they lead to, and check it from a Pod. It is kept all the same.',
     });
   }
-  if (path.kind !== 'ownGateway' || path.gateways.length > 0) return undefined;
-  return reasons.OutboundUnseen(`${cannotTell} It sees no NAT gateway on the Nodes' subnets.`, {
+  const lacksGateway = path.kind === 'ownGateway' && path.gateways.length === 0;
+  if (!lacksGateway && !path.mayHideGateway) return undefined;
+  return reasons.OutboundUnseen(`${cannotTell} It cannot see a NAT gateway on the Nodes' subnets.`, {
     fix: 'To give it the right Microsoft.Network/natGateways/read, run:',
     command: setup,
   });
@@ -64,7 +65,7 @@ function inUse(path: OutboundPath, { ip, classIPs }: OutboundSituation): Finding
     new Intl.ListFormat('en-GB').format(ids.map((id) => `${groupIn(id)}/${lastSegment(id)}`).sort());
   if (managed.length > 0) {
     const cause = `${leaves} It also leaves from ${names(others)}, which is not reserved. An address that AKS made is lost with the cluster.`;
-    return azureReasons.UnreservedOutbound(cause, howToDropManaged(path));
+    return azureReasons.UnreservedOutbound(cause, howToDropManaged(ip, path));
   }
   return azureReasons.UnreservedOutbound(`${leaves} It also leaves from ${names(others)}, which no ReservedIP owns.`, {
     fix: "Partners must allow that too. An IP in a class's group can be reserved with:",

@@ -3,7 +3,7 @@
 import { familyOf, sameAddress, type Family } from '../../../api/address.ts';
 import { SHARED_FRONTEND } from '../../../api/names.ts';
 import { annotationOf, keyOf } from '../../../api/object.ts';
-import { isTrue, type ReservedIP } from '../../../api/reserved-ip.ts';
+import { conditionOf, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { addressesOf, showsAddress, type Service } from '../../../api/service.ts';
 import type { Finding } from '../../../findings/finding.ts';
 import type { Candidate, Conflict } from '../../../provider-api/provider.ts';
@@ -21,21 +21,18 @@ export function firstSharerConflict(candidate: Candidate, listers: Listers): Con
   const { before, reservations } = candidate;
   if (!before || addressesOf(before).length === 0) return undefined;
   const families = reservations.map(({ spec }) => spec.ipFamily);
-  return (
-    familyChangeConflict(before, families, listers) ??
-    outboundConflict(before, candidate, listers) ??
-    moveConflict(before, candidate, listers)
-  );
+  return familyChangeConflict(before, families, listers) ?? moveConflict(before, candidate, listers);
 }
 
 /** An outbound rule follows the frontend as a sharer does, and nothing can put it back. */
-function outboundConflict(before: Service, { reservations }: Candidate, listers: Listers): Conflict | undefined {
-  const address = addressesOf(before)
-    .filter((shown) => !reservations.some(({ status }) => sameAddress(status?.address, shown)))
-    .find((left) => isTrue(reservationOf(left, before, listers) ?? {}, 'Outbound') && cameFirst(before, left, listers));
+export function outboundConflict(before: Service, left: ReservedIP[], listers: Listers): Conflict | undefined {
+  const address = left
+    .filter((reservation) => (conditionOf(reservation, 'Outbound')?.status ?? 'False') !== 'False')
+    .map(({ status }) => status!.address!)
+    .find((it) => cameFirst(before, it, listers));
   if (!address) return undefined;
   return azureReasons.FrontendShared(
-    `The cluster's outbound traffic relies on this Service's frontend for ${address}, and would move with it.`,
+    `The cluster's outbound traffic may rely on this Service's frontend for ${address}, and would move with it.`,
     { fix: 'Delete this Service and create it again, which does not disturb that traffic.' },
   );
 }

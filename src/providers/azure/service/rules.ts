@@ -19,7 +19,7 @@ import {
   settingOf,
 } from './annotations.ts';
 import { conflictOf } from './conflicts.ts';
-import { familyChangeConflict } from './first-sharer.ts';
+import { familyChangeConflict, outboundConflict } from './first-sharer.ts';
 import { isManagedGroup, type Listers } from './listers.ts';
 import { asksFor, requestedIPs, settingForFamily } from './requested-ip.ts';
 import { asWritten, holdFieldsFor } from './set-aside.ts';
@@ -44,6 +44,7 @@ export function azureRules(listers: Listers): ServiceRules {
           })
         : undefined,
     conflict: (candidate) => conflictOf(candidate, listers),
+    leavingConflict: (before, left) => outboundConflict(before, left, listers),
     familyChangeConflict: (before, families) => familyChangeConflict(before, families, listers),
     warnings: (change, boundTo) => warningsFor(change, boundTo, listers),
     holdFieldsFor: (service) => holdFieldsFor(service, listers),
