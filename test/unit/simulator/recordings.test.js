@@ -213,6 +213,11 @@ function compare(reply, recorded) {
   expect({ index, shape }).toEqual({ index, shape: bodyTrimmed ? expect.arrayContaining(expected) : expected });
 }
 
+function showsWorkUnderWay({ method, status, responseBody }) {
+  const state = responseBody?.status ?? responseBody?.properties?.provisioningState;
+  return state === 'InProgress' || state === 'Deleting' || (method === 'GET' && status === 202);
+}
+
 let azure;
 beforeEach(async () => {
   azure = await SimulatedAzure.start({ operationMs: Infinity });
@@ -234,10 +239,8 @@ recorded('recorded Azure traffic (needs ARM_RECORDINGS)', () => {
 
     let links = {};
     for (const exchange of exchanges) {
-      const { responseBody, method, requestBody, requestHeaders } = exchange;
-      const state = responseBody?.status ?? responseBody?.properties?.provisioningState;
-      const stillPolling = method === 'GET' && exchange.status === 202;
-      if (state !== 'InProgress' && state !== 'Deleting' && !stillPolling) azure.finishOperations();
+      const { method, requestBody, requestHeaders } = exchange;
+      if (!showsWorkUnderWay(exchange)) azure.finishOperations();
       const { caller = 'admin', url = exchange.url } = (await steps[exchange.index]?.(azure, exchange)) ?? {};
       const target = links[/\/(operations|operationresults)\//.exec(url.toLowerCase())?.[1]] ?? url;
 
