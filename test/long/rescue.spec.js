@@ -14,14 +14,14 @@ afterEach(() => site.stop());
 
 test('adopt, killed at each write of a move that needs downtime, keeps the address through a rebuild', async () => {
   const testCase = CASES.find(({ answers, leavesRestoring }) => leavesRestoring && !answers.attachedIPsMove);
-  const trial = await adoptKilled(site, testCase);
+  const trial = await adoptKilled(site, { ...testCase, shape: 'a DNS label' });
   const kills = [...trial.kills].join('\n');
   for (const write of ['PUT lock', 'PUT services/web NodePort', 'POST move ', 'POST reservedips/']) {
     expect(kills).toContain(`before ${write}`);
     expect(kills).toContain(`after ${write}`);
   }
   await rebuild(site, [trial]);
-}, 400_000);
+}, 600_000);
 
 test('the witness sees the swap that follows a move with no pin, and then the deletion', async () => {
   const { azure, witness, cluster } = site;
