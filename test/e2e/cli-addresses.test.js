@@ -109,7 +109,8 @@ describe('list', () => {
     child.stdout.destroy();
     let stderr = '';
     child.stderr.on('data', (text) => (stderr += text));
-    expect([(await once(child, 'close'))[0], stderr]).toEqual([0, '']);
+    // Other tests may have left addresses behind, of which it warns.
+    expect([(await once(child, 'close'))[0], stderr]).toEqual([0, expect.not.stringMatching(/EPIPE|error|^ +at /im)]);
   });
 
   test.concurrent('it works with no cluster, from a group and a subscription', async () => {
