@@ -93,7 +93,7 @@ export class LeaderElection {
     }
     this.#trustedUntil = sentAt + this.#options.leaseSeconds * 1000 * TRUSTED_SHARE;
     clearTimeout(this.#expiry);
-    this.#expiry = setTimeout(() => this.#stepDown(), this.#trustedUntil - this.#clock.monotonic());
+    this.#expiry = setTimeout(() => this.#stepDown(), Math.max(0, this.#trustedUntil - this.#clock.monotonic()));
     if (!this.#term && !this.#sitsOut) this.#beginTerm(lead);
     return true;
   }
