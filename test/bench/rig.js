@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { frontendNameOf } from '../sandbox/cloud-controller/service-fields.ts';
 import { Sandbox, until } from '../sandbox/index.ts';
 import { Mirror } from '../sandbox/kube/mirror.ts';
 import { watchAzure } from '../support/activity.js';
@@ -137,8 +138,9 @@ export class Rig {
     const startedAt = performance.now();
     const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
     await inParallel(names, async (name) => {
-      await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim: name })));
-      this.azure.attach(this.reservation(name).status.azure.resourceID, `${balancer}/frontendIPConfigurations/${name}`);
+      const service = await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim: name })));
+      const frontend = `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`;
+      this.azure.attach(this.reservation(name).status.azure.resourceID, frontend);
       await this.#showAddress(name, this.reservation(name).status.address);
     });
     return { seconds: ((await done) - startedAt) / 1000, requests: requests() };
