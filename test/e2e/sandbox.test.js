@@ -32,6 +32,8 @@ const untilEvent = (name, reason, text) =>
 
 describe('the control plane', () => {
   test('keeps its objects, its audit log and the sandbox’s watches through a restart', async () => {
+    // kube-controller-manager gives up if the API server goes away while it starts.
+    await until(() => cluster.api.get('ServiceAccount', 'default/default'));
     const recording = await cluster.record('ConfigMap');
     await cluster.api.create({ kind: 'ConfigMap', metadata: { name: 'kept' } });
     await cluster.restartApiServer({ whileDown: () => expect(cluster.api.list('Node')).rejects.toThrow() });
