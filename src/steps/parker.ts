@@ -1,3 +1,4 @@
+import jsonPatch from 'fast-json-patch';
 import { DNS_PIN } from '../api/names.ts';
 import { keyOf } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
@@ -67,9 +68,12 @@ export class Parker {
     });
   }
 
-  /** Makes LoadBalancers of the parked Services again. */
+  /** Makes LoadBalancers of the parked Services again. Writing one twice could keep the next in conflict for ever. */
   restore(): Promise<void> {
-    return this.#rewrite('restored', (service) => this.#store(restored(service)));
+    return this.#rewrite('restored', async (service) => {
+      const wanted = restored(service);
+      if (jsonPatch.compare(service, wanted).length > 0) await this.#store(wanted);
+    });
   }
 
   /**
