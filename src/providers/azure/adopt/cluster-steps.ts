@@ -2,14 +2,16 @@
 import { ADOPTION } from '../../../api/names.ts';
 import { annotationOf, keyOf } from '../../../api/object.ts';
 import { isTrue } from '../../../api/reserved-ip.ts';
-import type { Service } from '../../../api/service.ts';
+import { addressesOf, type Service } from '../../../api/service.ts';
 import { requestFreshRead } from '../../../kube/reservations.ts';
 import { RESERVED_IPS, SERVICES } from '../../../kube/resources.ts';
 import { Parker } from '../../../steps/parker.ts';
+import { isParked } from '../../../steps/parking.ts';
 import { obeysPin, PIN_ENDED, pinOf, type Pin } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
 import { waitFor } from '../../../steps/waiting.ts';
 import { isIn, pinByName, pinToGroup, reservationFor, type Adoption, type Context } from './adoption.ts';
+import { defaultIPName } from './discover.ts';
 import { observeCluster } from './observe.ts';
 import type { State } from './plan.ts';
 
@@ -86,6 +88,28 @@ export function untilAll(
 
 /** Lets the parked Services be served by the IPs where they are, with no claim. */
 export async function unpark(state: State, context: Context): Promise<void> {
+  try {
+    await unparkFirstSharer(state, context);
+  } finally {
+    await unparkTogether(state, context);
+  }
+}
+
+/** The Service that AKS made the IP for does not name it. With no pin it can use only a frontend of its own. */
+async function unparkFirstSharer(state: State, context: Context): Promise<void> {
+  const leftInPlace = state.ips.filter((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
+  const isFirst = (service: Service): boolean =>
+    leftInPlace.some(({ name }) => name.startsWith(defaultIPName(service)));
+  const first = state.services.filter(isFirst);
+  if (first.length === state.services.length || !first.some(isParked)) return;
+  await unparkTogether({ ...state, services: first }, context);
+  await untilAll('the first sharer to be served again', [state], context, ({ services }) => {
+    const pending = services.find((it) => isFirst(it) && addressesOf(it).length === 0);
+    return pending && `${keyOf(pending)} has no address yet.`;
+  });
+}
+
+async function unparkTogether(state: State, context: Context): Promise<void> {
   const pinFor = state.ips.every((ip) => isIn(state.adoption.group, ip)) ? pinToGroup : pinByName;
   await pin([state], context, (adoption, service) => (pinOf(service)?.parked ? pinFor(adoption, service) : undefined));
   await restore(state, context);
