@@ -1,4 +1,5 @@
 import { waitFor } from '../../../steps/waiting.ts';
+import { PINNED_VERSION } from '../arm/api-versions.ts';
 import { groupID, ipID, sameName } from '../arm/ids.ts';
 import type { Context } from './adoption.ts';
 import type { State } from './plan.ts';
@@ -12,9 +13,6 @@ interface LoadBalancer {
     frontendIPConfigurations?: { properties: { publicIPAddress?: { id: string } } }[];
   };
 }
-
-/** The pipeline replaces this with the pinned version. */
-const VERSION = { queryParameters: { 'api-version': 'pinned' } };
 
 /**
  * Nobody has seen whether a frontend follows its IP to another group. If two are left with old ids, the cloud provider
@@ -36,7 +34,7 @@ export function mendFrontends(states: State[], context: Context): Promise<void> 
       for (const reference of outdated) reference.id = currentIDs.get(reference.id.toLowerCase())!;
       await arm.network
         .pathUnchecked(balancer.id)
-        .put({ body: balancer, headers: { 'If-Match': balancer.etag }, ...VERSION });
+        .put({ body: balancer, headers: { 'If-Match': balancer.etag }, ...PINNED_VERSION });
       obstacle = `${balancer.id} still has their old ids.`;
     }
     return obstacle;
@@ -57,7 +55,7 @@ function currentIDsOf(states: State[], { arm, clusterInfo }: Context): Map<strin
 }
 
 async function listLoadBalancers(path: string, context: Context): Promise<LoadBalancer[]> {
-  const response = await context.arm.network.pathUnchecked(path).get(path.includes('?') ? {} : VERSION);
+  const response = await context.arm.network.pathUnchecked(path).get(path.includes('?') ? {} : PINNED_VERSION);
   const { value, nextLink } = response.body as { value: LoadBalancer[]; nextLink?: string };
   if (!nextLink) return value;
   const { pathname, search } = new URL(nextLink);

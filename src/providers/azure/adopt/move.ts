@@ -1,6 +1,7 @@
 import { counted } from '../../../doctor/result.ts';
 import { Failure, messageOf } from '../../../findings/finding.ts';
 import { waitFor } from '../../../steps/waiting.ts';
+import { PINNED_VERSION } from '../arm/api-versions.ts';
 import { AzureError, isTransient } from '../arm/errors.ts';
 import { groupID, groupIn } from '../arm/ids.ts';
 import type { PublicIP } from '../public-ip/model.ts';
@@ -12,8 +13,6 @@ const LONGEST_MOVE_MS = 4 * 3_600_000;
 const POLL_MS = 1000;
 /** After so many polls in a row with no answer, the IPs themselves must tell what has happened. */
 const MAX_UNANSWERED_POLLS = 10;
-/** The pipeline replaces this with the pinned version. */
-const VERSION = { queryParameters: { 'api-version': 'pinned' } };
 
 export interface Refusal {
   message: string;
@@ -42,7 +41,8 @@ async function request(
   const body = { resources: ips.map(({ id }) => id), targetResourceGroup: groupID(subscriptionID, group) };
   let location: string | undefined;
   try {
-    location = (await resources.pathUnchecked(`${source}/${action}`).post({ body, ...VERSION })).headers.location;
+    location = (await resources.pathUnchecked(`${source}/${action}`).post({ body, ...PINNED_VERSION })).headers
+      .location;
   } catch (error) {
     if (!(error instanceof AzureError) || isTransient(error)) throw error;
     return { message: wordsOf(error), isAboutTheIPs: error.answer.status === 400 };

@@ -10,6 +10,9 @@ const API_VERSIONS: Record<string, string> = {
   'microsoft.resources': '2024-11-01',
 };
 
+/** For a request that no SDK function makes. The policy below puts the version in. */
+export const PINNED_VERSION = { queryParameters: { 'api-version': 'pinned' } };
+
 /** Keeps an update of the SDKs from changing what Azure is asked for. */
 export const pinApiVersions: PipelinePolicy = {
   name: 'pinApiVersions',
