@@ -4,6 +4,8 @@ import { sumOf } from './prometheus.js';
 import { floorRow, peakRow, row } from './report.js';
 import { inParallel, NAMESPACE, namesOf, Rig, withSandbox } from './rig.js';
 
+/** The hung class has the rest: enough to hold all its workers, and to keep the others within Microsoft.Network's limit on writes. */
+const PER_WORKING_CLASS = 9;
 const PER_CLASS = 10;
 
 /** A new leader finds work for every worker of every class at once, and Azure never answers for the first class. */
@@ -12,15 +14,16 @@ export function measureClasses(size) {
     const classes = namesOf('class', Math.ceil(size / 8));
     const rig = await Rig.start(sandbox, { lock: false, classes, start: false });
     const names = namesOf('address', classes.length * PER_CLASS);
-    const classOf = (index) => classes[Math.floor(index / PER_CLASS)];
+    const [hung, ...working] = classes;
+    const others = names.slice(-working.length * PER_WORKING_CLASS);
+    const classOf = (index) => working[Math.floor((index - names.length + others.length) / PER_WORKING_CLASS)] ?? hung;
     // With this policy the first step is a write to the API server, which nothing paces.
     await inParallel(names, (name, index) =>
       rig.api.create(reservedIP(NAMESPACE, name, { className: classOf(index), reclaimPolicy: 'Delete' })),
     );
-    const isHung = ({ path }) => path.includes(`/${classes[0]}/`) && path.includes('/publicIPAddresses/');
+    const isHung = ({ path }) => path.includes(`/${hung}/`) && path.includes('/publicIPAddresses/');
     rig.azure.fault({ when: isHung, times: Infinity, then: 'hang' });
 
-    const others = names.slice(PER_CLASS);
     const { requests } = rig.watchAzure();
     const done = rig.untilAll(others, ['Ready', 'Active']);
     await rig.operator.start();

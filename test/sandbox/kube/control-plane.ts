@@ -1,5 +1,6 @@
 import { generateKeyPair, randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Child, Host } from '../host/host.ts';
@@ -31,8 +32,8 @@ interface AuditEntry {
   responseStatus?: { code: number };
 }
 
-// Fewer collections cost some memory and make the API server start sooner.
-const GO_ENV = { GOGC: '400' };
+// Fewer collections make the API server start sooner. Unbounded, they let the benchmark's large objects fill the machine.
+const GO_ENV = { GOGC: '400', GOMEMLIMIT: String(Math.floor(totalmem() / 3)) };
 
 function flags(values: Record<string, string | number | boolean>) {
   return Object.entries(values).map(([name, value]) => `--${name}=${value}`);
