@@ -3,7 +3,7 @@ import { conditionOf, isTrue, type ReservedIP } from '../api/reserved-ip.ts';
 import { showsAddress, type Service } from '../api/service.ts';
 import type { Custody, Holders } from '../provider-api/custody.ts';
 import { dnsPinOf } from '../steps/dns-pin.ts';
-import { recordOf } from '../steps/parking.ts';
+import { recordOf, requireSoundRecords } from '../steps/parking.ts';
 import { refuseAddOns } from './add-ons.ts';
 import {
   requireAllClaimed,
@@ -44,6 +44,7 @@ export async function planHandover(keys: string[], observed: Observed, holders: 
   const leaving = claimantsOf(keys, sourceServices);
   const arrivals = requireTargetCanServe(reservations, target);
   const plan = { reservations, addresses, leaving, arriving: arrivals.map(({ service }) => service) };
+  requireSoundRecords([...leaving, ...plan.arriving]);
   if (source) checkSource(plan, source, target, holders);
   // With no Service at either end, only the holder changes, and nothing goes dark.
   if (leaving.length > 0 || arrivals.length > 0) requireAllClaimed(keys, arrivals, target.context);

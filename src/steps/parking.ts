@@ -45,6 +45,11 @@ export function recordOf(service: Service): ParkingRecord | undefined {
   }
 }
 
+/** For a command's checks: a damaged record would otherwise stop it halfway. */
+export function requireSoundRecords(services: Service[]): void {
+  services.forEach(recordOf);
+}
+
 export function isParked(service: Service): boolean {
   return service.spec.type === 'NodePort' && annotationOf(service, HANDOVER) !== undefined;
 }

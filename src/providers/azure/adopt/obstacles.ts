@@ -5,6 +5,7 @@ import { annotationOf, keyOf } from '../../../api/object.ts';
 import { knownAddress, type ReservedIP } from '../../../api/reserved-ip.ts';
 import { messageOf } from '../../../findings/finding.ts';
 import { command } from '../../../findings/shell.ts';
+import { requireSoundRecords } from '../../../steps/parking.ts';
 import { pinOf } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
 import type { ManagedCluster } from '../arm/client.ts';
@@ -37,6 +38,7 @@ export function obstaclesInCluster({
 
 /** `listed` are the IPs of the classes' groups. Nothing here changes anything. */
 export async function obstaclesTo(states: State[], listed: PublicIP[], context: Context): Promise<string[]> {
+  requireSoundRecords(states.flatMap(({ services }) => services));
   const names = Map.groupBy(
     states.flatMap(({ adoption }) => adoption.addresses.map((it) => ({ ...it, owner: ownerKey(adoption, it) }))),
     ({ owner }) => owner,
