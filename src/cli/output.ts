@@ -15,6 +15,12 @@ export function printManifests(items: object[], format: Format): void {
   process.stdout.write(items.map((item) => `\n---\n${yamlOf(item)}`).join(''));
 }
 
+/** Keys that can be appended to a values file in the same way. Older Helms read only a file's first document. */
+export function printValues(values: object, format: Format): void {
+  if (format === 'json') return printData(values, format);
+  process.stdout.write(`\n${yamlOf(values)}`);
+}
+
 /** A line of a command's result, on a screen that may show a progress line. */
 export function printLine(text: string): void {
   progressLine.erase();

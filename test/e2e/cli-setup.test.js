@@ -63,6 +63,11 @@ test('a second class finds the identity while the list of assignments lags', asy
   expect((await setup(cluster, 'lagging-b', '--class', 'b')).values.azure.clientID).toBe(values.azure.clientID);
 });
 
+test('the values can be appended to a values file whose last line is not ended', async () => {
+  const { stdout, values } = await setup(newCluster('appended'), 'appended-ips');
+  expect(parse(`replicas: 3${stdout}`)).toEqual({ replicas: 3, ...values });
+});
+
 test('a dry run and a repeat write nothing, and a group keeps its tags', async () => {
   const cluster = newCluster('repeat');
   shared.azure.createGroup('tagged', { tags: { team: 'net' } });

@@ -1,7 +1,7 @@
 import { parse } from 'yaml';
 import { until } from '../sandbox/index.ts';
 import { keyOf } from '../sandbox/kube/objects.ts';
-import { installFleetKind } from '../support/agones.js';
+import { installFleetKind } from '../support/foreign-kinds.js';
 import { BareMetalTenant, foreignPool, METALLB, sharedBareMetal } from '../support/bare-metal.js';
 import { Tenant } from '../support/tenant.js';
 

@@ -2,7 +2,7 @@ import { jest } from '@jest/globals';
 import { Informer } from '../../src/kube/informer.ts';
 import { CONFIG_MAPS, resource } from '../../src/kube/resources.ts';
 import { until } from '../sandbox/index.ts';
-import { installFleetKind } from '../support/agones.js';
+import { installFleetKind } from '../support/foreign-kinds.js';
 import { clientOf, sharedControlPlane } from '../support/control-plane.js';
 import { Tenant } from '../support/tenant.js';
 

@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { parse } from 'yaml';
 import { until } from '../sandbox/index.ts';
 import { watchKubeWrites } from '../support/activity.js';
-import { installFleetKind } from '../support/agones.js';
+import { installFleetKind } from '../support/foreign-kinds.js';
 import {
   BareMetalTenant,
   foreignPool,

@@ -130,6 +130,17 @@ test('changes nothing in a dry run, without a yes, or when any of the set has an
   expect((await tenant.service('fine')).metadata.annotations ?? {}).toEqual({});
 });
 
+test('changes nothing if a Service has a damaged record of a parking', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web', { annotations: { 'reservedip.io/handover': '{"parked' } });
+  const before = structuredClone(ipWith(address));
+
+  const result = await adopt(tenant, '--skip-rehearsal');
+
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining(`${tenant.key('web')} is damaged`) });
+  expect(ipWith(address)).toEqual(before);
+});
+
 test('stops after the rehearsal if Azure does not move an attached IP and no downtime is allowed', async () => {
   const tenant = await Tenant.create(cluster);
   const [address] = await exposed(tenant, 'web');
@@ -216,6 +227,25 @@ async function killAtMove(tenant, ...flags) {
   azure.fault({ when: ({ kind }) => kind === 'move', times: 1, then: { before: () => child.kill('SIGKILL') } });
   await once(child, 'exit');
 }
+
+test('proves the grant on each group before it rescues addresses into several', async () => {
+  const other = await sandbox.createCluster({ name: 'divided', cloudController: { cacheMs: 500 } });
+  const tenants = [await Tenant.create(other), await Tenant.create(other)];
+  const groups = ['shop-ips', 'mail-ips'];
+  const [shop, mail] = tenants.map(({ namespace }, at) => ({ resourceGroup: groups[at], namespaces: [namespace] }));
+  await other.install({ values: { classes: { default: shop, mail } } });
+  const addresses = (await Promise.all(tenants.map((tenant) => exposed(tenant, 'web')))).flat();
+
+  const result = await sandbox.cli(['adopt', '-A', '--settle', '1', '--yes'], { cluster: other, allowFailure: true });
+
+  expectSuccess(result);
+  const [rehearsal] = result.stderr.split('The rehearsal kept its address');
+  for (const group of groups) expect(rehearsal).toContain(`Checking that the cluster can use the group ${group}`);
+  expect(groups.map((group) => azure.ips(group).map(({ properties }) => properties.ipAddress))).toEqual(
+    addresses.map((address) => [address]),
+  );
+  await other.stop();
+});
 
 test('removes what a killed rehearsal has left', async () => {
   const tenant = await Tenant.create(cluster);

@@ -1,4 +1,5 @@
 import { until } from '../sandbox/until.ts';
+import { installGatewayKind } from '../support/foreign-kinds.js';
 import { sharedInstallation } from '../support/installation.js';
 import { holdAnswer, startCommand } from '../support/signals.js';
 import { Tenant } from '../support/tenant.js';
@@ -197,7 +198,19 @@ test('an IP in outbound use is refused before any change, and skipped in a set',
   }
 });
 
-test('external-dns is given the address for as long as a Service, or an Ingress that follows it, shows another or none', async () => {
+test('a damaged record of an earlier parking stops the set before anything changes, and is named', async () => {
+  const set = await blueServing('web', 'mail');
+  const [web] = set;
+  await web.blue.api.patch('Service', web.key, { metadata: { annotations: { 'reservedip.io/handover': '{"parked' } } });
+
+  const { status, stderr } = await run(...FORTH, '--all', '-n', web.blue.namespace);
+
+  expect(status).toBe(1);
+  expect(stderr).toContain(`reservedip.io/handover of the Service ${web.key} is damaged`);
+  expect([...set.map(holderOf), ...set.map(serverOf)]).toEqual(['blue', 'blue', 'blue', 'blue']);
+});
+
+test('external-dns is given the address for as long as a Service, or an Ingress or Gateway that follows it, shows another or none', async () => {
   const [web] = await blueServing('web');
   const kubectl = async (...args) => (await clusters.blue.kubectl(['-n', web.blue.namespace, ...args])).stdout;
   const show = (name, ip) =>
@@ -212,17 +225,22 @@ test('external-dns is given the address for as long as a Service, or an Ingress 
     );
   const targetOf = async (object) =>
     JSON.parse(await kubectl('get', object, '-o', 'json')).metadata.annotations?.[TARGET];
-  const targets = () => Promise.all(['service/web', 'ingress/shop', 'ingress/other'].map(targetOf));
+  const targets = () => Promise.all(['service/web', 'ingress/shop', 'ingress/other', 'gateway/edge'].map(targetOf));
   for (const [name, ip] of Object.entries({ shop: web.address, other: '192.0.2.1' })) {
     await kubectl('create', 'ingress', name, `--rule=${name}.example.com/=web:80`);
     await show(name, ip);
   }
+  await installGatewayKind(web.blue.api);
+  const status = { addresses: [{ value: web.address }] };
+  await web.blue.api.create({ kind: 'Gateway', metadata: { namespace: web.blue.namespace, name: 'edge' }, status });
   await kubectl('create', 'deployment', 'dns', '--image=example.com/external-dns', '--replicas=0');
   const record = await clusters.blue.record('Service');
   try {
     const { stderr } = await expectSuccess(run(...FORTH, ...only(web)));
-    expect(stderr).toContain(`stays on Ingress ${web.blue.key('shop')}, Service ${web.key}`);
-    expect(await targets()).toEqual([web.address, web.address, undefined]);
+    expect(stderr).toContain(
+      `stays on Ingress ${web.blue.key('shop')}, Gateway ${web.blue.key('edge')}, Service ${web.key}`,
+    );
+    expect(await targets()).toEqual([web.address, web.address, undefined, web.address]);
     const parked = record.versions.filter(
       ({ spec, metadata }) => spec.type === 'NodePort' && metadata.namespace === web.blue.namespace,
     );
@@ -235,7 +253,7 @@ test('external-dns is given the address for as long as a Service, or an Ingress 
     expect(await targetOf('ingress/shop')).toBe(web.address);
     await show('shop', web.address);
     await expectSuccess(back);
-    expect(await targets()).toEqual([undefined, undefined, undefined]);
+    expect(await targets()).toEqual([undefined, undefined, undefined, undefined]);
   } finally {
     record.stop();
     await kubectl('delete', 'deployment', 'dns');

@@ -12,6 +12,8 @@ import { cloudProviderTagOf, ownerOf, tagOf, type PublicIP } from '../public-ip/
 import { AZURE_FIELDS } from '../service/annotations.ts';
 import { claimFor, isIn, isPinned, ownerKey, RESCUE_TAG, type Adoption } from './adoption.ts';
 
+const NO_WORD_YET = 'If this lasts, check that the operator runs.';
+
 /** Most urgent first: whatever ends an outage comes before whatever only waits. */
 const STEPS = [
   'moveBack',
@@ -129,7 +131,7 @@ function bindingStep(state: State): Step {
 
 export function whyNotReady({ reservations }: State): string | undefined {
   const waiting = reservations.find((it) => it && !isTrue(it, 'Ready'));
-  return waiting && `${keyOf(waiting)}: ${conditionOf(waiting, 'Ready')?.message ?? 'Check that the operator runs.'}`;
+  return waiting && `${keyOf(waiting)}: ${conditionOf(waiting, 'Ready')?.message ?? NO_WORD_YET}`;
 }
 
 /** What has changed since the plan was agreed to, such that a move would cost a Service its address. */
@@ -162,7 +164,7 @@ export function boundCondition({ status }: Service): Condition | undefined {
 export function whyNotBound({ services, reservations }: Pick<State, 'services' | 'reservations'>): string | undefined {
   const live = services.filter(isLiveLoadBalancer);
   const waiting = live.find((it) => boundCondition(it)?.status !== 'True' || addressesOf(it).length === 0);
-  if (waiting) return `${keyOf(waiting)}: ${boundCondition(waiting)?.message ?? 'Check that the operator runs.'}`;
+  if (waiting) return `${keyOf(waiting)}: ${boundCondition(waiting)?.message ?? NO_WORD_YET}`;
   const claimed = reservations.filter((it) =>
     live.some((service) => claimedNames(service).includes(it!.metadata.name)),
   );
