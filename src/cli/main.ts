@@ -10,8 +10,8 @@ if (Number.parseInt(process.versions.node) < OLDEST_NODE) {
   );
   process.exitCode = 1;
 } else {
-  // V8 would grow its heap to several times what is live, and its top compiler takes memory for code that mostly waits.
+  // V8 would grow its heap to several times what is live, and its optimizers take memory for code that mostly waits.
   // Set here, these reach every way of running the program.
-  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=20 --no-turbofan');
+  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=20 --no-turbofan --no-maglev');
   void import('./program.ts').then(({ runProgram }) => runProgram(process.argv));
 }

@@ -1,6 +1,12 @@
 // JSON.parse needs the whole text, and makes up to twenty times its size of it. This cuts a stream into objects first.
 
-const [QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = Buffer.from('"\\,{}[]');
+const [QUOTE, BACKSLASH] = Buffer.from('"\\');
+const PUNCTUATION = { '"': 'quote', ',': 'comma', '{': 'open', '[': 'open', '}': 'close', ']': 'close' } as const;
+/** What each byte does outside a string. */
+const ROLES = Array.from(
+  { length: 256 },
+  (_, byte) => PUNCTUATION[String.fromCharCode(byte) as keyof typeof PUNCTUATION],
+);
 
 /** Follows the structure of JSON from chunk to chunk, and keeps none of it. It does not check the syntax. */
 export class JSONScanner {
@@ -13,24 +19,20 @@ export class JSONScanner {
   /** Gives the offsets at which an object or array that has `level` others around it starts or ends. */
   scan(chunk: Buffer, level = Infinity): number[] {
     const cuts: number[] = [];
-    for (let at = this.#skipString(chunk, 0); at < chunk.length; at = this.#skipString(chunk, at + 1)) {
-      const byte = chunk[at];
-      if (byte === QUOTE) this.#inString = true;
-      else if (byte === COMMA) this.values++;
-      else if (this.#opens(byte, level)) cuts.push(at);
-      else if (this.#closes(byte, level)) cuts.push(at + 1);
+    const { length } = chunk;
+    // No optimizer runs, so the loop makes no call for each byte.
+    for (let at = this.#skipString(chunk, 0); at < length; at++) {
+      const role = ROLES[chunk[at]!];
+      if (role === 'quote') {
+        this.#inString = true;
+        at = this.#skipString(chunk, at + 1) - 1;
+      } else if (role === 'comma') this.values++;
+      else if (role === 'open') {
+        this.values++;
+        if (this.#depth++ === level) cuts.push(at);
+      } else if (role === 'close' && --this.#depth === level) cuts.push(at + 1);
     }
     return cuts;
-  }
-
-  #opens(byte: number | undefined, level: number): boolean {
-    if (byte !== OPEN_OBJECT && byte !== OPEN_ARRAY) return false;
-    this.values++;
-    return this.#depth++ === level;
-  }
-
-  #closes(byte: number | undefined, level: number): boolean {
-    return (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && --this.#depth === level;
   }
 
   #skipString(chunk: Buffer, from: number): number {

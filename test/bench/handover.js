@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../sandbox/index.ts';
+import { Mirror } from '../sandbox/kube/mirror.ts';
 import { conditionOf, loadBalancer } from '../support/manifests.js';
 import { floorSeconds, OPERATION_MS, REFILL_MS } from './floors.js';
 import { countWhere, row, seconds } from './report.js';
@@ -59,31 +60,38 @@ async function prepare(blue, green, names) {
 
 async function timeHandover(blue, green, names) {
   const { azure, cluster } = blue;
-  await sleep(REFILL_MS);
+  let firstParkedAt;
+  const services = new Mirror(blue.api, 'Service', (after) => {
+    if (after?.spec.type === 'NodePort') firstParkedAt ??= Date.now();
+  });
+  await Promise.all([services.start(), sleep(REFILL_MS)]);
   const from = Date.now();
   const args = ['handover', ...names, '-n', NAMESPACE, '--from', 'blue', '--to', 'green', '--yes'];
   const { stdout } = await cluster.sandbox.cli(args);
   const elapsed = (Date.now() - from) / 1000;
+  services.stop();
   const unserved = names.filter(
     (name) => green.cluster.cloudController.servedAddresses(`${NAMESPACE}/${name}`).length === 0,
   );
   if (unserved.length > 0) throw new Error(`green does not serve ${unserved.join(', ')}`);
 
-  const syncs = [blue, green].map((rig) => rig.cluster.cloudController.attempts.filter(({ at }) => at >= from));
+  // Azure's limits count until the first Service is parked, and the controllers from then on, so that no time counts twice.
+  const syncs = [blue, green].map((rig) =>
+    rig.cluster.cloudController.attempts.filter(({ endedAt }) => endedAt > firstParkedAt),
+  );
   const requests = azure.requests.filter(({ at }) => at >= from);
   return {
     seconds: elapsed,
     gaps: [...stdout.matchAll(/The gap was ([\d.]+) s/g)].map(([, gap]) => Number(gap)),
     requests: countWhere(requests, ({ principalID }) => principalID === azure.adminPrincipalID),
-    controllerSeconds: Math.max(...syncs.map(busySecondsOf)),
-    // Later waits for a token pass while the controllers work, and must not be counted twice.
-    limitSeconds: limitFloorOf(requests.filter(({ at }) => at < syncs[0][0].at)),
+    controllerSeconds: Math.max(...syncs.map((it) => busySecondsOf(it, firstParkedAt))),
+    limitSeconds: limitFloorOf(requests.filter(({ at }) => at < firstParkedAt)),
   };
 }
 
 /** The time inside its syncs, and none that it spent idle, waiting for us. */
-function busySecondsOf(syncs) {
-  return syncs.reduce((sum, { at, endedAt }) => sum + endedAt - at, 0) / 1000;
+function busySecondsOf(syncs, since) {
+  return syncs.reduce((sum, { at, endedAt }) => sum + endedAt - Math.max(at, since), 0) / 1000;
 }
 
 /** Each principal has buckets of its own, which fill side by side. */
