@@ -9,7 +9,7 @@ import { command, kubectlOn } from '../../../findings/shell.ts';
 import type { AdoptRequest, Sharers } from '../../../provider-api/adoption.ts';
 import { PIN_ENDED, pinOf, withoutPin } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { groupIn, locationOf, type IPLocation } from '../arm/ids.ts';
 import { groupsOf } from '../inventory/scope.ts';
 import { ownerOf, type PublicIP } from '../public-ip/model.ts';
@@ -90,22 +90,18 @@ async function findIP(
 ): Promise<PublicIP | undefined> {
   const readAt = async (locations: IPLocation[]): Promise<PublicIP | undefined> => {
     for (const location of locations) {
-      const ip = await context.arm.getIP(location).catch(unlessForbidden);
+      const ip = await context.arm.getIP(location).catch(ifForbidden(() => undefined));
       if (ip?.ipAddress === address) return ip;
     }
     return undefined;
   };
-  const locationsIn = (ips: PublicIP[] = []): IPLocation[] =>
+  const locationsIn = (ips: PublicIP[]): IPLocation[] =>
     ips.filter(({ ipAddress }) => ipAddress === address).map(({ id }) => locationOf(id));
   const hinted = sharers.flatMap(({ service }) => locationsHintedBy(service, address, context));
-  return (
-    (await readAt([...locationsIn(listed), ...hinted])) ??
-    readAt(locationsIn((await Array.fromAsync(listAll(context.arm.network)).catch(unlessForbidden)) as PublicIP[]))
-  );
-}
-
-function unlessForbidden(error: unknown): undefined {
-  if (!isForbidden(error)) throw error;
+  const found = await readAt([...locationsIn(listed), ...hinted]);
+  if (found) return found;
+  const everywhere = await Array.fromAsync(listAll(context.arm.network)).catch(ifForbidden(() => []));
+  return readAt(locationsIn(everywhere as PublicIP[]));
 }
 
 function locationsHintedBy(service: Service, address: string, { config, clusterInfo }: Context): IPLocation[] {

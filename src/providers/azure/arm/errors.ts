@@ -38,6 +38,14 @@ export function isForbidden(error: unknown): error is AzureError {
   return error instanceof AzureError && error.answer.status === 403 && !isTransient(error);
 }
 
+/** For a `catch`: what to go on with where the right is missing. */
+export function ifForbidden<T>(fallback: (error: AzureError) => T): (error: unknown) => T {
+  return (error) => {
+    if (isForbidden(error)) return fallback(error);
+    throw error;
+  };
+}
+
 export function isFrozen(error: unknown): error is AzureError {
   return hasCode(error, FROZEN);
 }

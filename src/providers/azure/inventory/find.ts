@@ -4,7 +4,7 @@ import { sameAddress } from '../../../api/address.ts';
 import { IP_NAME_PATTERN } from '../../../api/azure-schema.ts';
 import { command } from '../../../findings/shell.ts';
 import type { Arm } from '../arm/client.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { groupIn, ipID, locationOf, sameName, subscriptionIn } from '../arm/ids.ts';
 import { isNodeGroup } from '../node-group.ts';
 import type { PublicIP } from '../public-ip/model.ts';
@@ -49,10 +49,7 @@ async function findIn(arm: Arm, group: string, reference: string): Promise<Publi
 }
 
 async function whyMissing(reference: string, groups: string[], scope: Scope): Promise<string> {
-  const everywhere = await Array.fromAsync(listAll(scope.arm.network)).catch((error: unknown) => {
-    if (isForbidden(error)) return [];
-    throw error;
-  });
+  const everywhere = await Array.fromAsync(listAll(scope.arm.network)).catch(ifForbidden(() => []));
   const ip = (everywhere as PublicIP[]).find((candidate) => isCalled(candidate, reference));
   const missing = `There is no IP ${reference} in ${groups.join(' or ')}.`;
   // A lagging list still shows an IP that has just been deleted.

@@ -1,5 +1,5 @@
 import type { Arm } from '../arm/client.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { groupID, sameName } from '../arm/ids.ts';
 import { principalsOf } from '../discovery.ts';
 import { readHolderState } from '../node-group.ts';
@@ -15,10 +15,7 @@ export interface Grantee {
 export async function liveGrantees(arm: Arm, group: string): Promise<Grantee[]> {
   const [assignments, clusters] = await Promise.all([
     arm.listAssignments(groupID(arm.subscriptionID, group)),
-    arm.listClusters().catch((error: unknown) => {
-      if (isForbidden(error)) return [];
-      throw error;
-    }),
+    arm.listClusters().catch(ifForbidden(() => [])),
   ]);
   const byNote = assignments.flatMap((assignment) => granteeOf(assignment) ?? []);
   const byIdentity = clusters

@@ -14,7 +14,7 @@ import type { ServiceRules } from '../../../provider-api/provider.ts';
 import type { Clock } from '../../../runtime/clock.ts';
 import { sharedRead } from '../../../steps/side-by-side.ts';
 import type { Arm, RoleAssignment } from '../arm/client.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { groupID, locate, locationOf, recordedLocation, sameName } from '../arm/ids.ts';
 import { armForPerson } from '../arm/sign-in.ts';
 import { discoverClusterInfo, type ClusterInfo } from '../discovery.ts';
@@ -188,13 +188,9 @@ export class AzureHolders implements Holders {
     if (principalID || this.#classOf(reservation).role === 'None') return Date.parse(grantedAt);
     const scope = groupID(this.#arm.subscriptionID, recordedLocation(reservation)!.group);
     const { nodeResourceGroup } = this.#parties.target;
-    try {
-      const grants = (await this.#assignmentsOn(scope)).filter((it) => sameName(nodeResourceGroup, granteeOf(it)));
-      return grants.length > 0 ? Math.max(...grants.map(({ createdOn }) => Number(createdOn))) : NaN;
-    } catch (error) {
-      if (isForbidden(error)) return NaN;
-      throw error;
-    }
+    const assignments = await this.#assignmentsOn(scope).catch(ifForbidden(() => []));
+    const grants = assignments.filter((it) => sameName(nodeResourceGroup, granteeOf(it)));
+    return grants.length > 0 ? Math.max(...grants.map(({ createdOn }) => Number(createdOn))) : NaN;
   }
 
   #targetTags(ip: PublicIP): Tags {

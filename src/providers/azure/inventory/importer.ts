@@ -1,7 +1,7 @@
 import { messageOf } from '../../../findings/finding.ts';
 import type { ImportRequest } from '../../../provider-api/inventory.ts';
 import { pause, waitFor } from '../../../steps/waiting.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { locationOf, sameName, type IPLocation } from '../arm/ids.ts';
 import {
   cloudProviderTagOf,
@@ -74,10 +74,11 @@ export class Importer {
   /** The lock keeps the cloud provider from deleting the IP by the tags in its cache, whatever happens to the Service. */
   async #untag(ip: PublicIP): Promise<void> {
     const { arm, ui } = this.#scope;
-    await arm.lockIP(this.#location).catch((error: unknown) => {
-      if (!isForbidden(error)) throw error;
-      ui.warn(`The IP was not locked, so do not change or delete its Service until this ends. ${messageOf(error)}`);
-    });
+    await arm.lockIP(this.#location).catch(
+      ifForbidden((error) => {
+        ui.warn(`The IP was not locked, so do not change or delete its Service until this ends. ${messageOf(error)}`);
+      }),
+    );
     const doomed = tagsLeftByAKS(ip).map((key) => `${key}=${ip.tags![key]}`);
     if (doomed.length > 0) ui.say(`Removing the tags ${doomed.join(', ')}`);
     await this.#write('untag');
@@ -96,9 +97,7 @@ export class Importer {
     const { arm, config } = this.#scope;
     const wantsLock = this.#entry.classes.some((name) => config.classes[name]!.lock);
     if (tagOf(ip, UNTAGGED_TAG) && !wantsLock) {
-      await arm.unlockIP(this.#location).catch((error: unknown) => {
-        if (!isForbidden(error)) throw error;
-      });
+      await arm.unlockIP(this.#location).catch(ifForbidden(() => undefined));
     }
     await this.#write('own');
   }

@@ -1,6 +1,6 @@
 import { get as getLoadBalancer } from '@azure/arm-network/api/loadBalancers';
 import { unlessMissing, type Arm } from '../arm/client.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
 import { attachmentOf, describeAttachment, isGateway, type Attachment } from '../public-ip/attachment.ts';
 import { tagOf, type PublicIP } from '../public-ip/model.ts';
@@ -62,11 +62,4 @@ export class OutboundUses {
 
 function hasOutboundName(ip: PublicIP): boolean {
   return attachmentOf(ip)?.kind === 'outboundRule';
-}
-
-function ifForbidden<T>(fallback: () => T): (error: unknown) => T {
-  return (error) => {
-    if (isForbidden(error)) return fallback();
-    throw error;
-  };
 }

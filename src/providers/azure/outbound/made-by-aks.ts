@@ -1,6 +1,6 @@
 import type { DoomedOutbound } from '../../../provider-api/inventory.ts';
 import type { Arm } from '../arm/client.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import type { PublicIP } from '../public-ip/model.ts';
 import { FIXED_AT_CREATION } from './advice.ts';
@@ -23,10 +23,5 @@ export function doomedAmong(ips: PublicIP[]): DoomedOutbound[] {
 
 /** None for someone who may not read the group. */
 export async function readDoomed(arm: Arm, nodeResourceGroup: string): Promise<DoomedOutbound[]> {
-  try {
-    return doomedAmong(await arm.listIPs(nodeResourceGroup));
-  } catch (error) {
-    if (isForbidden(error)) return [];
-    throw error;
-  }
+  return doomedAmong(await arm.listIPs(nodeResourceGroup).catch(ifForbidden(() => [])));
 }

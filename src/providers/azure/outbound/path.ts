@@ -2,7 +2,7 @@ import type { ManagedClusterLoadBalancerProfile } from '@azure/arm-containerserv
 import type { NatGateway } from '@azure/arm-network';
 import { listAll as listNatGateways } from '@azure/arm-network/api/natGateways';
 import type { Arm, ManagedCluster } from '../arm/client.ts';
-import { isForbidden } from '../arm/errors.ts';
+import { ifForbidden } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import { attachmentOf, isGateway, type Attachment } from '../public-ip/attachment.ts';
 import type { PublicIP } from '../public-ip/model.ts';
@@ -40,12 +40,7 @@ export async function readOutboundPath(arm: Arm, cluster: ManagedCluster): Promi
 }
 
 async function gatewaysUnlessForbidden(arm: Arm): Promise<NatGateway[] | undefined> {
-  try {
-    return await Array.fromAsync(listNatGateways(arm.network));
-  } catch (error) {
-    if (isForbidden(error)) return undefined;
-    throw error;
-  }
+  return Array.fromAsync(listNatGateways(arm.network)).catch(ifForbidden(() => undefined));
 }
 
 /** A NAT gateway on a subnet takes its traffic from the load balancer, whatever the cluster's settings say. */
