@@ -15,7 +15,7 @@ beforeAll(async () => {
   cluster = await sandbox.createCluster({ name: 'blue', cloudController: { cacheMs: 500 } });
   await cluster.install();
   nodeGroup = cluster.aks.nodeResourceGroup;
-  defaults = { ...azure.settings };
+  defaults = { moveMs: undefined, ...azure.settings };
 });
 afterEach(() => Object.assign(azure.settings, defaults));
 afterAll(() => sandbox?.stop());
@@ -350,6 +350,28 @@ test('pins a Service again before the move if another run has ended its pin duri
 
   expect(nameAtMove).toBe(ipWith(address).name);
   await expectAdopted(tenant, 'web', address);
+});
+
+test('keeps a Service on its address if another run ends its pin just as the move begins', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  const ipsBefore = azure.ips().length;
+  azure.settings.moveMs = 3000;
+  let pinnedAgainIn;
+  onFirst(
+    ({ kind }) => kind === 'move',
+    async () => {
+      await tenant.annotate('Service', 'web', { [PIN]: 'ended', [PIP_NAME]: null });
+      const isPinned = async () => !!(await tenant.service('web')).metadata.annotations?.[PIP_NAME];
+      pinnedAgainIn = until(isPinned).then(() => groupOf(address));
+    },
+  );
+
+  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+
+  expect(await pinnedAgainIn).toBe(nodeGroup.toLowerCase());
+  await expectAdopted(tenant, 'web', address);
+  expect(azure.ips()).toHaveLength(ipsBefore);
 });
 
 test('restores the other parked Services when one ReservedIP cannot be made, and serves that one too', async () => {

@@ -10,7 +10,7 @@ import { isParked } from '../../../steps/parking.ts';
 import { obeysPin, PIN_ENDED, pinOf, type Pin } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
 import { waitFor } from '../../../steps/waiting.ts';
-import { isIn, pinByName, pinToGroup, reservationFor, type Adoption, type Context } from './adoption.ts';
+import { isIn, isPinned, pinByName, pinToGroup, reservationFor, type Adoption, type Context } from './adoption.ts';
 import { defaultIPName } from './discover.ts';
 import { observeCluster } from './observe.ts';
 import type { State } from './plan.ts';
@@ -29,6 +29,10 @@ export async function pin(
     if (!record || record === annotationOf(service, ADOPTION)) return;
     await kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { [ADOPTION]: record } } });
   });
+}
+
+export function ensurePinned(states: State[], context: Context): Promise<void> {
+  return pin(states, context, (adoption, it) => (isPinned(adoption, it) ? undefined : pinByName(adoption, it)));
 }
 
 /** Only the webhook holds a Service to its pin. A dry run shows whether it does, and whether anything denies the write. */

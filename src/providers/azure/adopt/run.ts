@@ -10,8 +10,19 @@ import { isPassingFault, pause, waitFor } from '../../../steps/waiting.ts';
 import { attachmentOf } from '../public-ip/attachment.ts';
 import { ownerOf, tagOf, type PublicIP } from '../public-ip/model.ts';
 import { AZURE_FIELDS } from '../service/annotations.ts';
-import { isIn, isPinned, pinByName, pinToClaim, RESCUE_TAG, type Context } from './adoption.ts';
-import { parkerFor, pin, POLL_MS, prompt, reserve, restore, unpark, unpin, untilAll } from './cluster-steps.ts';
+import { isIn, pinByName, pinToClaim, RESCUE_TAG, type Context } from './adoption.ts';
+import {
+  ensurePinned,
+  parkerFor,
+  pin,
+  POLL_MS,
+  prompt,
+  reserve,
+  restore,
+  unpark,
+  unpin,
+  untilAll,
+} from './cluster-steps.ts';
 import { mendFrontends } from './frontends.ts';
 import { ipsOf, lock, own, startWait, unlock, unmark, untag, untilListed } from './ip-steps.ts';
 import { moveIPs, validateMove, type Refusal } from './move.ts';
@@ -192,9 +203,7 @@ export class Run {
       context.ui.say(`Locking ${counted(tagged.length, 'IP')}, and removing the cloud provider's tags`);
     await lock(tagged, context);
     const rescues = states.filter((state) => this.#inNodeGroup([state]).length > 0);
-    await pin(rescues, context, (adoption, service) =>
-      isPinned(adoption, service) ? undefined : pinByName(adoption, service),
-    );
+    await ensurePinned(rescues, context);
     await untag(states, context);
   }
 
@@ -235,7 +244,9 @@ export class Run {
     if (invalid) return this.#refused(states, invalid, true);
     if (!(await this.#isStillToMove(states))) return;
     context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both groups refuse changes meanwhile`);
-    const failed = await moveIPs(ips, group, context);
+    // Another run may end the pins just as the move begins. Until it ends, the frozen group can get no IP in their place.
+    const keepPinned = async (): Promise<void> => ensurePinned(await observeCluster(states, context), context);
+    const failed = await moveIPs(ips, group, context, keepPinned);
     if (failed) this.#refused(states, failed, this.#triesBothWays);
   }
 
