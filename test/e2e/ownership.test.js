@@ -157,6 +157,8 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
 });
 
 describe('the record of holders', () => {
+  afterEach(() => unnamed.operator.start());
+
   test('covers a ReservedIP that comes later, after a restart too', async () => {
     const team = await tenantOf(unnamed);
     const production = new OtherCluster(azure);
@@ -175,7 +177,7 @@ describe('the record of holders', () => {
     const { address } = await predecessor.reserve(team.key('web'));
     await unnamed.operator.stop();
     const metadata = { namespace: 'reserved-ip', name: 'reserved-ip-seen-holders' };
-    await team.api.delete('ConfigMap', RECORD);
+    if (await team.api.get('ConfigMap', RECORD)) await team.api.delete('ConfigMap', RECORD);
     await team.api.create({
       kind: 'ConfigMap',
       metadata,
