@@ -123,8 +123,9 @@ export class Rig {
     const { requests } = this.watchAzure();
     const done = this.untilAll(names, conditions);
     const startedAt = performance.now();
-    await inParallel(names, (name, index) => this.api.create(reservedIP(NAMESPACE, name, specOf(index))));
-    return { seconds: ((await done) - startedAt) / 1000, requests: requests() };
+    const applied = inParallel(names, (name, index) => this.api.create(reservedIP(NAMESPACE, name, specOf(index))));
+    const [doneAt] = await Promise.all([done, applied]);
+    return { seconds: (doneAt - startedAt) / 1000, requests: requests() };
   }
 
   /**
@@ -137,13 +138,14 @@ export class Rig {
     const done = this.untilAll(names, ['Bound']);
     const startedAt = performance.now();
     const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
-    await inParallel(names, async (name) => {
+    const applied = inParallel(names, async (name) => {
       const service = await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim: name })));
       const frontend = `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`;
       this.azure.attach(this.reservation(name).status.azure.resourceID, frontend);
       await this.#showAddress(name, this.reservation(name).status.address);
     });
-    return { seconds: ((await done) - startedAt) / 1000, requests: requests() };
+    const [doneAt] = await Promise.all([done, applied]);
+    return { seconds: (doneAt - startedAt) / 1000, requests: requests() };
   }
 
   /** Services that claim nothing. One in five is a LoadBalancer with an address of its own. */
@@ -215,15 +217,19 @@ export class Rig {
     return this.api.patch('Service', `${NAMESPACE}/${name}`, { status }, { subresource: 'status' });
   }
 
-  /** Gives the time at which the last of them got there. */
-  untilAll(names, conditions) {
+  /** Gives the time at which the last of them got there. That may take any time, for as long as more arrive. */
+  async untilAll(names, conditions) {
     const waiting = new Set(names);
     let changedAt;
     this.#onChange = (reservation) => {
       const isThere = conditions.every((type) => conditionOf(reservation, type)?.status === 'True');
       if (isThere && waiting.delete(reservation.metadata.name)) changedAt = performance.now();
     };
-    return until(() => waiting.size === 0 && changedAt, { ...PATIENCE, what: `${conditions.join(' and ')} on all` });
+    while (waiting.size > 0) {
+      const { size } = waiting;
+      await until(() => waiting.size < size, { ...PATIENCE, what: `${conditions.join(' and ')} on ${size} more` });
+    }
+    return changedAt;
   }
 }
 
