@@ -5,7 +5,7 @@ import { printable } from '../findings/finding.ts';
 const FORMULA = String.raw`[\s"]*[=+\-@＝＋－＠]`;
 /** The words that a number, a date or a time may have among its digits. */
 const WORDS_OF_VALUES =
-  /jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?|oct(ober)?|nov(ember)?|dec(ember)?|[ap]m?$|(?<=[\d.])[et](?=[\d+-])/gi;
+  /jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?|oct(ober)?|nov(ember)?|dec(ember)?|([ap]m?|z)$|(?<=[\d.])[et](?=[\d+-])/gi;
 
 /** As RFC 4180 has it. An apostrophe goes before whatever a spreadsheet would not keep as text. */
 export function csvOf(rows: (string | undefined)[][]): string {

@@ -14,10 +14,20 @@ test('rows end in CRLF, and commas and quotes are quoted', () => {
 test.each([
   ...['=A1', '+cmd', '-x', '@SUM(A1)', ' =A1', '＝A1', "'own"],
   ...['007', '1e5', '2.50', '50%', '$5', '(3)', 'TRUE', '#N/A'],
-  ...['1/2', '2026-01-02', 'mar-1', 'sept2', '1-dec', '12:30', '1 pm', '2026-01-02T03:04:05'],
+  ...[
+    '1/2',
+    '2026-01-02',
+    'mar-1',
+    'sept2',
+    '1-dec',
+    '12:30',
+    '1 pm',
+    '2026-01-02T03:04:05',
+    '2026-01-02T03:04:05.678Z',
+  ],
 ])('%s stays text', (text) => expect(cellOf(text)).toBe(`'${text}`));
 
-test.each(['203.0.113.7', '2001:db8::1', '2001::1', 'shop/web-1', 'market1', 'may', '2026-01-02T03:04:05Z'])(
+test.each(['203.0.113.7', '2001:db8::1', '2001::1', 'shop/web-1', 'market1', 'may', 'xyz1'])(
   '%s needs no mark',
   (text) => expect(cellOf(text)).toBe(text),
 );
