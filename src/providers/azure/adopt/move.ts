@@ -20,21 +20,18 @@ export interface Refusal {
   isAboutTheIPs: boolean;
 }
 
-/** Runs at each poll while Azure works. */
-type Meanwhile = () => Promise<void>;
+interface MoveContext extends Context {
+  /** Runs at each poll while Azure works. */
+  meanwhile?: () => Promise<void>;
+}
 
 export function validateMove(ips: PublicIP[], group: string, context: Context): Promise<Refusal | undefined> {
   return request('validateMoveResources', ips, group, context);
 }
 
 /** All in one call, since each call freezes both groups. After a refusal, some of them may have moved. */
-export function moveIPs(
-  ips: PublicIP[],
-  group: string,
-  context: Context,
-  meanwhile?: Meanwhile,
-): Promise<Refusal | undefined> {
-  return request('moveResources', ips, group, context, meanwhile);
+export function moveIPs(ips: PublicIP[], group: string, context: MoveContext): Promise<Refusal | undefined> {
+  return request('moveResources', ips, group, context);
 }
 
 /** Throws a passing fault if the outcome is unknown. */
@@ -42,8 +39,7 @@ async function request(
   action: 'validateMoveResources' | 'moveResources',
   ips: PublicIP[],
   group: string,
-  context: Context,
-  meanwhile?: Meanwhile,
+  context: MoveContext,
 ): Promise<Refusal | undefined> {
   const { resources, subscriptionID } = context.arm;
   const source = groupID(subscriptionID, groupIn(ips[0]!.id)!);
@@ -57,9 +53,7 @@ async function request(
     return { message: wordsOf(error), isAboutTheIPs: error.answer.status === 400 };
   }
   const what = action === 'moveResources' ? 'Azure to move' : 'Azure to validate the move of';
-  const ending = location
-    ? await endOf(location, `${what} ${counted(ips.length, 'IP')}`, context, meanwhile)
-    : undefined;
+  const ending = location ? await endOf(location, `${what} ${counted(ips.length, 'IP')}`, context) : undefined;
   if (!ending) return undefined;
   if (ending instanceof AzureError && [400, 409].includes(ending.answer.status) && !isTransient(ending)) {
     return { message: wordsOf(ending), isAboutTheIPs: true };
@@ -68,17 +62,12 @@ async function request(
 }
 
 /** Polls until the operation ends, and gives the error that it ended with. The token goes only to our own endpoint. */
-async function endOf(
-  location: string,
-  what: string,
-  context: Context,
-  meanwhile?: Meanwhile,
-): Promise<Failure | undefined> {
+async function endOf(location: string, what: string, context: MoveContext): Promise<Failure | undefined> {
   const { pathname, search } = new URL(location);
   let unanswered = 0;
   let ending: Failure | undefined;
   await waitFor(what, { ...context, timeoutMs: LONGEST_MOVE_MS, pollMs: POLL_MS }, async () => {
-    await meanwhile?.();
+    await context.meanwhile?.();
     try {
       const { status } = await context.arm.resources.pathUnchecked(pathname + search).get();
       unanswered = 0;

@@ -246,7 +246,7 @@ export class Run {
     context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both groups refuse changes meanwhile`);
     // Another run may end the pins just as the move begins. Until it ends, the frozen group can get no IP in their place.
     const keepPinned = async (): Promise<void> => ensurePinned(await observeCluster(states, context), context);
-    const failed = await moveIPs(ips, group, context, keepPinned);
+    const failed = await moveIPs(ips, group, { ...context, meanwhile: keepPinned });
     if (failed) this.#refused(states, failed, this.#triesBothWays);
   }
 
