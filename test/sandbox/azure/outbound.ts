@@ -95,7 +95,12 @@ function profileOf({ type, ips, managed, sku }: Wanted, effective: string[]) {
   }
   if (type !== 'managedNATGateway') return {};
   const outboundIPs = hasOwn && { publicIPs: ips };
-  return { natGatewayProfile: { sku, managedOutboundIPProfile: count, outboundIPs, effectiveOutboundIPs } };
+  // A cluster that has moved to a gateway keeps a profile for its load balancer, with no IPs.
+  const loadBalancerProfile = { allocatedOutboundPorts: 0, idleTimeoutInMinutes: 30 };
+  return {
+    loadBalancerProfile,
+    natGatewayProfile: { sku, managedOutboundIPProfile: count, outboundIPs, effectiveOutboundIPs },
+  };
 }
 
 /** As in Azure, it succeeds whether or not the cluster's identity may join the IPs. Managed IPs that are dropped are deleted. */
@@ -123,7 +128,7 @@ export function setOutbound(cloud: Cloud, cluster: Cluster, outbound: Outbound):
     { name: 'nodepool1', mode: 'System', ...(subnet && { vnetSubnetID: subnet }) },
   ];
   cluster.properties.networkProfile = {
-    loadBalancerSku: 'standard',
+    loadBalancerSku: 'Standard',
     outboundType: type,
     ...profileOf(wanted, effective),
   };
