@@ -78,16 +78,18 @@ export function restore({ services }: State, context: Context): Promise<void> {
   return new Parker({ ...context, pollMs: POLL_MS, listServices }).restore();
 }
 
-/** Waits until `obstacleOf` finds nothing in any of them. It sees the cluster as it is, and the IPs as they were. */
-export function untilAll(
+/** Waits until each of their Services that `isAwaited` shows an address. */
+export function untilServed(
   what: string,
   states: State[],
   context: Context,
-  obstacleOf: (state: State) => string | undefined,
+  isAwaited: (service: Service) => boolean,
 ): Promise<void> {
-  return waitFor(what, { ...context, pollMs: POLL_MS }, async () =>
-    (await observeCluster(states, context)).map(obstacleOf).find(Boolean),
-  );
+  return waitFor(what, { ...context, pollMs: POLL_MS }, async () => {
+    const services = (await observeCluster(states, context)).flatMap((state) => state.services);
+    const pending = services.find((it) => isAwaited(it) && addressesOf(it).length === 0);
+    return pending && `${keyOf(pending)} has no address yet.`;
+  });
 }
 
 /** Lets the parked Services be served by the IPs where they are, with no claim. */
@@ -107,10 +109,7 @@ async function unparkFirstSharer(state: State, context: Context): Promise<void> 
   const first = state.services.filter(isFirst);
   if (first.length === state.services.length || !first.some(isParked)) return;
   await unparkTogether({ ...state, services: first }, context);
-  await untilAll('the first sharer to be served again', [state], context, ({ services }) => {
-    const pending = services.find((it) => isFirst(it) && addressesOf(it).length === 0);
-    return pending && `${keyOf(pending)} has no address yet.`;
-  });
+  await untilServed('the first sharer to be served again', [state], context, isFirst);
 }
 
 async function unparkTogether(state: State, context: Context): Promise<void> {

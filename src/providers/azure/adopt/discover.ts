@@ -1,4 +1,3 @@
-import { listAll } from '@azure/arm-network/api/publicIPAddresses';
 import { addressesToAdopt, describeSharers, REHEARSAL, setsAskedFor } from '../../../adopt/select.ts';
 import { familyOf, type Family } from '../../../api/address.ts';
 import { ADOPTION } from '../../../api/names.ts';
@@ -11,6 +10,7 @@ import { PIN_ENDED, pinOf, withoutPin } from '../../../steps/pin.ts';
 import { sideBySide } from '../../../steps/side-by-side.ts';
 import { ifForbidden } from '../arm/errors.ts';
 import { groupIn, locationOf, type IPLocation } from '../arm/ids.ts';
+import { listIPsEverywhere } from '../inventory/find.ts';
 import { groupsOf } from '../inventory/scope.ts';
 import { ownerOf, type PublicIP } from '../public-ip/model.ts';
 import { requestedIPs } from '../service/requested-ip.ts';
@@ -99,9 +99,7 @@ async function findIP(
     ips.filter(({ ipAddress }) => ipAddress === address).map(({ id }) => locationOf(id));
   const hinted = sharers.flatMap(({ service }) => locationsHintedBy(service, address, context));
   const found = await readAt([...locationsIn(listed), ...hinted]);
-  if (found) return found;
-  const everywhere = await Array.fromAsync(listAll(context.arm.network)).catch(ifForbidden(() => []));
-  return readAt(locationsIn(everywhere as PublicIP[]));
+  return found ?? readAt(locationsIn(await listIPsEverywhere(context.arm)));
 }
 
 function locationsHintedBy(service: Service, address: string, { config, clusterInfo }: Context): IPLocation[] {

@@ -1,5 +1,4 @@
 import { keyOf } from '../../../api/object.ts';
-import { addressesOf } from '../../../api/service.ts';
 import { counted, listed } from '../../../doctor/result.ts';
 import { messageOf } from '../../../findings/finding.ts';
 import { Interrupted, uninterruptible } from '../../../steps/interruption.ts';
@@ -21,7 +20,7 @@ import {
   restore,
   unpark,
   unpin,
-  untilAll,
+  untilServed,
 } from './cluster-steps.ts';
 import { mendFrontends } from './frontends.ts';
 import { ipsOf, lock, own, startWait, unlock, unmark, untag, untilListed } from './ip-steps.ts';
@@ -286,10 +285,7 @@ export class Run {
     await sideBySide(states, (state) => unpark(state, context));
     await unlock(ipsOf(states), context);
     await untilListed(ipsOf(states), 'the IPs in the node group', () => true, context);
-    await untilAll('the Services to be served again', states, context, ({ services }) => {
-      const pending = services.find((it) => isLiveLoadBalancer(it) && addressesOf(it).length === 0);
-      return pending && `${keyOf(pending)} has no address yet.`;
-    });
+    await untilServed('the Services to be served again', states, context, isLiveLoadBalancer);
     // Until a Service shows its address again, only the rescue tag confirms its pin to a later run.
     await unmark(states, context);
     await this.#tidy(states);

@@ -48,9 +48,13 @@ async function findIn(arm: Arm, group: string, reference: string): Promise<Publi
   return ip && isCalled(ip, reference) ? ip : undefined;
 }
 
+/** In every group of the subscription. None for someone who may not list them. */
+export async function listIPsEverywhere(arm: Arm): Promise<PublicIP[]> {
+  return (await Array.fromAsync(listAll(arm.network)).catch(ifForbidden(() => []))) as PublicIP[];
+}
+
 async function whyMissing(reference: string, groups: string[], scope: Scope): Promise<string> {
-  const everywhere = await Array.fromAsync(listAll(scope.arm.network)).catch(ifForbidden(() => []));
-  const ip = (everywhere as PublicIP[]).find((candidate) => isCalled(candidate, reference));
+  const ip = (await listIPsEverywhere(scope.arm)).find((candidate) => isCalled(candidate, reference));
   const missing = `There is no IP ${reference} in ${groups.join(' or ')}.`;
   // A lagging list still shows an IP that has just been deleted.
   if (!ip || groups.some((group) => sameName(group, groupIn(ip.id)))) {
