@@ -118,34 +118,23 @@ export class Rig {
     return watchAzure(this.azure, this.operator);
   }
 
-  /** Applies ReservedIPs, and times them from the first request until a watch has shown each with the conditions. */
-  async reserve(names, conditions = ['Ready', 'Active'], specOf = () => ({})) {
-    const { requests } = this.watchAzure();
-    const done = this.untilAll(names, conditions);
-    const startedAt = performance.now();
-    const applied = inParallel(names, (name, index) => this.api.create(reservedIP(NAMESPACE, name, specOf(index))));
-    const [doneAt] = await Promise.all([done, applied]);
-    return { seconds: (doneAt - startedAt) / 1000, requests: requests() };
+  reserve(names, conditions = ['Ready', 'Active'], specOf = () => ({})) {
+    return this.#timed(names, conditions, (name, index) => this.api.create(reservedIP(NAMESPACE, name, specOf(index))));
   }
 
   /**
    * Gives each reservation a Service that is served on it. The simulated cloud controller takes one Service at a
    * time and over a second for each, so this stops it and attaches the IPs itself.
    */
-  async serve(names) {
+  serve(names) {
     this.cluster.cloudController.stop();
-    const { requests } = this.watchAzure();
-    const done = this.untilAll(names, ['Bound']);
-    const startedAt = performance.now();
     const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
-    const applied = inParallel(names, async (name) => {
+    return this.#timed(names, ['Bound'], async (name) => {
       const service = await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim: name })));
       const frontend = `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`;
       this.azure.attach(this.reservation(name).status.azure.resourceID, frontend);
       await this.#showAddress(name, this.reservation(name).status.address);
     });
-    const [doneAt] = await Promise.all([done, applied]);
-    return { seconds: (doneAt - startedAt) / 1000, requests: requests() };
   }
 
   /** Services that claim nothing. One in five is a LoadBalancer with an address of its own. */
@@ -210,6 +199,15 @@ export class Rig {
   close() {
     this.#reservations.stop();
     return this.cluster.delete();
+  }
+
+  /** Applies each, and times them from the first request until a watch has shown every ReservedIP with the conditions. */
+  async #timed(names, conditions, apply) {
+    const { requests } = this.watchAzure();
+    const done = this.untilAll(names, conditions);
+    const startedAt = performance.now();
+    const [doneAt] = await Promise.all([done, inParallel(names, apply)]);
+    return { seconds: (doneAt - startedAt) / 1000, requests: requests() };
   }
 
   #showAddress(name, ip) {

@@ -45,7 +45,7 @@ const FORTH = ['handover', '--from', 'blue', '--to', 'green', '--yes'];
 const BACK = ['handover', '--from', 'green', '--to', 'blue', '--yes'];
 const run = (...args) => shared.sandbox.cli(args, { allowFailure: true });
 const start = (...args) => startCommand(shared.sandbox, args);
-const only = ({ name, blue }) => [name, '-n', blue.namespace];
+const argsFor = ({ name, blue }) => [name, '-n', blue.namespace];
 
 const serverOf = ({ key }) =>
   Object.keys(clusters).find((name) => clusters[name].cloudController.servedAddresses(key).length > 0);
@@ -134,7 +134,7 @@ describe('an interruption leaves no Service parked', () => {
   async function expectToGoOn(web, { status, stderr }, state) {
     expect([status, await isParked(web)]).toEqual([130, false]);
     expect(stderr).toMatch(new RegExp(`Run the same command to go on.*\n +${state}.*: ${web.key}\n$`));
-    await expectSuccess(run(...FORTH, ...only(web)));
+    await expectSuccess(run(...FORTH, ...argsFor(web)));
     expect(serverOf(web)).toBe('green');
   }
 
@@ -144,7 +144,7 @@ describe('an interruption leaves no Service parked', () => {
       shared.azure,
       ({ method, path }) => method === 'PUT' && path.endsWith(web.blue.ipName('web')),
     );
-    const command = start(...FORTH, ...only(web));
+    const command = start(...FORTH, ...argsFor(web));
     await hold.reached;
     await command.interrupt('SIGHUP').finally(hold.release);
     const ended = await command.ended;
@@ -155,7 +155,7 @@ describe('an interruption leaves no Service parked', () => {
   test('while the source has yet to let go, which gets it back', async () => {
     const [web] = await blueServing('web');
     await clusters.blue.cloudController.pause();
-    const command = start(...FORTH, ...only(web));
+    const command = start(...FORTH, ...argsFor(web));
     await until(() => isParked(web));
     await command.interrupt('SIGINT');
     const ended = await command.ended;
@@ -168,7 +168,7 @@ describe('an interruption leaves no Service parked', () => {
   test('while the target has yet to attach, which it then does unaided', async () => {
     const [web] = await blueServing('web');
     await clusters.green.cloudController.pause();
-    const command = start(...FORTH, ...only(web));
+    const command = start(...FORTH, ...argsFor(web));
     await until(() => !serverOf(web));
     await command.interrupt('SIGTERM');
     const ended = await command.ended;
@@ -183,7 +183,7 @@ test('an IP in outbound use is refused before any change, and skipped in a set',
   const { id } = clusters.blue.aks;
   shared.azure.setOutbound(id, { ips: [both.blue.ip(both.name).id] });
   try {
-    const refused = await run(...FORTH, ...only(both));
+    const refused = await run(...FORTH, ...argsFor(both));
     expect([refused.status, refused.stderr]).toEqual([1, expect.stringContaining('sends outbound traffic from it')]);
     const { stderr } = await expectSuccess(run(...FORTH, '-A'));
     expect(stderr).toMatch(new RegExp(`Skipping ${both.key}.*outbound.*1 handed over, 1 skipped`, 's'));
@@ -236,7 +236,7 @@ test('external-dns is given the address for as long as a Service, or an Ingress 
   await kubectl('create', 'deployment', 'dns', '--image=example.com/external-dns', '--replicas=0');
   const record = await clusters.blue.record('Service');
   try {
-    const { stderr } = await expectSuccess(run(...FORTH, ...only(web)));
+    const { stderr } = await expectSuccess(run(...FORTH, ...argsFor(web)));
     expect(stderr).toContain(
       `stays on Ingress ${web.blue.key('shop')}, Gateway ${web.blue.key('edge')}, Service ${web.key}`,
     );
@@ -248,7 +248,7 @@ test('external-dns is given the address for as long as a Service, or an Ingress 
 
     // As ingress-nginx does for a NodePort, until it looks again.
     await show('shop', (await web.blue.service('web')).spec.clusterIP);
-    const back = run(...BACK, ...only(web));
+    const back = run(...BACK, ...argsFor(web));
     await web.blue.untilReason('web', 'Bound', 'Bound');
     expect(await targetOf('ingress/shop')).toBe(web.address);
     await show('shop', web.address);
