@@ -5,43 +5,33 @@ import tseslint from 'typescript-eslint';
 
 /** A folder of src/ may import only from the layers after its own. */
 const LAYERS = [
-  ['cli'],
+  ['commands'],
   ['operator'],
-  ['providers'],
-  ['controller', 'admission', 'doctor', 'adopt', 'inventory', 'handover', 'rebuild'],
+  ['azure', 'metallb'],
   ['binding'],
-  ['provider-api'],
-  ['config', 'steps'],
+  ['config'],
   ['kube'],
   ['runtime'],
-  ['telemetry'],
-  ['findings'],
   ['api'],
 ];
 
-const onlyAzureUsesItsSDKs = { group: ['@azure/*'], message: 'Only src/providers/azure may import these.' };
+const onlyAzureCodeUsesItsSDKs = { group: ['@azure/*'], message: 'Only src/azure and src/commands may import these.' };
 
-const onlyTheRegistryPicksAProvider = {
-  regex: '/(azure|metallb)/(?!setup/|reserve/)',
-  message: 'Get a provider from src/providers/registry.ts.',
-};
-
-/** A provider's folders may have the names of layers, so each depth has a rule that counts the steps up to src/. */
-function importRules(folder, ...more) {
-  const [layerName] = folder.split('/');
-  const rank = LAYERS.findIndex((layer) => layer.includes(layerName));
+/** A subfolder may have the name of a layer, so each depth has a rule that counts the steps up to src/. */
+function importRules(folder) {
+  const rank = LAYERS.findIndex((layer) => layer.includes(folder));
   const closed = LAYERS.slice(0, rank + 1)
     .flat()
-    .filter((other) => other !== layerName);
-  return [0, 1, 2].map((nesting) => {
-    const stepsUp = folder.split('/').length + nesting;
+    .filter((other) => other !== folder);
+  const sdks = ['azure', 'commands'].includes(folder) ? [] : [onlyAzureCodeUsesItsSDKs];
+  return [0, 1].map((nesting) => {
     const oneWay = {
-      regex: `^(\\.\\./){${stepsUp}}(${[...closed, '\\.\\./test'].join('|')})/`,
+      regex: `^(\\.\\./){${nesting + 1}}(${[...closed, '\\.\\./test'].join('|')})/`,
       message: 'Imports run one way: see docs/architecture.md.',
     };
     return {
       files: [`src/${folder}/${'*/'.repeat(nesting)}*.ts`],
-      rules: { 'no-restricted-imports': ['error', { patterns: [oneWay, ...more] }] },
+      rules: { 'no-restricted-imports': ['error', { patterns: [oneWay, ...sdks] }] },
     };
   });
 }
@@ -52,8 +42,7 @@ const readsOfTheClock = [
 ].map((selector) => ({ selector, message: 'Take the time from the Clock that is passed in.' }));
 
 export default defineConfig(
-  LAYERS.flat().map((folder) => importRules(folder, onlyAzureUsesItsSDKs, onlyTheRegistryPicksAProvider)),
-  importRules('providers/azure', onlyTheRegistryPicksAProvider),
+  LAYERS.flat().map(importRules),
   {
     files: ['src/**/*.ts'],
     ignores: ['src/runtime/clock.ts'],
@@ -69,6 +58,7 @@ export default defineConfig(
       eqeqeq: 'error',
       'max-depth': ['error', 3],
       'max-params': ['error', 4],
+      'no-nested-ternary': 'error',
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
     },
   },
@@ -81,7 +71,6 @@ export default defineConfig(
   {
     files: ['src/**/*.ts'],
     rules: {
-      complexity: ['error', { max: 10, variant: 'modified' }],
       '@typescript-eslint/explicit-module-boundary-types': 'error',
     },
   },

@@ -30,7 +30,7 @@ const leaveOutUnused = {
 
 const { outputFiles, metafile } = await build({
   absWorkingDir: root,
-  entryPoints: ['src/cli/main.ts'],
+  entryPoints: ['src/commands/main.ts'],
   bundle: true,
   platform: 'node',
   format: 'esm',

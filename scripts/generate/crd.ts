@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { API_VERSION } from '../../src/api/names.ts';
-import { objectRules, specSchema, statusSchema } from '../../src/api/reserved-ip-schema.ts';
+import { objectRules, specSchema, statusSchema } from '../../src/api/schema.ts';
 import { RESERVED_IPS } from '../../src/kube/resources.ts';
 import { jsonSchemaOf, type JSONSchema } from './json-schema.ts';
 
@@ -59,5 +59,5 @@ export function crdYaml(): string {
       ],
     },
   };
-  return `# Generated from src/api/reserved-ip-schema.ts by \`npm run generate\`.\n${stringify(crd, { lineWidth: 0, aliasDuplicateObjects: false })}`;
+  return `# Generated from src/api/schema.ts by \`npm run generate\`.\n${stringify(crd, { lineWidth: 0, aliasDuplicateObjects: false })}`;
 }

@@ -1,8 +1,8 @@
-import { watchedFields } from '../../src/admission/admit.ts';
-import { pathOf, type Field } from '../../src/api/service-fields.ts';
-import { KNOWN_KEYS, OUR_KEYS } from '../../src/binding/misspelt-claim.ts';
-import { AZURE_FIELDS } from '../../src/providers/azure/service/annotations.ts';
-import { METALLB_FIELDS } from '../../src/providers/metallb/fields.ts';
+import { type Field, pathOf } from '../../src/api/service.ts';
+import { AZURE_FIELDS } from '../../src/azure/service/fields.ts';
+import { KNOWN_KEYS, OUR_KEYS } from '../../src/binding/decide.ts';
+import { METALLB_FIELDS } from '../../src/metallb/pool.ts';
+import { watchedFields } from '../../src/operator/admit.ts';
 
 function celOf(field: Field, object: string): string {
   const [section, ...rest] = pathOf(field);

@@ -1,22 +1,23 @@
 import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { parse } from 'yaml';
-import { buildProgram } from '../../src/cli/program.ts';
-import { azureValuesSchema, chartValuesSchema } from '../../src/config/chart-values.ts';
+import type { Reason, Severity } from '../../src/api/finding.ts';
+import { reasons } from '../../src/api/reasons.ts';
+import '../../src/azure/arm/pipeline.ts';
+import { SETTINGS, type Timing } from '../../src/azure/ip/settings.ts';
+import { azureReasons } from '../../src/azure/reasons.ts';
+import { buildProgram } from '../../src/commands/program.ts';
 import {
   azureClassSchema,
   azureConfigSchema,
+  azureValuesSchema,
+  chartValuesSchema,
   metallbClassSchema,
   metallbSettingsSchema,
   providerSchema,
 } from '../../src/config/schema.ts';
-import type { Reason, Severity } from '../../src/findings/finding.ts';
-import { reasons } from '../../src/findings/reasons.ts';
-import '../../src/providers/azure/arm/metrics.ts';
-import { SETTINGS, type Timing } from '../../src/providers/azure/public-ip/setting-table.ts';
-import { azureReasons } from '../../src/providers/azure/reasons.ts';
-import { metallbReasons } from '../../src/providers/metallb/reasons.ts';
-import { registry } from '../../src/telemetry/metrics.ts';
+import { metallbReasons } from '../../src/metallb/reasons.ts';
+import { registry } from '../../src/runtime/telemetry.ts';
 import { reservedIPSchema } from './crd.ts';
 import { jsonSchemaOf } from './json-schema.ts';
 import { code, fieldTable, page, table } from './markdown.ts';

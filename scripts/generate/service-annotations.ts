@@ -1,4 +1,4 @@
-import { ANNOTATION_PREFIX, ANNOTATIONS, type Annotation } from '../../src/providers/azure/service/annotation-table.ts';
+import { type Annotation, ANNOTATION_PREFIX, ANNOTATIONS } from '../../src/azure/service/annotation-table.ts';
 import { code, page, table } from './markdown.ts';
 
 const HEADINGS = ['Annotation', 'Meaning', 'Accepts'];
@@ -13,7 +13,7 @@ export function serviceAnnotationsPage(): string {
   const harmless = ANNOTATIONS.filter((it) => it.effect === 'harmless');
   return page(
     'Azure annotations on a Service',
-    'src/providers/azure/service/annotation-table.ts',
+    'src/azure/service/annotation-table.ts',
     `These are all the Service annotations that Azure's cloud provider reads, and what each does beside a claim. They were read from the source of kubernetes-sigs/cloud-provider-azure at commit 7b31c76, and older versions lack some. Each name follows ${code(ANNOTATION_PREFIX)}.`,
     'A key that is not listed here, or a value that the cloud provider does not accept, gets the warning `AnnotationNotUnderstood`. Warnings come from `kubectl` when the webhook sees the write, as events and in the condition `reservedip.io/Bound`, and from `reserved-ip doctor`.',
     '## In conflict with a claim',

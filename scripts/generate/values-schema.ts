@@ -1,8 +1,10 @@
 import { z } from 'zod';
-import { anyObject, azureValuesSchema, chartValuesSchema } from '../../src/config/chart-values.ts';
 import {
+  anyObject,
   azureClassSchema,
   azureConfigSchema,
+  azureValuesSchema,
+  chartValuesSchema,
   metallbClassSchema,
   metallbSettingsSchema,
   providerSchema,

@@ -1,10 +1,18 @@
 // What the operator keeps of objects that anyone can write. Each result has a bounded size, whatever the object holds.
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { hasTooManyLabels } from './label-selector.ts';
-import { MAX_CLAIM_LENGTH, MAX_LABELS, MAX_MESSAGE_LENGTH } from './limits.ts';
-import { ADDRESS, FINALIZER, POOL_LABEL, RECONCILE_AT, SERVICE_ANNOTATIONS, SERVICE_CONDITION } from './names.ts';
-import type { Metadata } from './object.ts';
+import {
+  ADDRESS,
+  FINALIZER,
+  MAX_CLAIM_LENGTH,
+  MAX_LABELS,
+  MAX_MESSAGE_LENGTH,
+  POOL_LABEL,
+  RECONCILE_AT,
+  SERVICE_ANNOTATIONS,
+  SERVICE_CONDITION,
+} from './names.ts';
+import { hasTooManyLabels, type Metadata } from './object.ts';
 import type { ReservedIP } from './reserved-ip.ts';
 import { addressesOf, type PackedPorts, type Service, type ServicePort } from './service.ts';
 

@@ -1,15 +1,13 @@
 import { canonicalAddress, familyOf, sameAddress } from '../api/address.ts';
-import { sameClaim, splitList } from '../api/claim.ts';
-import { CONSENT } from '../api/names.ts';
-import { annotationOf } from '../api/object.ts';
+import { type Finding, kubectlOn } from '../api/finding.ts';
+import { CLAIM, CONSENT } from '../api/names.ts';
+import { annotationOf, keyOf } from '../api/object.ts';
+import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import { annotationField, withFields } from '../api/service-fields.ts';
-import { addressesOf, type Service } from '../api/service.ts';
-import type { Finding } from '../findings/finding.ts';
-import { reasons } from '../findings/reasons.ts';
-import { kubectlOn } from '../findings/shell.ts';
-import type { ClusterView } from './cluster-view.ts';
-import { markerOf } from './marker.ts';
+import { addressesOf, annotationField, sameClaim, type Service, splitList, withFields } from '../api/service.ts';
+import { misspeltKeyOf } from './decide.ts';
+import { type Decision, isLive, keep, markerOf, type Subject, unbind } from './decision.ts';
+import type { ClusterView } from './view.ts';
 
 /** Whether the Service came by its address while no webhook was there to see its claim. */
 export function claimWentUnseen(service: Service, live: Service): boolean {
@@ -64,4 +62,49 @@ export function consentCommand(service: Service, addresses: string[]): string {
 
 function isOlder({ status }: ReservedIP, service: Service): boolean {
   return Date.parse(status?.reservedAt ?? '') < Date.parse(service.metadata.creationTimestamp ?? '');
+}
+
+/** A chart or a manifest can lose its claim by accident, so that alone takes no live Service off its address. */
+export function keepIfClaimRemoved(subject: Subject): Decision | undefined {
+  const { service, before, view } = subject;
+  if (service.spec.type !== 'LoadBalancer' || markerOf(before) === undefined) return undefined;
+  if (!isLive(before, view.rules) || !view.rules.isBound(before)) return undefined;
+
+  const lost = addressesLost(subject, before);
+  const conflict = hasConsent(service, lost)
+    ? view.rules.leavingConflict?.(before, reservationsWith(lost, before, view))
+    : claimRemoved(service, lost, view);
+  return conflict && keep({ ...subject, before }, conflict, 'unclaimed');
+}
+
+/** Those whose addresses the Service shows, and would give up for `wanted`. */
+export function reservationsLeft(before: Service, wanted: ReservedIP[], view: ClusterView): ReservedIP[] {
+  const kept = wanted.map(keyOf);
+  return reservationsWith(addressesOf(before), before, view).filter((it) => !kept.includes(keyOf(it)));
+}
+
+function reservationsWith(addresses: string[], service: Service, view: ClusterView): ReservedIP[] {
+  return addresses
+    .flatMap((address) => view.reservations.find(canonicalAddress(address)))
+    .filter(({ metadata }) => metadata.namespace === service.metadata.namespace);
+}
+
+/** Those that the owner's own fields would not keep. */
+function addressesLost(subject: Subject, before: Service): string[] {
+  // Keeping puts our values into fields that the owner may have set to something else, so they then prove nothing.
+  if (markerOf(subject.service) === 'unclaimed') return addressesOf(before);
+  const { metadata, spec } = unbind(subject).service;
+  const unbound = { metadata, spec: { ...spec, ipFamilies: subject.families } };
+  return addressesOf(before).filter((address) => !subject.view.rules.staysOn(address, unbound, before));
+}
+
+function claimRemoved(service: Service, addresses: string[], view: ClusterView): Finding {
+  const names = reservationsWith(addresses, service, view).map(({ metadata }) => metadata.name);
+  const claim = names.length === addresses.length ? `${CLAIM}: ${names.join(',')}` : CLAIM;
+  const misspelt = misspeltKeyOf(service);
+  const cause = `The Service has lost its claim, and keeps ${addresses.join(' and ')}.`;
+  return reasons.ClaimRemoved(misspelt ? `${cause} The ${misspelt} claims nothing.` : cause, {
+    fix: `Put the annotation ${claim} back. To leave the address instead, run:`,
+    command: consentCommand(service, addresses),
+  });
 }

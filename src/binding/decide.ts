@@ -1,17 +1,27 @@
-import { hasClaim, sameClaim } from '../api/claim.ts';
+import type { Finding } from '../api/finding.ts';
+import { CLAIM, HANDOVER, SERVICE_ANNOTATIONS, SERVICE_LABELS } from '../api/names.ts';
+import { annotationOf } from '../api/object.ts';
+import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import type { Service } from '../api/service.ts';
-import type { Conflict } from '../provider-api/provider.ts';
-import type { ClusterView } from './cluster-view.ts';
-import { claimWentUnseen, missingConsent, withoutConsentTo } from './consent.ts';
-import { bind, hold, isLive, keep, refuse, unbind, type Decision, type Subject, type Write } from './decision.ts';
-import { predictFamilies } from './families.ts';
-import { keepIfClaimRemoved, reservationsLeft } from './leaving.ts';
-import { isManaged, markerOf } from './marker.ts';
-import { misspeltClaimOf } from './misspelt-claim.ts';
-import { refusalOf, servedVersion } from './refusal.ts';
-import { resolveClaim } from './resolve-claim.ts';
+import { hasClaim, sameClaim, type Service } from '../api/service.ts';
+import { predictFamilies, resolveClaim } from './claim.ts';
+import { claimWentUnseen, keepIfClaimRemoved, missingConsent, reservationsLeft, withoutConsentTo } from './consent.ts';
+import {
+  bind,
+  type Decision,
+  hold,
+  isLive,
+  isManaged,
+  keep,
+  markerOf,
+  refuse,
+  type Subject,
+  unbind,
+  type Write,
+} from './decision.ts';
+import type { Conflict, ServiceRules } from './provider.ts';
 import { Seniors } from './sharing.ts';
+import type { ClusterView } from './view.ts';
 
 /** A Service whose claim has led to usable reservations. */
 interface Resolved extends Subject {
@@ -125,4 +135,59 @@ function awaitsController({ service, families, atRest, view }: Subject, before: 
   const controllerAsks = atRest || markerOf(service) === 'held';
   const unchanged = sameClaim(service, before) && families.every((family) => before.spec.ipFamilies?.includes(family));
   return !controllerAsks && unchanged && view.rules.isBound(before);
+}
+
+/** Why this Service cannot have a reserved address, whatever it claims. */
+export function refusalOf(service: Service, rules: ServiceRules): Finding | undefined {
+  const { type = 'ClusterIP', loadBalancerClass } = service.spec;
+  if (type !== 'LoadBalancer' && annotationOf(service, HANDOVER) !== undefined) {
+    return reasons.HandoverUnfinished(
+      'A handover has made this Service a NodePort and set its source ranges aside, so do not change its type by hand.',
+      {
+        fix: 'If the handover has stopped, run it again.',
+      },
+    );
+  }
+  if (type !== 'LoadBalancer') {
+    return reasons.NotLoadBalancer(`A ${type} Service cannot have a reserved address.`, {
+      fix: `Make it type: LoadBalancer, or remove the annotation ${CLAIM}.`,
+    });
+  }
+  if (loadBalancerClass) {
+    return reasons.OtherLoadBalancerClass(
+      `loadBalancerClass ${loadBalancerClass} gives this Service to another controller.`,
+      {
+        fix: `Recreate it without that field, or remove the annotation ${CLAIM}.`,
+      },
+    );
+  }
+  return rules.refusal(service);
+}
+
+/** The stored version, if the load balancer was reading its binding fields. Otherwise they were never checked. */
+export function servedVersion(stored: Service | undefined, rules: ServiceRules): Service | undefined {
+  return stored && !refusalOf(stored, rules) ? stored : undefined;
+}
+
+/** Matches, in lower case, a key that was meant for us. The chart's match conditions are made from this and the next. */
+export const OUR_KEYS = '^reserved-?ip[.]io/';
+export const KNOWN_KEYS = { annotations: SERVICE_ANNOTATIONS, labels: SERVICE_LABELS };
+
+/** Names a key that is meant for us and means nothing, as in "label reservedip.io/name". */
+export function misspeltKeyOf({ metadata }: Service): string | undefined {
+  const unknownIn = (section: keyof typeof KNOWN_KEYS): string | undefined =>
+    Object.keys(metadata[section] ?? {})
+      .filter((key) => key.toLowerCase().match(OUR_KEYS) && !KNOWN_KEYS[section].includes(key))
+      .sort()[0];
+  const [annotation, label] = [unknownIn('annotations'), unknownIn('labels')];
+  return annotation ? `annotation ${annotation}` : label && `label ${label}`;
+}
+
+/** For a Service that has no claim. */
+export function misspeltClaimOf(service: Service): Finding | undefined {
+  const key = misspeltKeyOf(service);
+  if (!key) return undefined;
+  return reasons.MisspeltClaim(`The ${key} claims nothing.`, {
+    fix: `Name the ReservedIP in the annotation ${CLAIM} instead, or remove it.`,
+  });
 }

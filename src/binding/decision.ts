@@ -1,12 +1,24 @@
 import type { Family } from '../api/address.ts';
+import type { Finding } from '../api/finding.ts';
+import { LAST_APPLIED, MARKER, PROGRAM } from '../api/names.ts';
+import { annotationOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import { addressesOf, type Service } from '../api/service.ts';
-import { hasFields, readFields, withFields, type Field, type FieldValues } from '../api/service-fields.ts';
-import type { Finding } from '../findings/finding.ts';
-import type { Conflict, ServiceRules } from '../provider-api/provider.ts';
-import type { ClusterView } from './cluster-view.ts';
-import { MARKER_FIELD, type Marker } from './marker.ts';
-import { fieldsAfterUnbind, withoutHold } from './unbind.ts';
+import {
+  addressesOf,
+  annotationField,
+  type Field,
+  type FieldValues,
+  hasClaim,
+  hasFields,
+  pathOf,
+  readField,
+  readFields,
+  type Service,
+  valueAt,
+  withFields,
+} from '../api/service.ts';
+import type { Conflict, ServiceRules } from './provider.ts';
+import type { ClusterView } from './view.ts';
 
 export type Decision = {
   /** The Service as it should be stored. */
@@ -76,4 +88,70 @@ export function unbind(subject: Subject): Decision {
 
 function written({ service, view }: Pick<Subject, 'service' | 'view'>, values: FieldValues, marker?: Marker): Service {
   return withFields(service, [...view.rules.fields, MARKER_FIELD], { ...values, [MARKER_FIELD]: marker });
+}
+
+/**
+ * `late` is `kept` for a Service that got an address before the webhook could see its claim,
+ * and `unclaimed` is `kept` for one that has lost its claim.
+ */
+export type Marker = 'bound' | 'held' | 'kept' | 'late' | 'unclaimed' | 'refused';
+
+export const MARKER_FIELD = annotationField(MARKER);
+
+const REQUEST_PREFIX = 'requested:';
+
+/** What the controller writes to make the webhook decide again. The webhook always replaces it. */
+export function requestFor(marker: string | undefined): string {
+  return REQUEST_PREFIX + (marker ?? 'unbound');
+}
+
+export function isRequest(service: Service): boolean {
+  return annotationOf(service, MARKER)?.startsWith(REQUEST_PREFIX) ?? false;
+}
+
+export function markerOf(service: Service | undefined): string | undefined {
+  return annotationOf(service, MARKER)?.replace(REQUEST_PREFIX, '');
+}
+
+/** Whether the Service's binding fields are ours to write. Those of any other Service are its owner's. */
+export function isManaged(service: Service): boolean {
+  return hasClaim(service) || markerOf(service) !== undefined;
+}
+
+/** The binding fields without any that still hold the Service. */
+export function withoutHold(service: Service, rules: ServiceRules): FieldValues {
+  return readFields(
+    service,
+    rules.fields.filter((field) => readField(service, field) !== rules.holdFields[field]),
+  );
+}
+
+/** The binding fields that stay when the claim is removed: those that a person wrote. */
+export function fieldsAfterUnbind(service: Service, stored: Service | undefined, rules: ServiceRules): FieldValues {
+  const present = withoutHold(service, rules);
+  // With no marker this is a whole object from the user, so all that it holds is theirs.
+  if (!stored || !rules.isBound(stored) || markerOf(service) === undefined) return present;
+
+  const justWritten = (field: Field): boolean => present[field] !== readField(stored, field);
+  const unheld = withFields(service, rules.fields, present);
+  const pick = (keep: (field: Field) => boolean): FieldValues => readFields(unheld, rules.fields.filter(keep));
+  const handWritten = pick((field) => justWritten(field) || isHandWritten(service, field));
+  // A chart that renders `loadBalancerIP: ""` owns the field but not our value, which must not stay behind alone.
+  return rules.isBound(withFields(service, rules.fields, handWritten)) ? handWritten : pick(justWritten);
+}
+
+export function isHandWritten(service: Service, field: Field): boolean {
+  const path = pathOf(field);
+  const ownedPath = path.map((key) => `f:${key}`);
+  const owners = service.metadata.managedFields?.filter(({ fieldsV1 }) => valueAt(fieldsV1, ownedPath)) ?? [];
+  return owners.some(({ manager }) => manager !== PROGRAM) || !!valueAt(lastApplied(service), path);
+}
+
+function lastApplied(service: Service): unknown {
+  try {
+    return JSON.parse(annotationOf(service, LAST_APPLIED) ?? '{}');
+  } catch {
+    // Anyone can write the annotation, and a broken one names no field.
+    return undefined;
+  }
 }

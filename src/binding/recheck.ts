@@ -1,10 +1,10 @@
 import type { Condition, ReservedIP } from '../api/reserved-ip.ts';
-import type { Provider } from '../provider-api/provider.ts';
 import type { Clock } from '../runtime/clock.ts';
-import { viewWith, type ClusterView } from './cluster-view.ts';
+import { reservationsLeft } from './consent.ts';
 import { decide } from './decide.ts';
 import type { Decision, Write } from './decision.ts';
-import { reservationsLeft } from './leaving.ts';
+import type { Provider } from './provider.ts';
+import { type ClusterView, viewWith } from './view.ts';
 
 /** An outage of the provider must not keep a Service from being bound, nor come near the webhook's timeout. */
 const PATIENCE_MS = 1500;

@@ -1,21 +1,16 @@
+import { hash } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { abridgeSelector } from '../api/abridge.ts';
 import { canonicalAddress } from '../api/address.ts';
+import type { Finding } from '../api/finding.ts';
 import { byAge, keyOf } from '../api/object.ts';
+import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import { showsAddress, type Service } from '../api/service.ts';
-import type { Finding } from '../findings/finding.ts';
-import { reasons } from '../findings/reasons.ts';
-import { namespaceTerm, type ClusterView } from './cluster-view.ts';
-import { markerOf } from './marker.ts';
-import { resolveClaim } from './resolve-claim.ts';
-import {
-  portKeyOf,
-  portKeysOf,
-  trafficPolicyOf,
-  traitsOfPolicyRivals,
-  traitsOfPortRivals,
-  type Trait,
-} from './sharing-index.ts';
-import { servicesOf } from './users.ts';
+import { type Service, type ServicePort, showsAddress } from '../api/service.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { resolveClaim } from './claim.ts';
+import { markerOf } from './decision.ts';
+import { type ClusterView, namespaceTerm, servicesOf } from './view.ts';
 
 /** A lower rank has the better right to a port. */
 const SERVED = 0;
@@ -176,4 +171,87 @@ function portTaken(service: Service, senior: Service): Finding {
   return reasons.PortConflict(`Service ${name} has port ${port}/${protocol} on this address.`, {
     fix: 'Change the port, or claim another ReservedIP.',
   });
+}
+
+// What lets a decision find the few sharers that may be in a Service's way, without a look at all the others.
+
+/** Something that a Service has in common with others on its address. */
+export type Trait = string;
+
+/** Every Service has it. */
+export const ANY: Trait = '';
+const LOCAL: Trait = ' local';
+/** Stands in for the ports of a Service that has more than `INDEXED_PORTS`, which would swell the index. */
+const MANY_PORTS: Trait = ' many ports';
+const INDEXED_PORTS = 8;
+
+const PROTOCOLS = ['TCP', 'UDP', 'SCTP'];
+
+/** One number for each port of each protocol, since a decision may compare thousands. */
+export function portKeyOf({ port, protocol = 'TCP' }: ServicePort): number {
+  return port * PROTOCOLS.length + PROTOCOLS.indexOf(protocol);
+}
+
+export function portKeysOf({ spec }: Service): number[] {
+  if (!spec.packedPorts) return spec.ports?.map(portKeyOf) ?? [];
+  const keys: number[] = [];
+  for (const [protocol, numbers] of spec.packedPorts) {
+    const offset = portKeyOf({ port: 0, protocol });
+    for (const port of numbers) keys.push(port * PROTOCOLS.length + offset);
+  }
+  return keys;
+}
+
+/** Equal for two Services if both have `externalTrafficPolicy: Cluster`, or both have `Local` and the same selector. */
+export function trafficPolicyOf({ spec }: Service): Trait | undefined {
+  if (spec.externalTrafficPolicy !== 'Local') return undefined;
+  return `${LOCAL} ${hash('sha256', JSON.stringify(Object.entries(abridgeSelector(spec.selector) ?? {}).sort()), 'base64')}`;
+}
+
+export function traitsOf(service: Service): Trait[] {
+  const policy = trafficPolicyOf(service);
+  return [ANY, ...(portTraitsOf(service) ?? [MANY_PORTS]), ...(policy ? [LOCAL, policy] : [])];
+}
+
+/** Whichever Service has one of this one's ports has one of these. */
+export function traitsOfPortRivals(service: Service): Trait[] {
+  return portTraitsOf(service)?.concat(MANY_PORTS) ?? [ANY];
+}
+
+/** Whichever Service has another traffic policy has one of these. `count` says how many have a trait. */
+export function traitsOfPolicyRivals(service: Service, count: (trait: Trait) => number): Trait[] {
+  const policy = trafficPolicyOf(service);
+  if (!policy) return [LOCAL];
+  return count(policy) === count(ANY) ? [] : [ANY];
+}
+
+function portTraitsOf(service: Service): Trait[] | undefined {
+  const { spec } = service;
+  const isMany = !!spec.packedPorts || (spec.ports?.length ?? 0) > INDEXED_PORTS;
+  return isMany ? undefined : portKeysOf(service).map((key) => ` ${key}`);
+}
+
+// Each change to a Service calls for a look at all its sharers. These keep that from growing with their square.
+
+const REST_MS_PER_SHARER = 5;
+const TURN_MS = 5;
+
+/** How long to rest after a look at this many, so that such looks take the same share of the CPU at any number. */
+export function restMsAfter(sharerCount: number): number {
+  return Math.max(0, sharerCount - 1) * REST_MS_PER_SHARER;
+}
+
+/** Like `flatMap`, and lets the event loop turn every few milliseconds. */
+export async function flatMapInTurns<T>(
+  sharers: Service[],
+  clock: Clock,
+  work: (sharer: Service) => T[],
+): Promise<T[]> {
+  const results: T[] = [];
+  let turnedAt = clock.monotonic();
+  for (const sharer of sharers) {
+    if (clock.monotonic() - turnedAt > TURN_MS) turnedAt = await nextTurn().then(() => clock.monotonic());
+    results.push(...work(sharer));
+  }
+  return results;
 }

@@ -1,16 +1,12 @@
-import { hasClaim } from '../api/claim.ts';
-import { MAX_WARNINGS_PER_SERVICE } from '../api/limits.ts';
-import { CLAIM } from '../api/names.ts';
+import type { Finding } from '../api/finding.ts';
+import { CLAIM, MAX_WARNINGS_PER_SERVICE } from '../api/names.ts';
 import { keyOf } from '../api/object.ts';
+import { reasons } from '../api/reasons.ts';
 import { isTrue, type ReservedIP } from '../api/reserved-ip.ts';
-import { pathOf, type Field } from '../api/service-fields.ts';
-import type { Service } from '../api/service.ts';
-import type { Finding } from '../findings/finding.ts';
-import { reasons } from '../findings/reasons.ts';
-import type { AttachmentStatus, ServiceChange, ServiceRules } from '../provider-api/provider.ts';
-import type { Decision } from './decision.ts';
-import { isManaged } from './marker.ts';
-import { whyUnusable } from './resolve-claim.ts';
+import { type Field, hasClaim, pathOf, type Service } from '../api/service.ts';
+import { whyUnusable } from './claim.ts';
+import { type Decision, isManaged } from './decision.ts';
+import type { AttachmentStatus, ServiceChange, ServiceRules } from './provider.ts';
 
 /** How a Service stands with all its reservations: the first problem, if there is one. Undefined if it is not ours. */
 export function serviceStatusOf(decision: Decision, rules: ServiceRules): AttachmentStatus | undefined {

@@ -1,7 +1,6 @@
+import { command, type Finding } from '../api/finding.ts';
+import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import type { Finding } from '../findings/finding.ts';
-import { reasons } from '../findings/reasons.ts';
-import { command } from '../findings/shell.ts';
 
 /** What the classes of every provider have. */
 export interface AnyClass {

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { messageOf } from '../api/finding.ts';
 import { keyOf, type KubeObject } from '../api/object.ts';
-import { messageOf } from '../findings/finding.ts';
-import { withDeadline } from '../runtime/deadline.ts';
+import { withDeadline } from '../runtime/clock.ts';
 import { Semaphore } from '../runtime/semaphore.ts';
 import type { Connection, KubeRequest } from './connection.ts';
 import { parseList, parseSequence } from './json-stream.ts';

@@ -1,11 +1,14 @@
+import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
 import type { IncomingMessage } from 'node:http';
-import { request, type Agent, type RequestOptions } from 'node:https';
+import { type Agent, request, type RequestOptions } from 'node:https';
+import { isatty } from 'node:tty';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { ExecAuth } from '@kubernetes/client-node/dist/exec_auth.js';
+import ipaddr from 'ipaddr.js';
+import { messageOf } from '../api/finding.ts';
 import { PROGRAM } from '../api/names.ts';
-import { messageOf } from '../findings/finding.ts';
-import { metrics } from '../telemetry/metrics.ts';
-import { showPluginPrompts } from './credential-plugin.ts';
-import { proxyFor } from './proxy.ts';
+import { type Clock, withDeadline } from '../runtime/clock.ts';
+import { metrics } from '../runtime/telemetry.ts';
 
 const PROBE_IDLE_AFTER_MS = 3000;
 
@@ -147,4 +150,83 @@ function loadKubeConfig({ kubeconfig, context, direct }: ConnectionOptions): Kub
   if (!direct && !cluster.proxyUrl) Object.assign(cluster, { proxyUrl: proxyFor(cluster.server, process.env) });
   showPluginPrompts(config);
   return config;
+}
+
+/**
+ * The proxy that kubectl would use for this API server. Node's own reading of these variables differs:
+ * it proxies loopback, and knows no CIDR ranges in NO_PROXY.
+ */
+export function proxyFor(server: string, env: NodeJS.ProcessEnv): string | undefined {
+  const proxy = env.HTTPS_PROXY || env.https_proxy;
+  if (!proxy) return undefined;
+  const { hostname, port } = new URL(server);
+  const host = hostname.replace(/^\[|\]$/g, '');
+  const exceptions = (env.NO_PROXY || env.no_proxy || '').toLowerCase().split(',');
+  if (isLoopback(host) || exceptions.some((entry) => matches(entry.trim(), host, port || '443'))) return undefined;
+  return proxy.includes('://') ? proxy : `http://${proxy}`;
+}
+
+function isLoopback(host: string): boolean {
+  return host === 'localhost' || (ipaddr.isValid(host) && ipaddr.process(host).range() === 'loopback');
+}
+
+function matches(entry: string, host: string, port: string): boolean {
+  if (entry === '*' || entry === host) return true;
+  if (ipaddr.isValidCIDR(entry)) return isInRange(host, entry);
+  // A leading dot leaves out the domain itself.
+  const name = entry.replace(new RegExp(`:${port}$`), '').replace(/^\*|[[\]]/g, '');
+  return name === host || (!ipaddr.isValid(host) && host.endsWith(name.startsWith('.') ? name : `.${name}`));
+}
+
+function isInRange(host: string, cidr: string): boolean {
+  const range = ipaddr.parseCIDR(cidr);
+  const address = ipaddr.isValid(host) ? ipaddr.parse(host) : undefined;
+  return address?.kind() === range[0].kind() && address.match(range);
+}
+
+/**
+ * Lets a plugin such as kubelogin prompt, as it can under kubectl. The library keeps a plugin's stderr to itself
+ * and has no option for that, so this replaces the function with which it starts one.
+ */
+export function showPluginPrompts(config: KubeConfig): void {
+  const authenticators = config['authenticators'] as unknown[];
+  Object.assign(
+    authenticators.find((authenticator) => authenticator instanceof ExecAuth)!,
+    { execFn: spawnOnTerminal },
+  );
+}
+
+function spawnOnTerminal(command: string, args: string[] | undefined, options: SpawnOptions): ChildProcess {
+  const plugin = spawn(command, args ?? [], { ...options, stdio: [isatty(0) ? 'inherit' : 'ignore', 'pipe', 'pipe'] });
+  plugin.stderr.on('data', (text: string) => process.stderr.write(text));
+  return plugin;
+}
+
+const DEADLINE_MS = 5000;
+
+/** The API server's time, to about a second, whatever this machine's clock says. */
+export class ServerClock {
+  readonly #connection: Connection;
+  readonly #clock: Clock;
+  #offsetMs = NaN;
+
+  constructor(connection: Connection, clock: Clock) {
+    this.#connection = connection;
+    this.#clock = clock;
+  }
+
+  /** NaN before the first `sync`. It runs on while the API server is away. */
+  now(): number {
+    return this.#clock.monotonic() + this.#offsetMs;
+  }
+
+  /** Any answer has the time, even a refusal. */
+  async sync(): Promise<void> {
+    const response = await withDeadline(DEADLINE_MS, (signal) =>
+      this.#connection.send({ method: 'GET', path: '/version', signal }),
+    );
+    const time = Date.parse(response.resume().headers.date ?? '');
+    if (Number.isNaN(time)) throw new Error("the API server's answer has no Date header");
+    this.#offsetMs = time - this.#clock.monotonic();
+  }
 }

@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto';
+import type { Finding } from '../api/finding.ts';
 import { PROGRAM } from '../api/names.ts';
 import { keyOf, type KubeObject } from '../api/object.ts';
-import type { Finding } from '../findings/finding.ts';
 import type { Clock } from '../runtime/clock.ts';
-import { log } from '../telemetry/log.ts';
+import { log } from '../runtime/telemetry.ts';
 import type { KubeClient } from './client.ts';
 import { EVENTS, type KubeEvent, type Resource } from './resources.ts';
 

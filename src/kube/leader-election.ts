@@ -1,11 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Clock } from '../runtime/clock.ts';
-import { repeat } from '../runtime/repeat.ts';
-import { log } from '../telemetry/log.ts';
-import { metrics } from '../telemetry/metrics.ts';
+import { type Clock, repeat } from '../runtime/clock.ts';
+import { log, metrics } from '../runtime/telemetry.ts';
 import { hasStatus, type KubeClient } from './client.ts';
-import { LEASES, type Lease } from './resources.ts';
+import { type Lease, LEASES } from './resources.ts';
 
 /** A leader stops after this share of the Lease, which leaves the rest for its last requests to land. */
 const TRUSTED_SHARE = 2 / 3;

@@ -1,9 +1,9 @@
-import type { EndpointSlice } from '../api/endpoints.ts';
-import type { LabelSelector } from '../api/label-selector.ts';
-import { API_VERSION } from '../api/names.ts';
-import type { KubeObject } from '../api/object.ts';
+import { randomUUID } from 'node:crypto';
+import { API_VERSION, RECONCILE_AT } from '../api/names.ts';
+import type { EndpointSlice, KubeObject, LabelSelector } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
+import { hasStatus, type KubeClient } from './client.ts';
 
 /** Where the API server keeps the objects of type `T`. */
 export interface Resource<T extends KubeObject> {
@@ -79,3 +79,27 @@ export const WEBHOOK_CONFIGURATIONS = resource<WebhookConfiguration>(
   'MutatingWebhookConfiguration',
   'mutatingwebhookconfigurations',
 );
+
+/** None where there is no cluster, or no CRD. */
+export async function listReservations(kube: KubeClient | undefined, namespace?: string): Promise<ReservedIP[]> {
+  try {
+    return (await kube?.list(RESERVED_IPS, { namespace })) ?? [];
+  } catch (error) {
+    if (hasStatus(error, 404)) return [];
+    throw error;
+  }
+}
+
+/** Asks the operator for a fresh read, and gives what `status.lastHandledReconcileAt` will say once it is made. */
+export async function requestFreshRead(kube: KubeClient, key: string): Promise<string> {
+  const token = randomUUID();
+  await kube.patch(RESERVED_IPS, key, { metadata: { annotations: { [RECONCILE_AT]: token } } });
+  return token;
+}
+
+/** It cannot be deleted, so its UID and its age are those of the cluster. */
+export async function readSystemNamespace(kube: KubeClient): Promise<KubeObject> {
+  const namespace = await kube.get(NAMESPACES, 'kube-system');
+  if (!namespace) throw new Error('The namespace kube-system does not exist yet.');
+  return namespace;
+}

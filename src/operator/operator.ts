@@ -1,25 +1,28 @@
 import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import { createServer, type Server } from 'node:http';
 import pRetry from 'p-retry';
-import { CertificateKeeper } from '../admission/certificate-keeper.ts';
-import { createWebhookServer } from '../admission/server.ts';
+import { collectDefaultMetrics } from 'prom-client';
+import { messageOf } from '../api/finding.ts';
 import { SIGN_IN_FAULT } from '../api/names.ts';
-import type { ClusterView } from '../binding/cluster-view.ts';
-import { discoverFamilies } from '../binding/families.ts';
+import type { ReservedIP } from '../api/reserved-ip.ts';
+import type { Service } from '../api/service.ts';
+import { discoverFamilies } from '../binding/claim.ts';
+import type { Provider, ProviderContext } from '../binding/provider.ts';
+import type { ClusterView } from '../binding/view.ts';
+import { parseConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
-import { ClusterCache } from '../controller/cluster-cache.ts';
-import type { ControllerContext } from '../controller/context.ts';
-import { lead } from '../controller/lead.ts';
-import { measureState } from '../controller/state-metrics.ts';
 import { KubeClient } from '../kube/client.ts';
-import type { Connection } from '../kube/connection.ts';
+import { Connection, type ConnectionOptions } from '../kube/connection.ts';
 import { EventRecorder } from '../kube/events.ts';
 import { LeaderElection } from '../kube/leader-election.ts';
-import type { Provider } from '../provider-api/provider.ts';
-import { createProvider } from '../providers/registry.ts';
-import type { Clock } from '../runtime/clock.ts';
-import { serve } from '../runtime/serve.ts';
-import { log } from '../telemetry/log.ts';
-import { createStatusServer } from '../telemetry/status-server.ts';
+import { type Clock, systemClock } from '../runtime/clock.ts';
+import { log, metrics, registry } from '../runtime/telemetry.ts';
+import { CertificateKeeper } from './certificate.ts';
+import { ClusterCache, type ControllerContext } from './context.ts';
+import { lead } from './queues.ts';
+import { ownCondition } from './reservation-status.ts';
+import { createWebhookServer } from './webhook-server.ts';
 
 /** Serves the webhook, and runs the controllers while this replica leads, until `signal` aborts. */
 export async function operate(
@@ -85,6 +88,13 @@ export async function operate(
   await Promise.all(closers.map((close) => close()));
 }
 
+/** Only the chosen provider is imported, which keeps the other out of memory. */
+async function createProvider(config: Config, context: ProviderContext): Promise<Provider> {
+  return config.provider === 'azure'
+    ? new (await import('../azure/provider.ts')).AzureProvider(config, context)
+    : new (await import('../metallb/provider.ts')).MetalLBProvider(config, context);
+}
+
 async function readCluster(
   kube: KubeClient,
   cache: ClusterCache,
@@ -101,4 +111,111 @@ async function readCluster(
     provider.start(signal),
   ]);
   return { rules: provider.rules, families, reservations: cache.reservations, services: cache.services };
+}
+
+export interface ListenOptions {
+  host: string | undefined;
+  port: number;
+  /** The key of the configuration that sets the port. */
+  key: string;
+}
+
+/** Starts the server. The function that it gives stops it, after the requests under way are answered. */
+export async function serve(server: Server, { host, port, key }: ListenOptions): Promise<() => Promise<void>> {
+  try {
+    await once(server.listen(port, host), 'listening');
+  } catch (error) {
+    throw new Error(`Cannot listen on port ${port} (${messageOf(error)}). Change ${key} or bindAddress.`, {
+      cause: error,
+    });
+  }
+  return async () => {
+    const closed = once(server.close(), 'close');
+    const sweep = setInterval(() => server.closeIdleConnections(), 50);
+    const deadline = setTimeout(() => server.closeAllConnections(), 5000);
+    await closed;
+    clearInterval(sweep);
+    clearTimeout(deadline);
+  };
+}
+
+export interface StatusSources {
+  /** Why this replica must get no admission requests yet, or undefined when it is ready. */
+  notReady: () => string | undefined;
+  /** Sets the gauges that describe the present state. */
+  measure: () => void;
+}
+
+/** Serves `/healthz`, `/readyz` and `/metrics`. */
+export function createStatusServer({ notReady, measure }: StatusSources): Server {
+  return createServer((request, response) => {
+    const answer = (status: number, body: string, type = 'text/plain'): void => {
+      response.writeHead(status, { 'content-type': type }).end(body);
+    };
+    switch (request.url?.split('?')[0]) {
+      case '/healthz':
+        return answer(200, 'ok\n');
+      case '/readyz': {
+        const why = notReady();
+        return answer(why ? 503 : 200, `${why ?? 'ok'}\n`);
+      }
+      case '/metrics':
+        measure();
+        return void registry.metrics().then((body) => answer(200, body, registry.contentType));
+      default:
+        return answer(404, 'not found\n');
+    }
+  });
+}
+
+const ADDRESS_GAUGES = {
+  unused: metrics.unusedAddress,
+  leftBehind: metrics.leftBehindAddress,
+  duplicates: metrics.duplicateAddress,
+};
+
+/** Sets the gauges that describe objects. Only the leader passes its context, so that no series is doubled. */
+export function measureState(context: ControllerContext | undefined): void {
+  for (const gauge of [metrics.condition, metrics.servicePending, ...Object.values(ADDRESS_GAUGES)]) gauge.reset();
+  if (!context) return;
+  context.cache.reservations.all().forEach(measureReservation);
+  context.cache.services.all().forEach(measureService);
+  const addresses = context.provider.addressesOfNote();
+  for (const [kind, gauge] of Object.entries(ADDRESS_GAUGES)) {
+    addresses[kind as keyof typeof addresses]?.forEach((labels) => gauge.set({ ...labels }, 1));
+  }
+}
+
+function measureReservation({ metadata: { namespace, name }, status }: ReservedIP): void {
+  for (const { type, status: value, reason } of status?.conditions ?? []) {
+    metrics.condition.set({ namespace, name, type, status: value, reason }, 1);
+  }
+}
+
+function measureService(service: Service): void {
+  const { namespace, name } = service.metadata;
+  const condition = ownCondition(service);
+  if (condition?.status === 'False') metrics.servicePending.set({ namespace, name, reason: condition.reason }, 1);
+}
+
+export interface RunOptions extends ConnectionOptions {
+  config: string;
+}
+
+/** Runs the operator until SIGTERM or SIGINT. */
+export async function run(options: RunOptions): Promise<void> {
+  const text = await readFile(options.config, 'utf8').catch((error: unknown) => {
+    throw new Error(`Cannot read the file given as --config: ${messageOf(error)}`);
+  });
+  const config = parseConfig(text, options.config);
+  log.level = config.logLevel;
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+
+  const stop = new AbortController();
+  for (const name of ['SIGTERM', 'SIGINT']) process.once(name, () => stop.abort());
+  // The chart's HTTPS_PROXY is for Azure: no proxy can reach the API server's cluster IP.
+  await operate(config, new Connection({ ...options, direct: true }), systemClock, stop.signal);
+  log.info('stopped');
+  // Reads that are still under way have nothing left to do.
+  process.exit(0);
 }

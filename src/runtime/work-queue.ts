@@ -1,7 +1,6 @@
-import { log } from '../telemetry/log.ts';
-import { metrics } from '../telemetry/metrics.ts';
 import type { Clock } from './clock.ts';
-import { Retries, type Result } from './retries.ts';
+import { type Result, Retries } from './retries.ts';
+import { log, metrics } from './telemetry.ts';
 
 export type { Result };
 

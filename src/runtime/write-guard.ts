@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { msSince, type Clock } from './clock.ts';
+import { type Clock, msSince } from './clock.ts';
 
 export const WRITE_TRIES = 3;
 /** A write that is needed again only after this long has held, so the next is a first try. */

@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseAllDocuments } from 'yaml';
-import { parseManifests } from '../../src/rebuild/input/manifests.ts';
+import { parseManifests } from '../../src/commands/plan/manifests.ts';
 import { until } from '../sandbox/index.ts';
 import { sharedControlPlane } from '../support/control-plane.js';
 import { ADDRESS, RECONCILE_AT, reservedIP } from '../support/manifests.js';

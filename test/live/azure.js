@@ -1,5 +1,5 @@
-import { CLOUDS } from '../../src/providers/azure/arm/clouds.ts';
-import { armForPerson } from '../../src/providers/azure/arm/sign-in.ts';
+import { CLOUDS } from '../../src/azure/arm/ids.ts';
+import { armForPerson } from '../../src/commands/shared/installation.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
 
 const CLOUD = 'AzurePublicCloud';

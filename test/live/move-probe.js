@@ -1,5 +1,5 @@
 // Moves a spare IP by hand, locked and on a spare load balancer, to see what `adopt` is built not to depend on.
-import { groupID, ipID, sameName } from '../../src/providers/azure/arm/ids.ts';
+import { groupID, ipID, sameName } from '../../src/azure/arm/ids.ts';
 import { bodyOf } from './arm.js';
 
 const NAME = 'spare-for-move';

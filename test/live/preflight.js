@@ -1,6 +1,6 @@
 // Reads only. It refuses whatever would let the steps or the clean-up touch something that is in use.
-import { customRole } from '../../src/providers/azure/setup/roles.ts';
-import { groupIn, sameName, subscriptionIn } from '../../src/providers/azure/arm/ids.ts';
+import { groupIn, sameName, subscriptionIn } from '../../src/azure/arm/ids.ts';
+import { customRole } from '../../src/commands/setup/plan.ts';
 import { sourceGroupID } from './move-probe.js';
 
 const ROLES_OF_SETUP = ['operator', 'observer', 'address user'];

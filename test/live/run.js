@@ -1,7 +1,7 @@
 // `npm run test:live`. Confirms on a real subscription what the other tests assume of Azure.
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { complain, terminalUI, say } from '../../src/cli/terminal.ts';
-import { subscriptionIn } from '../../src/providers/azure/arm/ids.ts';
+import { subscriptionIn } from '../../src/azure/arm/ids.ts';
+import { complain, say, terminalUI } from '../../src/commands/shared/terminal.ts';
 import { Sandbox } from '../sandbox/index.ts';
 import { realAzure } from './azure.js';
 import { runChecklist } from './checklist.js';

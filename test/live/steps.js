@@ -1,7 +1,7 @@
 // A step throws if Azure or the operator does not do what the project assumes. It may give a note for the report.
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
-import { groupID, sameName } from '../../src/providers/azure/arm/ids.ts';
+import { groupID, sameName } from '../../src/azure/arm/ids.ts';
 import { PROGRAM } from '../sandbox/paths.ts';
 import { Unsettled } from './questions.js';
 

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { groupID, ipID, subscriptionIn } from '../../src/providers/azure/arm/ids.ts';
+import { groupID, ipID, subscriptionIn } from '../../src/azure/arm/ids.ts';
 import { PROGRAM } from '../sandbox/paths.ts';
 import { Arm } from './arm.js';
 import { Site } from './site.js';

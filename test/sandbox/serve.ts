@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { command } from '../../src/findings/shell.ts';
+import { command } from '../../src/api/finding.ts';
 import { LOOPBACK_ONLY, Sandbox } from './index.ts';
 import { PROGRAM } from './paths.ts';
 

@@ -1,9 +1,9 @@
 import { abridgeService } from '../../src/api/abridge.ts';
-import { pathOf } from '../../src/api/service-fields.ts';
-import { viewOf } from '../../src/binding/cluster-view.ts';
+import { pathOf } from '../../src/api/service.ts';
+import { azureRules } from '../../src/azure/service/rules.ts';
 import { decide } from '../../src/binding/decide.ts';
-import { azureRules } from '../../src/providers/azure/service/rules.ts';
-import { metallbRules } from '../../src/providers/metallb/service-rules.ts';
+import { viewOf } from '../../src/binding/view.ts';
+import { metallbRules } from '../../src/metallb/service-rules.ts';
 import { loadBalancer, reservedIP } from './manifests.js';
 
 const ADDRESS = '198.18.0.1';

@@ -1,10 +1,9 @@
-import { editFor } from '../../src/adopt/edits.ts';
-import { setsOfSharers } from '../../src/adopt/select.ts';
-import { pinByName, pinToClaim, rescuedFor } from '../../src/providers/azure/adopt/adoption.ts';
-import { obstaclesInCluster } from '../../src/providers/azure/adopt/obstacles.ts';
-import { driftOf, planNext, stepOf } from '../../src/providers/azure/adopt/plan.ts';
-import { planMetalLBAdoption } from '../../src/providers/metallb/adopt.ts';
-import { heldToPin } from '../../src/steps/pin.ts';
+import { heldToPin } from '../../src/binding/parking.ts';
+import { planMetalLBAdoption } from '../../src/commands/adopt/adopt.ts';
+import { editFor, pinByName, pinToClaim, rescuedFor } from '../../src/commands/adopt/adoption.ts';
+import { setsOfSharers } from '../../src/commands/adopt/discover.ts';
+import { driftOf, planNext, stepOf } from '../../src/commands/adopt/plan.ts';
+import { obstaclesInCluster } from '../../src/commands/adopt/preflight.ts';
 import { CLAIM, GROUP, loadBalancer, PIP_NAME, PIP_NAME_V6 } from '../support/manifests.js';
 
 const PIN = 'reservedip.io/adoption';

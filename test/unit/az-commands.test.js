@@ -1,5 +1,5 @@
-import { deleteFrontendCommand } from '../../src/providers/azure/arm/hints.ts';
-import { howToRescue } from '../../src/providers/azure/inventory/plan-import.ts';
+import { deleteFrontendCommand } from '../../src/azure/arm/errors.ts';
+import { howToRescue } from '../../src/commands/shared/take-ip.ts';
 
 const NETWORK = '/subscriptions/sub/resourceGroups/MC_blue/providers/Microsoft.Network';
 

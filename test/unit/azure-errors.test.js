@@ -1,4 +1,4 @@
-import { AzureError } from '../../src/providers/azure/arm/errors.ts';
+import { AzureError } from '../../src/azure/arm/errors.ts';
 
 const GROUP = '/subscriptions/s/resourceGroups/my-ips';
 const IP = `${GROUP}/providers/Microsoft.Network/publicIPAddresses/web`;

@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as fc from 'fast-check';
-import { BodyReader } from '../../src/admission/body.ts';
-import { FreshLister } from '../../src/kube/fresh-lister.ts';
 import { JSONScanner, parseList, parseSequence } from '../../src/kube/json-stream.ts';
+import { BodyReader } from '../../src/operator/webhook-server.ts';
+import { FreshLister } from '../../src/kube/fresh-lister.ts';
 import { Semaphore } from '../../src/runtime/semaphore.ts';
 
 describe('JSON in chunks', () => {

@@ -1,4 +1,4 @@
-import { parseConfig } from '../../src/config/parse.ts';
+import { parseConfig } from '../../src/config/load.ts';
 
 const parse = (config) => parseConfig(JSON.stringify(config), 'config.yaml');
 const withClass = (settings) => ({ classes: { default: { resourceGroup: 'my-ips', ...settings } } });

@@ -7,8 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
 import { KubeClient } from '../../src/kube/client.ts';
-import { Connection } from '../../src/kube/connection.ts';
-import { proxyFor } from '../../src/kube/proxy.ts';
+import { Connection, proxyFor } from '../../src/kube/connection.ts';
 import { NODES } from '../../src/kube/resources.ts';
 import { makeCertificate } from '../sandbox/tls.ts';
 

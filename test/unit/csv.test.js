@@ -1,4 +1,4 @@
-import { csvOf } from '../../src/cli/csv.ts';
+import { csvOf } from '../../src/commands/shared/output.ts';
 
 const cellOf = (text) => csvOf([[text]]).slice(0, -2);
 

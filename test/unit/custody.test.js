@@ -1,4 +1,4 @@
-import { custodyBetween, custodyWithoutSource } from '../../src/providers/azure/inventory/custody.ts';
+import { custodyBetween, custodyWithoutSource } from '../../src/commands/handover/holder.ts';
 
 const GREEN = { nodeResourceGroup: 'mc_green' };
 const SERVICE_FRONTEND = `a${'0'.repeat(31)}`;

@@ -1,5 +1,4 @@
-import { unpinning } from '../../src/steps/dns-pin.ts';
-import { parked, restored } from '../../src/steps/parking.ts';
+import { parked, restored, unpinning } from '../../src/binding/parking.ts';
 import { loadBalancer } from '../support/manifests.js';
 
 const ADDRESS = '203.0.113.7';

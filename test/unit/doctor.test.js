@@ -1,9 +1,8 @@
-import { renderDiagnosis } from '../../src/cli/doctor-text.ts';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { flagOf } from '../../src/doctor/evidence.ts';
-import { problemOf } from '../../src/doctor/result.ts';
-import { azureChecks } from '../../src/providers/azure/doctor/checks.ts';
-import { metallbChecks } from '../../src/providers/metallb/doctor/checks.ts';
+import { azureChecks } from '../../src/commands/doctor/azure.ts';
+import { diagnose } from '../../src/commands/doctor/doctor.ts';
+import { flagOf, problemOf } from '../../src/commands/doctor/evidence.ts';
+import { metallbChecks } from '../../src/commands/doctor/metallb.ts';
+import { renderDiagnosis } from '../../src/commands/doctor/print.ts';
 import { GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP } from '../support/manifests.js';
 
 const NOW = Date.parse('2030-01-01T12:00:00Z');

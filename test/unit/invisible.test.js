@@ -3,12 +3,11 @@ import { execFileSync } from 'node:child_process';
 import { jest } from '@jest/globals';
 import { pino } from 'pino';
 import { parse } from 'yaml';
-import { printData, printManifests, printTable } from '../../src/cli/output.ts';
-import { warn } from '../../src/cli/terminal.ts';
-import { about } from '../../src/findings/finding.ts';
-import { reasons } from '../../src/findings/reasons.ts';
-import { command } from '../../src/findings/shell.ts';
-import { log } from '../../src/telemetry/log.ts';
+import { about, command } from '../../src/api/finding.ts';
+import { reasons } from '../../src/api/reasons.ts';
+import { printData, printManifests, printTable } from '../../src/commands/shared/output.ts';
+import { warn } from '../../src/commands/shared/terminal.ts';
+import { log } from '../../src/runtime/telemetry.ts';
 
 const INVISIBLE = String.fromCodePoint(
   ...[0x202a, 0x202b, 0x202c, 0x202d, 0x202e, 0x2066, 0x2067, 0x2068, 0x2069, 0x200e, 0x200f, 0x61c],

@@ -1,9 +1,8 @@
-import { specSchema } from '../../src/api/reserved-ip-schema.ts';
-import { omissionsAfter } from '../../src/providers/azure/public-ip/omissions.ts';
-import { SETTINGS } from '../../src/providers/azure/public-ip/setting-table.ts';
-import { azureSpecOf, fixedDifference, newIP, unmet, withSpec } from '../../src/providers/azure/public-ip/settings.ts';
-import { azureReasons } from '../../src/providers/azure/reasons.ts';
-import { planSetup } from '../../src/providers/azure/setup/plan.ts';
+import { specSchema } from '../../src/api/schema.ts';
+import { omissionsAfter } from '../../src/azure/ip/reconcile.ts';
+import { azureSpecOf, fixedDifference, newIP, SETTINGS, unmet, withSpec } from '../../src/azure/ip/settings.ts';
+import { azureReasons } from '../../src/azure/reasons.ts';
+import { planSetup } from '../../src/commands/setup/plan.ts';
 import { reservedIP } from '../support/manifests.js';
 
 const PLAN = '/subscriptions/hub/resourceGroups/security/providers/Microsoft.Network/ddosProtectionPlans/shield';

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { command } from '../../src/findings/shell.ts';
-import { derivedGUID, nameFromTemplate } from '../../src/providers/azure/arm/ids.ts';
-import { readHolderState } from '../../src/providers/azure/node-group.ts';
+import { command } from '../../src/api/finding.ts';
+import { derivedGUID, nameFromTemplate } from '../../src/azure/arm/ids.ts';
+import { readHolderState } from '../../src/azure/cluster.ts';
 
 describe('names that are stored in Azure never change', () => {
   test.each([

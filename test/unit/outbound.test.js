@@ -1,6 +1,6 @@
-import { OutboundUses, isAKSOutboundIP } from '../../src/providers/azure/outbound/in-use.ts';
-import { outboundPathOf } from '../../src/providers/azure/outbound/path.ts';
-import { outboundFinding } from '../../src/providers/azure/outbound/report.ts';
+import { outboundPathOf } from '../../src/azure/outbound/path.ts';
+import { outboundFinding } from '../../src/azure/outbound/report.ts';
+import { isAKSOutboundIP, OutboundUses } from '../../src/commands/shared/azure-state.ts';
 
 const idOf = (group, rest) => `/subscriptions/s/resourceGroups/${group}/providers/Microsoft.Network/${rest}`;
 const [OURS, SECOND] = ['out', 'second'].map((name) => idOf('ips', `publicIPAddresses/${name}`));

@@ -1,5 +1,4 @@
-import { findByOwner } from '../../src/providers/azure/public-ip/find-by-owner.ts';
-import { duplicatesOf, isLeftBehind } from '../../src/providers/azure/public-ip/ownership.ts';
+import { duplicatesOf, findByOwner, isLeftBehind } from '../../src/azure/ip/ownership.ts';
 import { reservedIP } from '../support/manifests.js';
 
 const ALIVE = { state: 'alive', ranBeside: true };

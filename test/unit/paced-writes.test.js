@@ -1,10 +1,10 @@
 // A creation or a deletion may wait seconds for the rate limit. Here another cluster acts during that wait.
 import { jest } from '@jest/globals';
-import { Arm } from '../../src/providers/azure/arm/client.ts';
-import { clientOptions } from '../../src/providers/azure/arm/pipeline.ts';
-import { Subscription } from '../../src/providers/azure/cache/subscription.ts';
-import { ensureIP } from '../../src/providers/azure/public-ip/ensure.ts';
-import { releaseIP } from '../../src/providers/azure/public-ip/release.ts';
+import { Arm } from '../../src/azure/arm/client.ts';
+import { clientOptions } from '../../src/azure/arm/pipeline.ts';
+import { Subscription } from '../../src/azure/cache/group.ts';
+import { ensureIP } from '../../src/azure/ip/reconcile.ts';
+import { releaseIP } from '../../src/azure/ip/release.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
 import { SimulatedAzure } from '../sandbox/azure/index.ts';
 import { reservedIP } from '../support/manifests.js';

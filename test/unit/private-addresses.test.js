@@ -1,5 +1,4 @@
-import { privateRisksOf } from '../../src/providers/azure/private/risks.ts';
-import { readSubnetUsers } from '../../src/providers/azure/private/subnets.ts';
+import { privateRisksOf, readSubnetUsers } from '../../src/commands/shared/private.ts';
 import { INTERNAL, IPV4, IPV6, loadBalancer, SUBNET } from '../support/manifests.js';
 
 const [UNPINNED, SHARED] = ['PrivateAddressNotPinned', 'PrivateSubnetShared'];

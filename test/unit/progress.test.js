@@ -1,4 +1,4 @@
-import { ProgressLine } from '../../src/cli/progress.ts';
+import { ProgressLine } from '../../src/commands/shared/terminal.ts';
 
 /** What a wait of that length writes, with a tick each second. */
 function writtenDuring(seconds, screen) {

@@ -1,5 +1,4 @@
-import { frontendCountOf } from '../../src/providers/azure/service/prompt-cost.ts';
-import { PromptSchedule } from '../../src/providers/azure/service/prompt-schedule.ts';
+import { frontendCountOf, PromptSchedule } from '../../src/azure/service/prompter.ts';
 import { loadBalancer, reservedIP } from '../support/manifests.js';
 
 let now, frontends, schedule;

@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals';
-import { RateLimiter } from '../../src/providers/azure/arm/rate-limiter.ts';
+import { RateLimiter } from '../../src/azure/arm/rate-limiter.ts';
 import { timerClock } from '../support/clock.js';
 
 const DOCUMENTED = [

@@ -4,8 +4,8 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { stringify } from 'yaml';
 import { keyOf } from '../../src/api/object.ts';
-import { parseManifests, readManifests } from '../../src/rebuild/input/manifests.ts';
-import { configFromValues, readValues } from '../../src/rebuild/input/values.ts';
+import { configFromValues, readValues } from '../../src/commands/plan/files.ts';
+import { parseManifests, readManifests } from '../../src/commands/plan/manifests.ts';
 import { loadBalancer, reservedIP } from '../support/manifests.js';
 
 const HEAD = 'apiVersion: reservedip.io/v1alpha1\nkind: ReservedIP\n';

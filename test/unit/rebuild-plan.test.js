@@ -1,8 +1,8 @@
-import { forecast } from '../../src/providers/registry.ts';
-import { gatewayExposures } from '../../src/rebuild/gateways.ts';
-import { parseManifests } from '../../src/rebuild/input/manifests.ts';
-import { configFromValues } from '../../src/rebuild/input/values.ts';
-import { planRebuild } from '../../src/rebuild/plan.ts';
+import { configFromValues } from '../../src/commands/plan/files.ts';
+import { parseManifests } from '../../src/commands/plan/manifests.ts';
+import { gatewayExposures } from '../../src/commands/plan/new-cluster.ts';
+import { planRebuild } from '../../src/commands/plan/plan.ts';
+import { forecast } from '../../src/commands/shared/providers.ts';
 import { systemClock as clock } from '../../src/runtime/clock.ts';
 import { CLAIM, loadBalancer, reservedIP } from '../support/manifests.js';
 import { asYAML, resultsOf } from '../support/plan.js';

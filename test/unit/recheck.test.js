@@ -1,6 +1,6 @@
+import { reasons } from '../../src/api/reasons.ts';
+import { Rechecker } from '../../src/azure/ip/observe.ts';
 import { decideWithRecheck } from '../../src/binding/recheck.ts';
-import { reasons } from '../../src/findings/reasons.ts';
-import { Rechecker } from '../../src/providers/azure/public-ip/recheck.ts';
 import { loadBalancer } from '../support/manifests.js';
 import { sharedAddress } from '../support/shared-address.js';
 

@@ -1,5 +1,5 @@
 // A namespace that creates and deletes ReservedIPs in a loop must not use up the addresses of all.
-import { retainedLimitNotes } from '../../src/providers/azure/rebuild/retained.ts';
+import { retainedLimitNotes } from '../../src/commands/plan/azure.ts';
 import { SimulatedAzure } from '../sandbox/azure/index.ts';
 import { InProcessProvider } from './simulator/in-process-provider.js';
 

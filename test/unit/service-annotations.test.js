@@ -1,9 +1,9 @@
-import { admit } from '../../src/admission/admit.ts';
-import { viewOf } from '../../src/binding/cluster-view.ts';
+import { ANNOTATIONS } from '../../src/azure/service/annotation-table.ts';
+import { azureRules } from '../../src/azure/service/rules.ts';
 import { decideStored } from '../../src/binding/decide.ts';
-import { azureChecks } from '../../src/providers/azure/doctor/checks.ts';
-import { ANNOTATIONS } from '../../src/providers/azure/service/annotation-table.ts';
-import { azureRules } from '../../src/providers/azure/service/rules.ts';
+import { viewOf } from '../../src/binding/view.ts';
+import { azureChecks } from '../../src/commands/doctor/azure.ts';
+import { admit } from '../../src/operator/admit.ts';
 import { bindingOf, CLAIM, CONSENT, GROUP, HELD, IPV4, loadBalancer, MARKER } from '../support/manifests.js';
 import { PIP_NAME, PREFIX, reservedIP } from '../support/manifests.js';
 

@@ -1,5 +1,5 @@
 import { setImmediate as turn } from 'node:timers/promises';
-import { sharedRead, sideBySide } from '../../src/steps/side-by-side.ts';
+import { sharedRead, sideBySide } from '../../src/commands/shared/steps.ts';
 
 test('no more than the width are under way, and results keep their order', async () => {
   let [running, most] = [0, 0];

@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
-import { Failure } from '../../src/findings/finding.ts';
-import { TokenCache } from '../../src/providers/azure/arm/token-cache.ts';
-import { azureReasons } from '../../src/providers/azure/reasons.ts';
+import { Failure } from '../../src/api/finding.ts';
+import { TokenCache } from '../../src/azure/arm/credential.ts';
+import { azureReasons } from '../../src/azure/reasons.ts';
 import { timerClock } from '../support/clock.js';
 
 const MINUTE_MS = 60_000;

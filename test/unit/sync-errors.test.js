@@ -1,5 +1,4 @@
-import { parseSyncError } from '../../src/providers/azure/service/sync-error.ts';
-import { currentSyncError } from '../../src/providers/azure/service/sync-events.ts';
+import { currentSyncError, parseSyncError } from '../../src/azure/service/sync-errors.ts';
 import { ArmError } from '../sandbox/cloud-controller/arm.ts';
 import { HELD } from '../support/manifests.js';
 

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { assignOnly, ROLES } from '../../src/providers/azure/setup/roles.ts';
+import { assignOnly, ROLES } from '../../src/commands/setup/plan.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const read = (name) => readFileSync(join(ROOT, 'examples/terraform', name), 'utf8');

@@ -1,6 +1,5 @@
+import { Interrupted, pause, resumable, uninterruptible, waitFor } from '../../src/commands/shared/steps.ts';
 import { KubeError } from '../../src/kube/client.ts';
-import { Interrupted, resumable, uninterruptible } from '../../src/steps/interruption.ts';
-import { pause, waitFor } from '../../src/steps/waiting.ts';
 import { recordingUI } from '../support/user-interface.js';
 
 function virtualTime() {

@@ -1,4 +1,4 @@
-import { whyNotAnnounced } from '../../../src/providers/metallb/announcement.ts';
+import { whyNotAnnounced } from '../../../src/metallb/announcement.ts';
 import { loadBalancer } from '../../support/manifests.js';
 
 const node = (name, labels, conditions) => ({ metadata: { name, labels }, status: { conditions } });

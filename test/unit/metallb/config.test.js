@@ -1,4 +1,4 @@
-import { parseConfig } from '../../../src/config/parse.ts';
+import { parseConfig } from '../../../src/config/load.ts';
 
 const withClass = (settings, rest = '') => `provider: metallb\nclasses: {default: {${settings}}}\n${rest}`;
 

@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
-import { planPool } from '../../../src/providers/metallb/plan.ts';
-import { poolNameOf } from '../../../src/providers/metallb/pool.ts';
+import { planPool } from '../../../src/metallb/plan.ts';
+import { poolNameOf } from '../../../src/metallb/pool.ts';
 import { loadBalancer, reservedIP } from '../../support/manifests.js';
 
 const ADDRESS = '192.0.2.10';

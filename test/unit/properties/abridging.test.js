@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { serialize } from 'node:v8';
 import { abridgeReservation, abridgeSelector, abridgeService } from '../../../src/api/abridge.ts';
-import { claimedNames } from '../../../src/api/claim.ts';
 import { allows } from '../../../src/api/reserved-ip.ts';
+import { claimedNames } from '../../../src/api/service.ts';
+import { AZURE_FIELDS, GROUP, settingOf } from '../../../src/azure/service/fields.ts';
+import { SYNC_OUTCOMES } from '../../../src/azure/service/sync-errors.ts';
 import { decideStored } from '../../../src/binding/decide.ts';
-import { decidingAnnotations } from '../../../src/controller/cluster-cache.ts';
-import { AZURE_FIELDS, GROUP, settingOf } from '../../../src/providers/azure/service/annotations.ts';
-import { SYNC_OUTCOMES } from '../../../src/providers/azure/service/sync-events.ts';
+import { decidingAnnotations } from '../../../src/operator/context.ts';
 import { largeEvent, largeReservation, largeService, PLACES } from '../../support/large-objects.js';
 import { bindingOf, GROUP as GROUP_KEY, loadBalancer, reservedIP } from '../../support/manifests.js';
 import { check } from './check.js';

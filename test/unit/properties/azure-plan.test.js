@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import * as fc from 'fast-check';
-import { planRelease } from '../../../src/providers/azure/public-ip/plan-release.ts';
-import { planIP } from '../../../src/providers/azure/public-ip/plan.ts';
+import { planIP } from '../../../src/azure/ip/plan.ts';
+import { planRelease } from '../../../src/azure/ip/release.ts';
 import { ADDRESS, loadBalancer, reservedIP } from '../../support/manifests.js';
 import { check, mostly } from './check.js';
 

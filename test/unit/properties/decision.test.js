@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { admit } from '../../../src/admission/admit.ts';
 import { familyOf } from '../../../src/api/address.ts';
 import { decideStored } from '../../../src/binding/decide.ts';
+import { admit } from '../../../src/operator/admit.ts';
 import { requestedName, requestedPrefix } from '../../sandbox/cloud-controller/service-fields.ts';
 import { addressesOf, bindingOf, CLAIM, conditionOf, CONSENT, GROUP, HELD, MARKER } from '../../support/manifests.js';
 import { check } from './check.js';

@@ -1,9 +1,9 @@
 // Generates the life of one Service: a user's writes, the controller's and the load balancer's, in a changing cluster.
 import * as fc from 'fast-check';
-import { admit } from '../../../src/admission/admit.ts';
+import { azureRules } from '../../../src/azure/service/rules.ts';
 import { decideStored } from '../../../src/binding/decide.ts';
-import { viewOf } from '../../../src/binding/cluster-view.ts';
-import { azureRules } from '../../../src/providers/azure/service/rules.ts';
+import { viewOf } from '../../../src/binding/view.ts';
+import { admit } from '../../../src/operator/admit.ts';
 import * as cloud from '../../sandbox/cloud-controller/service-fields.ts';
 import { CLAIM, CONSENT, DNS_LABEL, GROUP, INTERNAL, IPV4, loadBalancer } from '../../support/manifests.js';
 import { MARKER, PIP_NAME, PREFIX, reservedIP } from '../../support/manifests.js';

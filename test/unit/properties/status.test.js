@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import * as fc from 'fast-check';
-import { reasons } from '../../../src/findings/reasons.ts';
-import { statusAfter, statusWithClaimants } from '../../../src/controller/reservation-status.ts';
-import { azureReasons } from '../../../src/providers/azure/reasons.ts';
+import { reasons } from '../../../src/api/reasons.ts';
+import { azureReasons } from '../../../src/azure/reasons.ts';
+import { statusAfter, statusWithClaimants } from '../../../src/operator/reservation-status.ts';
 import { conditionOf, reservedIP } from '../../support/manifests.js';
 import { assertStatusRules } from '../../support/status-rules.js';
 import { check, mostly } from './check.js';

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { keyOf } from '../../../src/api/object.ts';
+import { Arm } from '../../../src/azure/arm/client.ts';
+import { clientOptions } from '../../../src/azure/arm/pipeline.ts';
+import { Subscription } from '../../../src/azure/cache/group.ts';
+import { ensureIP } from '../../../src/azure/ip/reconcile.ts';
+import { releaseIP } from '../../../src/azure/ip/release.ts';
 import { azureClassSchema } from '../../../src/config/schema.ts';
-import { Arm } from '../../../src/providers/azure/arm/client.ts';
-import { clientOptions } from '../../../src/providers/azure/arm/pipeline.ts';
-import { Subscription } from '../../../src/providers/azure/cache/subscription.ts';
-import { ensureIP } from '../../../src/providers/azure/public-ip/ensure.ts';
-import { releaseIP } from '../../../src/providers/azure/public-ip/release.ts';
 import { systemClock } from '../../../src/runtime/clock.ts';
 import { reservedIP } from '../../support/manifests.js';
 import { adminCredential, transport } from './clients.js';

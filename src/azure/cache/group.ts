@@ -1,0 +1,221 @@
+import { Failure, type Finding } from '../../api/finding.ts';
+import type { Pending, Released, Report, Task } from '../../binding/provider.ts';
+import type { AzureConfig } from '../../config/schema.ts';
+import type { Clock } from '../../runtime/clock.ts';
+import { Memo } from './memo.ts';
+import { WriteGuard } from '../../runtime/write-guard.ts';
+import type { Arm } from '../arm/client.ts';
+import { isFrozen, isTransient, setupCommand } from '../arm/errors.ts';
+import { type ClusterInfo, discoverPrincipal, isNodeGroup } from '../cluster.ts';
+import { ensureGrant, type Grant, grantTarget } from '../ip/grant.ts';
+import type { PublicIP } from '../ip/model.ts';
+import { type ClusterIdentity, type Holder, otherHolderOf } from '../ip/ownership.ts';
+import { OutboundObserver } from '../outbound/path.ts';
+import { azureReasons } from '../reasons.ts';
+import { HolderCache, type SeenHolders } from './holders.ts';
+import type { CachedIP, Writer } from './ip.ts';
+import { byOwner, GroupIPs } from './ips.ts';
+import { GroupLocks } from './locks.ts';
+
+/** What every group of one cluster shares. */
+export interface GroupContext extends Writer {
+  clusterInfo: ClusterInfo;
+  principal: Memo<string>;
+}
+
+/** What we know of one resource group: whether it is fit, its IPs, its locks and this cluster's grants on it. */
+export class Group {
+  readonly name: string;
+  readonly ips: GroupIPs;
+  readonly locks: GroupLocks;
+  readonly freeze: GroupFreeze;
+  readonly #context: GroupContext;
+  readonly #problem: Memo<Finding | undefined>;
+  readonly #grants = new Map<string, Memo<Grant>>();
+
+  constructor(context: GroupContext, name: string) {
+    this.name = name;
+    this.locks = new GroupLocks(context, name);
+    this.freeze = new GroupFreeze(context.arm.clock);
+    this.#context = context;
+    this.#problem = new Memo(context.arm.clock, () =>
+      readGroupProblem(context.arm, name, context.clusterInfo.nodeResourceGroup),
+    );
+    this.ips = new GroupIPs(context, name, (ipName) => this.locks.forget(ipName));
+  }
+
+  /** Whether its IPs are known: from a list, or because the group cannot have any of ours. */
+  get isKnown(): boolean {
+    return this.ips.wasEverListed || this.#problem.value !== undefined;
+  }
+
+  /** Why no address may be kept here. */
+  problem(fresh: boolean): Promise<Finding | undefined> {
+    return fresh ? this.#problem.reload() : this.#problem.get();
+  }
+
+  grant(roleGUID: string, fresh: boolean): Promise<Grant> {
+    const { arm, clusterInfo, principal } = this.#context;
+    const memo =
+      this.#grants.get(roleGUID) ??
+      new Memo(arm.clock, async () =>
+        ensureGrant(this.#context, {
+          group: this.name,
+          roleGUID,
+          principalID: await principal.get(),
+          nodeResourceGroup: clusterInfo.nodeResourceGroup,
+        }),
+      );
+    this.#grants.set(roleGUID, memo);
+    return fresh ? memo.reload() : memo.get();
+  }
+
+  /** A user asked for a fresh start, so a grant that was given up is tried again. */
+  retryGrant(roleGUID: string): void {
+    this.#context.guard.forget(grantTarget(this.name, roleGUID));
+  }
+
+  /** Lists the IPs. A refusal may mean that the group has gone, and our rights on it too, so that is checked. */
+  async refresh(): Promise<void> {
+    if (this.#problem.value && (await this.#problem.reload())) return;
+    try {
+      await this.ips.list();
+    } catch (error) {
+      if (isTransient(error)) throw error;
+      this.ips.markStale();
+      if (!(await this.#problem.reload())) throw error;
+    }
+  }
+
+  /** The problem that explains a failed request, if there is one now. */
+  async problemBehind(error: unknown): Promise<Finding | undefined> {
+    if (!(error instanceof Failure) || isTransient(error)) return undefined;
+    return this.#problem.get(1000).catch(() => undefined);
+  }
+}
+
+/** Why no address may be kept in the group. `nodeResourceGroup` is that of the cluster at hand. */
+export async function readGroupProblem(
+  arm: Arm,
+  name: string,
+  nodeResourceGroup: string | undefined,
+): Promise<Finding | undefined> {
+  const group = await arm.getGroup(name);
+  if (!group) {
+    return azureReasons.GroupNotFound(
+      `The cluster's subscription ${arm.subscriptionID} has no resource group ${name}, and a group in another subscription cannot serve its load balancer.`,
+      {
+        fix: 'Correct the class, or make the group with:',
+        command: setupCommand(name),
+      },
+    );
+  }
+  if (isNodeGroup(group, nodeResourceGroup)) {
+    return azureReasons.NodeResourceGroup(`${name} is a node resource group, which is deleted with its cluster.`, {
+      fix: 'Give the class a resource group of its own.',
+    });
+  }
+  return undefined;
+}
+
+/** The cluster's subscription, as far as we have seen it. */
+export class Subscription implements GroupContext {
+  readonly arm: Arm;
+  readonly guard: WriteGuard;
+  readonly clusterInfo: ClusterInfo;
+  readonly identity: ClusterIdentity;
+  readonly principal: Memo<string>;
+  readonly holders: HolderCache;
+  readonly outbound: OutboundObserver;
+  readonly classGroups: Group[];
+  /** When we began to list those. */
+  readonly openedAt: number;
+  readonly #groups = new Map<string, Group>();
+
+  constructor(arm: Arm, clusterInfo: ClusterInfo, config: AzureConfig, seenHolders: SeenHolders) {
+    this.arm = arm;
+    this.guard = new WriteGuard(arm.clock);
+    this.clusterInfo = clusterInfo;
+    this.identity = { nodeResourceGroup: clusterInfo.nodeResourceGroup, environment: config.environment };
+    this.principal = new Memo(arm.clock, () => discoverPrincipal(arm, clusterInfo, config.azure));
+    this.holders = new HolderCache(arm, seenHolders);
+    this.outbound = new OutboundObserver(arm, clusterInfo, config.azure.clusterID);
+    this.classGroups = [
+      ...new Set(Object.values(config.classes).map(({ resourceGroup }) => this.group(resourceGroup))),
+    ];
+    this.openedAt = arm.clock.now();
+  }
+
+  group(name: string): Group {
+    const group = this.#groups.get(name.toLowerCase()) ?? new Group(this, name);
+    this.#groups.set(name.toLowerCase(), group);
+    return group;
+  }
+
+  /** In the groups of all classes. */
+  find(term: string): CachedIP[] {
+    return this.classGroups.flatMap(({ ips }) => ips.find(term));
+  }
+
+  ownedBy(key: string): PublicIP[] {
+    return this.find(byOwner(key)).flatMap(({ ip, exists }) => (ip && exists ? ip : []));
+  }
+
+  /** Undefined unless another cluster holds the IP. */
+  async holderOf(ip: PublicIP | undefined): Promise<Holder | undefined> {
+    const other = ip && otherHolderOf(ip, this.clusterInfo.nodeResourceGroup);
+    return other === undefined ? undefined : this.holders.get(other);
+  }
+}
+
+const RECHECK_MS = 5000;
+/** Less than `RECHECK_MS`, so that a reservation that waits alone tries each time. */
+const BETWEEN_PROBES_MS = 4000;
+
+/**
+ * The reservations that wait for a move to let go of their group. That can take hours, so a growing backoff would
+ * be slow to notice its end, and a steady retry of each would use up the request quota. One tries for all of them.
+ */
+export class GroupFreeze {
+  readonly #clock: Clock;
+  /** By a reservation's uid and generation. */
+  readonly #waiting = new Map<string, Finding>();
+  #probedAt = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  async waitOut<T extends Report | Pending | Released>(task: Task, step: () => Promise<T>): Promise<T | Pending> {
+    const { uid, generation } = task.reservation.metadata;
+    const key = `${uid}/${generation}`;
+    const earlier = this.#waiting.get(key);
+    if (earlier && !task.fresh && !this.#takeProbe()) return { pending: earlier, recheckMs: RECHECK_MS };
+
+    const outcome = await step().catch((error: unknown): Pending => {
+      if (isFrozen(error)) return { pending: error.finding };
+      throw error;
+    });
+    const refusal = frozenFindingIn(outcome);
+    if (!refusal) {
+      if (earlier) this.#waiting.clear();
+      return outcome;
+    }
+    this.#waiting.set(key, refusal);
+    this.#probedAt = this.#clock.monotonic();
+    return { ...outcome, recheckMs: RECHECK_MS };
+  }
+
+  #takeProbe(): boolean {
+    const now = this.#clock.monotonic();
+    if (now - this.#probedAt < BETWEEN_PROBES_MS) return false;
+    this.#probedAt = now;
+    return true;
+  }
+}
+
+/** A lock that was refused leaves the rest of a report good. */
+function frozenFindingIn(outcome: Report | Pending | Released): Finding | undefined {
+  const { pending, protection } = outcome as Partial<Report & Pending>;
+  return [pending, protection].find((finding) => finding?.reason === azureReasons.GroupFrozen.reason);
+}

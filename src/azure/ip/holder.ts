@@ -1,0 +1,113 @@
+import { command, type Finding } from '../../api/finding.ts';
+import { reasons } from '../../api/reasons.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { groupIn, sameName } from '../arm/ids.ts';
+import { type OutboundPath, servesOutbound } from '../outbound/path.ts';
+import { azureReasons } from '../reasons.ts';
+import { type Attachment, attachmentOf, holderOf, isGateway, type PublicIP } from './model.ts';
+import { type Holder, mayInherit } from './ownership.ts';
+import type { Situation } from './plan.ts';
+
+export interface Holding {
+  /** Whether this cluster is the holder, or may become it now. */
+  mayHold: boolean;
+  active: Finding;
+  /** On a standby: whether it takes over unaided. */
+  takesOver?: boolean;
+}
+
+type Circumstances = Pick<Situation, 'reservation' | 'clusterInfo' | 'environment' | 'holder' | 'outbound'>;
+
+/** For an IP that is not of another environment. */
+export function holdingOf(ip: PublicIP, circumstances: Circumstances): Holding {
+  const { reservation, clusterInfo, environment, holder } = circumstances;
+  const attachment = attachmentOf(ip);
+  const use = attachment && useOf(ip, attachment, circumstances);
+
+  if (holder) {
+    const inherits = mayInherit(ip, environment, holder);
+    if (!inherits || holder.state !== 'gone') {
+      const active = standby({ ip, reservation, holder, inherits, use });
+      return { mayHold: false, active, takesOver: inherits && holder.state !== 'unreadable' };
+    }
+  }
+  if (use === 'elsewhere') {
+    return {
+      mayHold: sameName(holderOf(ip), clusterInfo.nodeResourceGroup),
+      active: azureReasons.InUseElsewhere(
+        `The IP is attached to ${attachment!.id}. Services here are bound as soon as that lets go of it.`,
+      ),
+    };
+  }
+  return { mayHold: true, active: reasons.HeldHere('This cluster holds the address.') };
+}
+
+/** `outbound` is this cluster's, or that of a gateway of the user's, which outlives every cluster. */
+type Use = 'servedHere' | 'outbound' | 'elsewhere';
+
+function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo, outbound = {} }: Circumstances): Use {
+  const { path, isOnManagedGateway } = outbound;
+  const group = groupIn(attachment.id);
+  if (sameName(group, clusterInfo.nodeResourceGroup) && (attachment.loadBalancerGroup || isGateway(attachment))) {
+    return servesOutbound(ip, attachment, path) ? 'outbound' : 'servedHere';
+  }
+  const isAnotherClusters = isOnManagedGateway || sameName(group, holderOf(ip));
+  return !isAnotherClusters && isUsersGateway(attachment, reservation, path) ? 'outbound' : 'elsewhere';
+}
+
+/** Routes may lead to any machine, so there the spec is believed. */
+function isUsersGateway(attachment: Attachment, { spec }: ReservedIP, path: OutboundPath | undefined): boolean {
+  return isGateway(attachment) || (!!spec.outbound && path?.kind === 'routed' && !attachment.loadBalancerGroup);
+}
+
+interface Standby {
+  ip: PublicIP;
+  reservation: ReservedIP;
+  holder: Holder;
+  inherits: boolean;
+  use: Use | undefined;
+}
+
+function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }: Standby): Finding {
+  const handover = (...flags: string[]): string =>
+    command('reserved-ip', 'handover', metadata.name, '-n', metadata.namespace, ...flags);
+  const other = `The cluster with the node resource group ${holderOf(ip)}`;
+
+  if (holder.state === 'gone') {
+    return azureReasons.HandoverRequired(
+      `${other} held the address and is gone. This cluster ran beside it, and the IP names no environment, so this one may be staging and does not take over.`,
+      { fix: 'If the address is meant for this cluster, run:', command: handover('--to', 'THIS_CONTEXT') },
+    );
+  }
+  if (use === 'servedHere') {
+    return azureReasons.ReleaseRequired(`${other} holds the address, but this cluster still serves it.`, {
+      fix: 'To let it go, delete the Service here or run:',
+      command: handover('--from', 'THIS_CONTEXT', '--to', 'THAT_CONTEXT'),
+    });
+  }
+  const { outlook, advice } = takeoverOutlook(holder, inherits);
+  const holds = `${other} holds the address. ${outlook}`;
+  // A handover refuses an address that traffic leaves from.
+  if (use === 'outbound' || spec.outbound) {
+    return azureReasons.HeldByAnotherCluster(holds, { fix: advice.trim() || 'Nothing needs doing until then.' });
+  }
+  return azureReasons.HeldByAnotherCluster(holds, {
+    fix: `${advice}To move it now, run:`,
+    command: handover('--from', 'THAT_CONTEXT', '--to', 'THIS_CONTEXT'),
+  });
+}
+
+function takeoverOutlook({ state }: Holder, inherits: boolean): { outlook: string; advice: string } {
+  if (state === 'unreadable') {
+    return {
+      outlook: 'The operator may not read that group, so it cannot tell when the cluster is gone.',
+      advice: 'Grant it the right to read resource groups in the subscription. ',
+    };
+  }
+  if (inherits) return { outlook: 'This cluster takes over when that one is deleted.', advice: '' };
+  return {
+    outlook: 'The IP names no environment, so this cluster will not take over when that one is deleted.',
+    advice:
+      'If this is its standby, set the Helm value environment to the same name in both. If it is another environment, give each its own name, and this one another nameTemplate. ',
+  };
+}

@@ -1,0 +1,106 @@
+import type { PublicIPAddress } from '@azure/arm-network';
+import jsonPatch from 'fast-json-patch';
+import { Failure, type Finding } from '../../api/finding.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { askedBy, givenUp, type Report } from '../../binding/provider.ts';
+import { FIND_WHAT_UNDOES_IT, isTransient } from '../arm/errors.ts';
+import type { CachedIP } from '../cache/ip.ts';
+import { azureReasons } from '../reasons.ts';
+import { contentOf, type PublicIP } from './model.ts';
+import type { Observation, Work } from './observe.ts';
+import { fieldsOf, unmet, withSettings } from './settings.ts';
+
+/** Sends a write to an IP, or throws if Azure keeps undoing it. `change` completes "The ... of the IP". */
+export async function writeIP(
+  cached: CachedIP,
+  reservation: ReservedIP,
+  change: string,
+  send: () => Promise<void>,
+): Promise<void> {
+  const { ip, location, operation, guard } = cached;
+  // An operation that failed was not undone. Its cause may pass with nothing to show for it, so it is never given up.
+  if (ip && ip.provisioningState !== 'Succeeded') {
+    operation.assertLastWriteTook(location.name);
+    return send();
+  }
+  const write = { target: cached.id, change, asked: askedBy(reservation), found: ip && contentOf(ip) };
+  if (!(await guard.attempt(write, send)))
+    throw new Failure(givenUp(`The ${change} of the IP ${location.name}`, FIND_WHAT_UNDOES_IT, reservation));
+}
+
+/** Names the fields and not their values, of which a time would differ at each try. */
+export function changeOf(ip: PublicIP | undefined, body: PublicIPAddress): string {
+  if (!ip) return 'creation';
+  const fields = jsonPatch.compare(ip, body).map(({ path }) => path.slice(1).replaceAll('/', '.'));
+  return fields.length > 0 ? `change to ${fields.sort().join(', ')}` : 'repair';
+}
+
+const SHORTEST_PAUSE_MS = 30_000;
+const LONGEST_PAUSE_MS = 15 * 60_000;
+
+interface Tries {
+  /** A changed ReservedIP gets a try at once. */
+  version: string;
+  firstAt: number;
+  nextAt: number;
+  refusal?: Finding;
+}
+
+const triesOf = new WeakMap<CachedIP, Tries>();
+
+/**
+ * Writes the deferred settings of an IP that is ready, and says in `ready` if they are not there yet. They never make
+ * a ReservedIP `Reconciling`: GitOps would hold back the Service, whose DNS record a reverse name may be waiting for.
+ */
+export async function applyDeferred(
+  ip: PublicIP,
+  observed: Observation,
+  work: Work,
+  ready: Finding,
+): Promise<Pick<Report, 'ready' | 'recheckMs'>> {
+  const { cached, reservation } = observed;
+  const settings = unmet(ip, observed, 'deferred');
+  if (settings.length === 0) {
+    triesOf.delete(cached);
+    return { ready };
+  }
+
+  const now = work.subscription.arm.clock.monotonic();
+  const tries = triesFor(cached, work, now);
+  if (now >= tries.nextAt) {
+    tries.nextAt = now + Math.min(Math.max(SHORTEST_PAUSE_MS, (now - tries.firstAt) / 2), LONGEST_PAUSE_MS);
+    tries.refusal = await write(observed, withSettings(ip, settings, observed), tries.refusal);
+  }
+  const { cause = '', fix, command } = tries.refusal ?? {};
+  const pending = `${ready.cause} It does not have its ${fieldsOf(settings, reservation)} yet. ${cause}`.trimEnd();
+  return {
+    ready: ready.fix ? ready : azureReasons.SettingPending(pending, { fix, command }),
+    // A write that was accepted is polled. The next try comes with a resync.
+    recheckMs: cached.operation.msUntilPoll || undefined,
+  };
+}
+
+function triesFor(cached: CachedIP, { task: { reservation, fresh } }: Work, now: number): Tries {
+  const version = `${reservation.metadata.uid}/${reservation.metadata.generation}`;
+  const known = triesOf.get(cached);
+  const tries = known?.version === version && !fresh ? known : { version, firstAt: now, nextAt: now };
+  triesOf.set(cached, tries);
+  return tries;
+}
+
+/** Gives Azure's refusal. A passing fault says nothing new, so the last refusal stands. */
+async function write(
+  { cached, reservation }: Observation,
+  body: PublicIPAddress,
+  last: Finding | undefined,
+): Promise<Finding | undefined> {
+  try {
+    await writeIP(cached, reservation, changeOf(cached.ip, body), () => cached.put(body));
+    // It has its own pace, and must not count as a write of the other settings that did not take.
+    cached.operation.settle();
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return isTransient(error) ? last : error.finding;
+  }
+}

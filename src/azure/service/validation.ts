@@ -1,0 +1,125 @@
+import { type Family, sameAddress } from '../../api/address.ts';
+import { CLAIM } from '../../api/names.ts';
+import { keyOf } from '../../api/object.ts';
+import { allows, conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
+import type { Field, Service } from '../../api/service.ts';
+import { fitsTemplate, groupIn, lastSegment, sameName } from '../arm/ids.ts';
+import { holderOf, ownerOf, type PublicIP } from '../ip/model.ts';
+import { isOfAnotherEnvironment } from '../ip/ownership.ts';
+import { azureReasons } from '../reasons.ts';
+import {
+  GROUP,
+  IP_ADDRESS,
+  IP_NAME,
+  isManagedGroup,
+  isPinned,
+  type Listers,
+  LOAD_BALANCER_IP,
+  requestedIPs,
+  settingOf,
+  settingsOf,
+} from './fields.ts';
+
+/** One way in which a Service names an IP. */
+interface Pin {
+  name?: string;
+  address?: string;
+}
+
+/** What the operator knows of the IP that a pin names. */
+interface NamedIP {
+  pin: Pin;
+  /** How a message calls it. */
+  label: string | undefined;
+  group: string;
+  reservation: ReservedIP | undefined;
+  ip: PublicIP | undefined;
+}
+
+/**
+ * The grant lets the load balancer use every IP in a managed group, for any Service that asks.
+ * This is what keeps a Service from asking for someone else's, or for a new one.
+ */
+export function objectionTo(service: Service, families: Family[], listers: Listers): string | undefined {
+  const group = settingOf(service, GROUP);
+  if (!isManagedGroup(group, listers)) return undefined;
+
+  const unpinned = requestedIPs(service, families).find((request) => !isPinned(request))?.family;
+  if (unpinned) {
+    return `The Service names the resource group ${group}, which reserved-ip manages, but no ${unpinned} address in it, so Azure would create one there. Remove that annotation and claim a ReservedIP with ${CLAIM}.`;
+  }
+  // A field that loses counts too: the cloud provider joins a frontend that has the address, whatever the name says.
+  const settings = (fields: Field[]): string[] => [...new Set(settingsOf(service, fields))];
+  const pins: Pin[] = [
+    ...settings(Object.values(IP_NAME)).map((name) => ({ name })),
+    ...settings([...Object.values(IP_ADDRESS), LOAD_BALANCER_IP]).map((address) => ({ address })),
+  ];
+  return pins.map((pin) => objectionToPin(pin, group, service, listers)).find(Boolean);
+}
+
+function objectionToPin(pin: Pin, group: string, service: Service, listers: Listers): string | undefined {
+  const named = lookUp(pin, group, listers);
+  return (
+    ofAnotherNamespace(named, service) ??
+    ofAnotherEnvironment(named, listers) ??
+    heldByAnotherCluster(named, listers) ??
+    closedToService(named, service) ??
+    ofUnknownOwner(named, listers)
+  );
+}
+
+function lookUp(pin: Pin, group: string, listers: Listers): NamedIP {
+  const isNamed = (name: string | undefined, address: string | undefined): boolean =>
+    sameName(pin.name, name) || sameAddress(pin.address, address);
+  const reservation = listers.reservations().find((candidate) => {
+    const { address, azure: { resourceID = '' } = {} } = candidate.status ?? {};
+    // The cheapest test comes first, because this goes through every reservation while a write waits.
+    if (!isNamed(lastSegment(resourceID), address) || !sameName(groupIn(resourceID), group)) return false;
+    return conditionOf(candidate, 'Ready')?.reason !== azureReasons.NotOwned.reason;
+  });
+  const ip = listers.ipsIn(group)?.find(({ name, ipAddress }) => isNamed(name, ipAddress));
+  return { pin, label: pin.name ?? pin.address, group, reservation, ip };
+}
+
+function ofAnotherNamespace({ label, reservation, ip }: NamedIP, { metadata }: Service): string | undefined {
+  const owners = [reservation && keyOf(reservation), ip && ownerOf(ip)];
+  if (owners.every((owner) => !owner || owner.startsWith(`${metadata.namespace}/`))) return undefined;
+  return `${label} is reserved for another namespace. Claim a ReservedIP of this namespace with ${CLAIM}.`;
+}
+
+/** The holder tag cannot tell this, since two environments may have had one node resource group name in turn. */
+function ofAnotherEnvironment({ label, reservation, ip }: NamedIP, { config }: Listers): string | undefined {
+  const isForeign = ip ? isOfAnotherEnvironment(ip, config.environment) : false;
+  // A ReservedIP may have read the IP since the last list.
+  const isSaidToBe = reservation && conditionOf(reservation, 'Ready')?.reason === azureReasons.OtherEnvironment.reason;
+  if (!isForeign && !isSaidToBe) return undefined;
+  return `${label} belongs to another environment than this cluster, which has ${config.environment ?? 'none'}. Claim a ReservedIP of this environment with ${CLAIM}.`;
+}
+
+function heldByAnotherCluster({ label, reservation, ip }: NamedIP, listers: Listers): string | undefined {
+  const holder = reservation ? reservation.status?.azure?.holder : ip && holderOf(ip);
+  if (!holder || sameName(holder, listers.nodeResourceGroup?.())) return undefined;
+  return `Another cluster holds ${label}. Claim its ReservedIP with ${CLAIM}, and the Service will wait its turn.`;
+}
+
+function closedToService({ reservation }: NamedIP, service: Service): string | undefined {
+  if (!reservation || allows(reservation, service)) return undefined;
+  return `The Service's labels do not match allowedServices of ReservedIP ${reservation.metadata.name}, whose IP it names.`;
+}
+
+function ofUnknownOwner({ pin, label, group, reservation, ip }: NamedIP, listers: Listers): string | undefined {
+  if (reservation || ip) return undefined;
+  if (!listers.ipsIn(group))
+    return `The operator has not been able to list the group ${group}, so it cannot tell whose ${label} is. Try again later.`;
+  if (!mayBeReservedLater(pin, group, listers)) return undefined;
+  return `The group ${group} has no IP ${label} that the operator knows of, and a ReservedIP could be given that one. Claim a ReservedIP with ${CLAIM}, or try again after the next resync if the IP is new.`;
+}
+
+/** A Service that lay in wait for such an IP would get it before its owner did. */
+function mayBeReservedLater({ name }: Pin, group: string, { config }: Listers): boolean {
+  // Any address may be that of an IP which another cluster has made since our last list.
+  if (name === undefined) return true;
+  return Object.values(config.classes).some(
+    ({ resourceGroup, nameTemplate }) => sameName(resourceGroup, group) && fitsTemplate(nameTemplate, name),
+  );
+}

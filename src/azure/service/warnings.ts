@@ -1,0 +1,116 @@
+// What a Service asks for and does not get, where that is no cause to withhold its address.
+import type { Finding } from '../../api/finding.ts';
+import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
+import { claimedNames, readField, type Service } from '../../api/service.ts';
+import type { ServiceChange } from '../../binding/provider.ts';
+import { sameName } from '../arm/ids.ts';
+import { azureReasons } from '../reasons.ts';
+import { type Annotation, ANNOTATION_PREFIX, annotationNamed, isNetwork } from './annotation-table.ts';
+import { annotationMismatches, asksForAnotherIP, fieldsForAnotherIP } from './conflicts.ts';
+import { annotationValue, DNS_LABEL, isOn, type Listers, settingOf } from './fields.ts';
+import { asWritten } from './rules.ts';
+
+const MEANT_FOR_AZURE = /^service\.(beta\.)?kubernetes\.io\/(azure-|port_)/i;
+
+/** For a Service that has a claim. `boundTo` is empty unless it is being bound. */
+export function warningsFor(change: ServiceChange, boundTo: ReservedIP[], listers: Listers): Finding[] {
+  const { service } = change;
+  return [
+    ...(boundTo.length > 0 ? overridden(change, boundTo, listers) : []),
+    ...labelOnOldIP(change, listers),
+    ...annotationsOf(service).flatMap(([key]) => ignored(annotationNamed(key))),
+    ...mistakesIn(service),
+  ];
+}
+
+/** What is wrong with any LoadBalancer Service on Azure, with a claim or without. */
+export function mistakesIn(service: Service): Finding[] {
+  return [
+    ...annotationsOf(service).flatMap(([key, value]) => misspelt(key, value)),
+    ...sourceRangeMistakes(service),
+    ...privateLinkMistakes(service),
+  ];
+}
+
+function annotationsOf({ metadata }: Service): [string, string][] {
+  return Object.entries(metadata.annotations ?? {}).sort();
+}
+
+function overridden({ service, before }: ServiceChange, reservations: ReservedIP[], listers: Listers): Finding[] {
+  const [sent, stored] = [asWritten(service), before && asWritten(before)];
+  const rewritten = fieldsForAnotherIP(sent, reservations, listers).filter(
+    (field) => stored && readField(sent, field) !== readField(stored, field),
+  );
+  return [
+    ...(rewritten.length > 0 ? [asksForAnotherIP(sent, rewritten, reservations)] : []),
+    ...annotationMismatches(service, reservations, listers),
+  ];
+}
+
+/** The ReservedIP only knows that its label is taken. */
+function labelOnOldIP({ service, before }: ServiceChange, listers: Listers): Finding[] {
+  const label = before && settingOf(before, DNS_LABEL);
+  if (!label) return [];
+  const isClaimed = ({ metadata }: ReservedIP): boolean =>
+    metadata.namespace === service.metadata.namespace && claimedNames(service).includes(metadata.name);
+  return listers
+    .reservations()
+    .filter((it) => sameName(label, it.spec.azure?.dnsLabel) && isClaimed(it))
+    .filter((it) => conditionOf(it, 'Stalled')?.reason === azureReasons.DNSLabelTaken.reason)
+    .map(({ metadata }) =>
+      azureReasons.DNSLabelInUse(
+        `ReservedIP ${metadata.name} cannot have the DNS label ${label} while the Service's own old IP has it.`,
+        {
+          fix: 'Remove spec.azure.dnsLabel and the annotation azure-dns-label-name, let the Service move, and then set spec.azure.dnsLabel again.',
+        },
+      ),
+    );
+}
+
+function ignored(annotation: Annotation | undefined): Finding[] {
+  if (annotation?.effect !== 'ignored') return [];
+  const { name, instead = 'Remove it.' } = annotation;
+  return [azureReasons.AnnotationIgnored(`The annotation ${name} does nothing on a reserved IP.`, { fix: instead })];
+}
+
+function misspelt(key: string, value: string): Finding[] {
+  const annotation = annotationNamed(key);
+  if (!annotation) {
+    if (!MEANT_FOR_AZURE.test(key)) return [];
+    const cause = `Azure's cloud provider is not known to read the annotation ${key}.`;
+    return [azureReasons.AnnotationNotUnderstood(cause, { fix: 'Check its spelling and letter case.' })];
+  }
+  const { accepts, check } = annotation.spelling;
+  if (!check || check.passes(value)) return [];
+  const cause = `The annotation ${key.slice(ANNOTATION_PREFIX.length)} is ${JSON.stringify(value.slice(0, 100))}, so Azure's cloud provider ${check.otherwise}.`;
+  return [azureReasons.AnnotationNotUnderstood(cause, { fix: `It accepts ${accepts}.` })];
+}
+
+function sourceRangeMistakes(service: Service): Finding[] {
+  if (!service.spec.loadBalancerSourceRanges?.some(isNetwork)) return [];
+  const fix = `Move the ranges to the annotation ${ANNOTATION_PREFIX}azure-allowed-ip-ranges.`;
+  const rival = ['azure-allowed-ip-ranges', 'load-balancer-source-ranges'].find((name) =>
+    annotationValue(service, name)?.split(',').some(isNetwork),
+  );
+  if (rival) {
+    const cause = `The Service has both spec.loadBalancerSourceRanges and ${rival}, so Azure's cloud provider fails every sync.`;
+    return [azureReasons.SourceRangesConflict(cause, { fix })];
+  }
+  if (annotationValue(service, 'azure-allowed-service-tags') === undefined) return [];
+  const cause =
+    'The Service has both spec.loadBalancerSourceRanges and azure-allowed-service-tags. The nodes enforce only the ranges, and so drop the traffic that the tags allow.';
+  return [azureReasons.SourceRangesConflict(cause, { fix })];
+}
+
+function privateLinkMistakes(service: Service): Finding[] {
+  const isPossible = ['azure-load-balancer-internal', 'azure-disable-load-balancer-floating-ip'].some((name) =>
+    isOn(service, name),
+  );
+  if (isPossible || !isOn(service, 'azure-pls-create')) return [];
+  return [
+    azureReasons.AnnotationNotUnderstood(
+      "The Service is public and has azure-pls-create, so Azure's cloud provider fails every sync unless floating IP is off.",
+      { fix: 'Remove it, or set azure-disable-load-balancer-floating-ip to "true".' },
+    ),
+  ];
+}

@@ -1,0 +1,215 @@
+import { isDeepStrictEqual } from 'node:util';
+import { familyOf } from '../../api/address.ts';
+import { CLAIM } from '../../api/names.ts';
+import { annotationOf, keyOf } from '../../api/object.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { type Field, pathOf, type Service } from '../../api/service.ts';
+import { type Arm, type Lock, LOCK_NAME } from '../../azure/arm/client.ts';
+import { groupIn, sameName } from '../../azure/arm/ids.ts';
+import type { ClusterInfo } from '../../azure/cluster.ts';
+import { cloudProviderTagOf, holderOf, ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
+import { azureSpecOf } from '../../azure/ip/settings.ts';
+import { GROUP, IP_NAME } from '../../azure/service/fields.ts';
+import { type Pin, pinOf } from '../../binding/parking.ts';
+import type { AzureConfig } from '../../config/schema.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { Clock } from '../../runtime/clock.ts';
+import type { UserInterface } from '../shared/steps.ts';
+
+/** Services that are joined by the addresses they share, and so can only be adopted together. Oldest first. */
+export type Sharers = { service: Service; addresses: string[] }[];
+
+export interface AdoptRequest {
+  /** Those of the whole cluster that may have an address to adopt, since a sharer can be in any namespace. */
+  candidates: Service[];
+  /** Whether the command covers this `namespace/name`, be there such a Service or not. */
+  covers(key: string): boolean;
+  className?: string;
+  allowDowntime: boolean;
+  skipRehearsal: boolean;
+  /** How long the load balancer's controller may go on believing that an address is its own. */
+  settleMs: number;
+  /** For any one wait, but for those that the provider is known to need longer for. */
+  timeoutMs: number;
+}
+
+export interface AdoptContext {
+  kube: KubeClient;
+  ui: UserInterface;
+  clock: Clock;
+}
+
+/** What users commit for one set of sharers. */
+export interface Adopted {
+  reservations: Pick<ReservedIP, 'metadata' | 'spec'>[];
+  claims: {
+    service: Service;
+    claim: string;
+    /** Fields of its manifest that the claim replaces. */ obsolete: string[];
+  }[];
+}
+
+export interface AdoptOutcome {
+  adopted: Adopted[];
+  /** One for each set that is not adopted, and serves as before. */
+  failures: string[];
+}
+
+/** Checked as a whole, and not begun. */
+export interface AdoptPlan {
+  /** With any of these, nothing may be changed. Each says what to do. */
+  obstacles: string[];
+  /** What is not this command's to adopt, and what to do instead. */
+  left: string[];
+  /** For a person to agree to. None if all is adopted already. */
+  steps: string[];
+  expected: Adopted[];
+  /** Safe to interrupt, and to run again. */
+  apply(): Promise<AdoptOutcome>;
+}
+
+/** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. The holder tag says whose rescue it is. */
+export const RESCUE_TAG = 'reservedip-rescue';
+
+export interface Context extends AdoptContext, Omit<AdoptRequest, 'candidates' | 'covers'> {
+  arm: Arm;
+  config: AzureConfig;
+  clusterInfo: ClusterInfo;
+}
+
+/** An address, the name of its IP, and the name of its ReservedIP. */
+export type AdoptedAddress = Pin['addresses'][number];
+
+/** IPs and Services that go together. None of this changes during a run. */
+export interface Adoption {
+  namespace: string;
+  className: string;
+  /** The class's. */
+  group: string;
+  addresses: AdoptedAddress[];
+  /** As they were found. None if they were deleted in the middle of a rescue. */
+  sharers: Sharers;
+}
+
+export function isIn(group: string, { id }: PublicIP): boolean {
+  return sameName(groupIn(id), group);
+}
+
+/** Any Service can put tags on an IP that the cloud provider has made for it, so on such an IP this one proves nothing. */
+export function rescueTagOf(ip: PublicIP): string | undefined {
+  return cloudProviderTagOf(ip) ? undefined : tagOf(ip, RESCUE_TAG);
+}
+
+/** `namespace/name` of the ReservedIP that has the IP or is to have it, by tags that no Service can have set. */
+export function meantFor(ip: PublicIP, nodeGroup: string): string | undefined {
+  return isIn(nodeGroup, ip) && cloudProviderTagOf(ip) ? undefined : (ownerOf(ip) ?? rescueTagOf(ip));
+}
+
+/** The same, only while this cluster's rescue of it is unfinished. Its lock comes before its tag. */
+export function rescuedFor(ip: PublicIP, nodeGroup: string, nodeGroupLocks: Lock[]): string | undefined {
+  if (rescueTagOf(ip)) return sameName(holderOf(ip), nodeGroup) && !ownerOf(ip) ? rescueTagOf(ip) : undefined;
+  const isLocked = nodeGroupLocks.some(({ name, scope }) => name === LOCK_NAME && sameName(scope, ip.id));
+  return isLocked ? tagOf(ip, 'k8s-azure-service')?.split(',')[0] : undefined;
+}
+
+export function ownerKey({ namespace }: Adoption, { reservation }: AdoptedAddress): string {
+  return `${namespace}/${reservation}`;
+}
+
+export function describe(adoption: Adoption): string {
+  const addresses = adoption.addresses.map(({ address }) => address).join(' and ');
+  const keys = adoption.sharers.map(({ service }) => keyOf(service));
+  return keys.length > 0 ? `${addresses} of ${keys.join(', ')}` : addresses;
+}
+
+export function reservationFor(adoption: Adoption, { address, reservation }: AdoptedAddress, ip: PublicIP): ReservedIP {
+  const { namespace, className } = adoption;
+  return {
+    metadata: { name: reservation, namespace },
+    spec: { className, ipFamily: familyOf(address), address, reclaimPolicy: 'Retain', azure: azureSpecOf(ip) },
+  };
+}
+
+function addressesOn({ sharers, addresses }: Adoption, service: Service): AdoptedAddress[] {
+  const own = sharers.find((it) => keyOf(it.service) === keyOf(service))!.addresses;
+  return own.map((address) => addresses.find((it) => it.address === address)!);
+}
+
+export function claimFor(adoption: Adoption, service: Service): string {
+  return addressesOn(adoption, service)
+    .map(({ reservation }) => reservation)
+    .join();
+}
+
+function keyIn(field: Field): string {
+  return pathOf(field).at(-1)!;
+}
+
+/** By name alone. A group that does not have the IP yet would cost the Service its frontend. */
+export function pinByName(adoption: Adoption, service: Service): Pin {
+  const addresses = addressesOn(adoption, service);
+  // A Service with one family reads the plain name, whichever family that is.
+  const fieldFor = (address: string): Field => IP_NAME[addresses.length === 1 ? 'IPv4' : familyOf(address)];
+  const annotations = Object.fromEntries(addresses.map(({ address, name }) => [keyIn(fieldFor(address)), name]));
+  const added = pinOf(service)?.added ?? Object.keys(annotations).filter((key) => !annotationOf(service, key));
+  return { className: adoption.className, addresses, annotations, added };
+}
+
+/** For once the IPs are in the class's group. */
+export function pinToGroup(adoption: Adoption, service: Service): Pin {
+  const pin = pinByName(adoption, service);
+  return { ...pin, annotations: { ...pin.annotations, [keyIn(GROUP)]: adoption.group } };
+}
+
+/** For once their ReservedIPs are ready too. */
+export function pinToClaim(adoption: Adoption, service: Service): Pin {
+  const pin = pinToGroup(adoption, service);
+  return { ...pin, annotations: { ...pin.annotations, [CLAIM]: claimFor(adoption, service) } };
+}
+
+/** Anyone can write a pin, so one counts only if it asks for this adoption's IPs. */
+export function isPinned(adoption: Adoption, service: Service): boolean {
+  const [pin, wanted] = [pinOf(service), pinByName(adoption, service)];
+  if (!pin || !isDeepStrictEqual(pin.addresses, wanted.addresses)) return false;
+  return Object.entries(wanted.annotations).every(([key, name]) => pin.annotations[key] === name);
+}
+
+/** AKS's Istio add-on keeps only a fixed list of annotations on its gateways. */
+const ISTIO_ADD_ON_NAMESPACE = 'aks-istio-ingress';
+
+/** What to commit so that a rebuilt cluster has the claim, as lines of text. */
+export function editFor({ service, claim, obsolete }: Adopted['claims'][number]): string[] {
+  if (service.metadata.namespace === ISTIO_ADD_ON_NAMESPACE) {
+    return [
+      `Service ${keyOf(service)}: its add-on may remove ${CLAIM}. Wherever you annotate it, set the values that it now has for`,
+      '  service.beta.kubernetes.io/azure-load-balancer-resource-group and service.beta.kubernetes.io/azure-pip-name',
+    ];
+  }
+  return [
+    `Service ${keyOf(service)}: ${placeOfAnnotations(service)}, add`,
+    `  ${CLAIM}: ${JSON.stringify(claim)}`,
+    ...(obsolete.length > 0 ? [`and remove ${obsolete.join(', ')}`] : []),
+  ];
+}
+
+/** A Service that a controller makes is in nobody's files, so the edit goes to what it is made from. */
+function placeOfAnnotations(service: Service): string {
+  const gateway = gatewayOf(service);
+  if (gateway) return `under spec.infrastructure.annotations of the Gateway ${gateway}`;
+  const [owner] = service.metadata.ownerReferences ?? [];
+  if (owner?.kind === 'NginxIngressController') {
+    return `under spec.loadBalancerAnnotations of the NginxIngressController ${owner.name}`;
+  }
+  if (owner) return `where the ${owner.kind} ${owner.name} sets the annotations of its Service`;
+  const release = annotationOf(service, 'meta.helm.sh/release-name');
+  return release ? `to its annotations in the values of the Helm release ${release}` : 'under metadata.annotations';
+}
+
+/** Envoy Gateway keeps its Services in a namespace of its own, and so cannot use an owner reference. */
+function gatewayOf({ metadata: { namespace, labels = {}, ownerReferences = [] } }: Service): string | undefined {
+  const name =
+    ownerReferences.find(({ kind }) => kind === 'Gateway')?.name ??
+    labels['gateway.envoyproxy.io/owning-gateway-name'] ??
+    labels['gateway.networking.k8s.io/gateway-name'];
+  return name && `${labels['gateway.envoyproxy.io/owning-gateway-namespace'] ?? namespace}/${name}`;
+}

@@ -1,0 +1,175 @@
+import { ADOPTION, CLAIM, SERVICE_CONDITION } from '../../api/names.ts';
+import { annotationOf, keyOf } from '../../api/object.ts';
+import { type Condition, conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
+import { addressesOf, claimedNames, type Service } from '../../api/service.ts';
+import { attachmentOf, cloudProviderTagOf, ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
+import { AZURE_FIELDS } from '../../azure/service/fields.ts';
+import { isParked, pinOf } from '../../binding/parking.ts';
+import { isLiveLoadBalancer } from '../shared/parker.ts';
+import { UNTAGGED_TAG } from '../shared/take-ip.ts';
+import { type Adoption, claimFor, isIn, isPinned, ownerKey, RESCUE_TAG } from './adoption.ts';
+
+const NO_WORD_YET = 'If this lasts, check that the operator runs.';
+
+/** Most urgent first: whatever ends an outage comes before whatever only waits. */
+const STEPS = [
+  'moveBack',
+  'giveUp',
+  'own',
+  'reserve',
+  'claim',
+  'restore',
+  'awaitReady',
+  'secure',
+  'startWait',
+  'wait',
+  'park',
+  'move',
+  'awaitBound',
+  'finish',
+] as const;
+export type Step = (typeof STEPS)[number];
+
+/** What this run has learnt from Azure's answers. A run that has lost it asks again. */
+export interface Progress {
+  /** Azure does not move the IPs while they are attached. */
+  mustDetach?: boolean;
+  /** Why the move is given up. */
+  failure?: string;
+  /** Kept here too, since a replace of a restored Service drops the record of its parking. */
+  parkedAt?: number;
+  /** Why it is left unfinished, while the others go on. */
+  error?: string;
+  isOver?: boolean;
+  /** How it ended. A failure does not tell, since an IP can move although the call as a whole fails. */
+  wasGivenUp?: boolean;
+}
+
+export interface State {
+  adoption: Adoption;
+  /** Fresh reads, in the order of the adoption's addresses, as are the ReservedIPs. */
+  ips: PublicIP[];
+  reservations: (ReservedIP | undefined)[];
+  /** Those that still exist. */
+  services: Service[];
+  /** The keys of other Services that show one of its addresses. */
+  newcomers: string[];
+  progress: Progress;
+}
+
+export interface Facts {
+  nodeGroup: string;
+  settleMs: number;
+  now: number;
+}
+
+/** The next step, with all the adoptions that are at it, so that they share its waits. Undefined once all are over. */
+export function planNext(states: State[], facts: Facts): { step: Step; states: State[] } | undefined {
+  const byStep = Map.groupBy(states, (state) => stepOf(state, facts));
+  const step = STEPS.find((it) => byStep.has(it));
+  return step && { step, states: byStep.get(step)! };
+}
+
+export function stepOf(state: State, facts: Facts): Step | undefined {
+  if (state.progress.isOver) return undefined;
+  const isInNodeGroup = state.ips.some((ip) => isIn(facts.nodeGroup, ip));
+  return isInNodeGroup ? rescueStep(state, facts) : (settlingStep(state.ips, facts) ?? bindingStep(state));
+}
+
+function rescueStep(state: State, facts: Facts): Step {
+  const { ips, services, progress } = state;
+  // A Service can name only one group, so the IPs of two families cannot stay apart.
+  if (progress.failure) return ips.every((ip) => isIn(facts.nodeGroup, ip)) ? 'giveUp' : 'moveBack';
+  if (!services.every((service) => isPinned(state.adoption, service))) return 'secure';
+  return settlingStep(ips, facts) ?? (mustDetach(state) && !isDetached(state) ? 'park' : 'move');
+}
+
+/** The cloud provider deletes an IP by the tags in its cache, which it fills from a list that may lag. */
+function settlingStep(ips: PublicIP[], facts: Facts): Step | undefined {
+  if (ips.some((ip) => needsUntagging(ip, facts.nodeGroup))) return 'secure';
+  const waits = ips.map((ip) => remainingWaitMs(ip, facts));
+  if (waits.includes(undefined)) return 'startWait';
+  return waits.some((ms) => ms! > 0) ? 'wait' : undefined;
+}
+
+/** One in the node group is waited for even with no such tag, which someone may have removed a moment ago. */
+export function needsUntagging(ip: PublicIP, nodeGroup: string): boolean {
+  return !!cloudProviderTagOf(ip) || (isIn(nodeGroup, ip) && !tagOf(ip, RESCUE_TAG));
+}
+
+/** Undefined until the wait has begun. A time that is unreadable, or still to come, proves no wait. */
+export function remainingWaitMs(ip: PublicIP, { settleMs, now }: Facts): number | undefined {
+  const recorded = tagOf(ip, UNTAGGED_TAG);
+  if (!recorded) return 0;
+  const elapsedMs = now - Date.parse(recorded);
+  return elapsedMs >= 0 ? Math.max(0, settleMs - elapsedMs) : undefined;
+}
+
+export function mustDetach({ progress, services }: State): boolean {
+  return !!progress.mustDetach || services.some((service) => isParked(service) || pinOf(service)?.parked);
+}
+
+function isDetached({ ips, services }: State): boolean {
+  const isCleanedUp = ({ metadata }: Service): boolean =>
+    !AZURE_FIELDS.finalizers.some((name) => metadata.finalizers?.includes(name));
+  const staysOff = (service: Service): boolean => !isLiveLoadBalancer(service) && !!pinOf(service)?.parked;
+  return !ips.some(attachmentOf) && services.every((service) => staysOff(service) && isCleanedUp(service));
+}
+
+function bindingStep(state: State): Step {
+  const { adoption, ips, services, reservations } = state;
+  if (!ips.every((ip, index) => isOwned(ip, ownerKey(adoption, adoption.addresses[index]!)))) return 'own';
+  if (!reservations.every(Boolean)) return 'reserve';
+  if (whyNotReady(state)) return 'awaitReady';
+  if (!services.every((service) => isClaiming(adoption, service))) return 'claim';
+  if (services.some(isParked)) return 'restore';
+  return whyNotBound(state) ? 'awaitBound' : 'finish';
+}
+
+export function whyNotReady({ reservations }: State): string | undefined {
+  const waiting = reservations.find((it) => it && !isTrue(it, 'Ready'));
+  return waiting && `${keyOf(waiting)}: ${conditionOf(waiting, 'Ready')?.message ?? NO_WORD_YET}`;
+}
+
+/** What has changed since the plan was agreed to, such that a move would cost a Service its address. */
+export function driftOf({ adoption, services, newcomers }: State): string | undefined {
+  if (newcomers.length > 0)
+    return `${newcomers.join(', ')} began to share the address meanwhile. Run the command again.`;
+  const repointed = services.find((service) => {
+    const { service: planned, addresses } = adoption.sharers.find((it) => keyOf(it.service) === keyOf(service))!;
+    const isSame = planned.metadata.uid === service.metadata.uid;
+    return isSame && !isPinned(adoption, service) && addressesOf(service).some((it) => !addresses.includes(it));
+  });
+  return repointed && `${keyOf(repointed)} went to another address meanwhile. Run the command again.`;
+}
+
+export function isOwned(ip: PublicIP, owner: string): boolean {
+  return ownerOf(ip) === owner && !tagOf(ip, UNTAGGED_TAG) && !tagOf(ip, RESCUE_TAG);
+}
+
+export function isClaiming(adoption: Adoption, service: Service): boolean {
+  const pin = pinOf(service);
+  if (pin) return isPinned(adoption, service) && pin.annotations[CLAIM] === claimFor(adoption, service);
+  return claimedNames(service).sort().join() === claimFor(adoption, service).split(',').sort().join();
+}
+
+export function boundCondition({ status }: Service): Condition | undefined {
+  return status?.conditions?.find(({ type }) => type === SERVICE_CONDITION);
+}
+
+/** A Service keeps its address through a lost claim only once it is bound and served, so its pin stays until then. */
+export function whyNotBound({ services, reservations }: Pick<State, 'services' | 'reservations'>): string | undefined {
+  const live = services.filter(isLiveLoadBalancer);
+  const waiting = live.find((it) => boundCondition(it)?.status !== 'True' || addressesOf(it).length === 0);
+  if (waiting) return `${keyOf(waiting)}: ${boundCondition(waiting)?.message ?? NO_WORD_YET}`;
+  const claimed = reservations.filter((it) =>
+    live.some((service) => claimedNames(service).includes(it!.metadata.name)),
+  );
+  const unbound = claimed.find((it) => !isTrue(it!, 'Bound'));
+  return unbound && `${keyOf(unbound)}: ${conditionOf(unbound, 'Bound')?.message ?? ''}`;
+}
+
+/** Whether a run would change nothing. */
+export function isAdopted(state: State, facts: Facts): boolean {
+  return stepOf(state, facts) === 'finish' && !state.services.some((service) => annotationOf(service, ADOPTION));
+}

@@ -1,0 +1,225 @@
+import { familyOf, sameAddress } from '../../api/address.ts';
+import { command, messageOf } from '../../api/finding.ts';
+import { CLAIM } from '../../api/names.ts';
+import { annotationOf, keyOf } from '../../api/object.ts';
+import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
+import { hasClaim } from '../../api/service.ts';
+import type { ManagedCluster } from '../../azure/arm/client.ts';
+import { azCommandOn } from '../../azure/arm/errors.ts';
+import { groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
+import { discoverCluster } from '../../azure/cluster.ts';
+import { describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
+import { isOfAnotherEnvironment, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { unfitness } from '../../azure/ip/plan.ts';
+import { mistakesThatHold } from '../../azure/service/conflicts.ts';
+import { pinOf, requireSoundRecords } from '../../binding/parking.ts';
+import { isAKSOutboundIP, OutboundUses } from '../shared/azure-state.ts';
+import { sideBySide } from '../shared/steps.ts';
+import {
+  type AdoptRequest,
+  type Context,
+  describe,
+  isIn,
+  isPinned,
+  meantFor,
+  ownerKey,
+  rescueTagOf,
+} from './adoption.ts';
+import { discover, type Discovery, listCandidates } from './discover.ts';
+import { isClaiming, type State } from './plan.ts';
+import { observeCluster, whyNotPinnable } from './services.ts';
+
+interface Preflight extends Pick<Discovery, 'obstacles' | 'left'> {
+  all: State[];
+  /** Why these of them cannot go ahead. */
+  obstaclesFor: (states: State[]) => Promise<string[]>;
+}
+
+/** Reads how things stand, and changes nothing. */
+export async function preflight(request: AdoptRequest, context: Context): Promise<Preflight> {
+  const cluster = await discoverCluster(context.arm, context.clusterInfo, context.config.azure.clusterID);
+  const { found, obstacles, left, listed } = await discover(request, cluster.id!, context);
+  const all = await observeCluster(
+    found.map((it) => ({ ...it, progress: {} })),
+    context,
+  );
+  const obstaclesFor = async (states: State[]): Promise<string[]> => {
+    const beginsRescue = states.some((state) => isRescue(state, context) && !isUnderWay(state, context));
+    return [...(beginsRescue ? obstaclesInCluster(cluster) : []), ...(await obstaclesTo(states, listed, context))];
+  };
+  return { all, obstacles, left, obstaclesFor };
+}
+
+/** A question or a rehearsal can take long enough for a Service to change its address, or to gain a sharer. */
+export async function checkAgain(agreed: State[], request: AdoptRequest, context: Context): Promise<State[]> {
+  if (agreed.length === 0) return [];
+  const { all, obstaclesFor } = await preflight(
+    { ...request, candidates: await listCandidates(context.kube) },
+    context,
+  );
+  const latest = new Map(all.map((state) => [identityOf(state), state]));
+  const changed = agreed.filter((state) => !latest.has(identityOf(state)));
+  const states = agreed.map((state) => ({ ...latest.get(identityOf(state))!, progress: state.progress }));
+  const obstacles =
+    changed.length > 0
+      ? changed.map(({ adoption }) => `${describe(adoption)} has changed.`)
+      : await obstaclesFor(states);
+  if (obstacles.length === 0) return states;
+  throw new Error(
+    [
+      'The plan no longer holds, so this stopped. Run it again to see how things stand.',
+      ...obstacles.map((it) => `  - ${it}`),
+    ].join('\n'),
+  );
+}
+
+function identityOf({ adoption: { sharers, ...adoption } }: State): string {
+  return JSON.stringify([adoption, sharers.map(({ service, addresses }) => [service.metadata.uid, addresses])]);
+}
+
+export function isRescue({ ips }: State, { clusterInfo }: Context): boolean {
+  return ips.some((ip) => isIn(clusterInfo.nodeResourceGroup, ip));
+}
+
+/** A pin alone does not show that a rescue had its rehearsal, since anyone can write one. */
+export function isUnderWay(state: State, context: Context): boolean {
+  const { adoption, ips, services } = state;
+  return ips.some(rescueTagOf) || (!isRescue(state, context) && services.some((it) => isPinned(adoption, it)));
+}
+
+/** Why the node group's IPs cannot be moved now. */
+export function obstaclesInCluster({
+  id = '',
+  nodeResourceGroupProfile,
+  provisioningState = 'Succeeded',
+}: ManagedCluster): string[] {
+  const lift = ['-g', groupIn(id)!, '-n', lastSegment(id), '--nrg-lockdown-restriction-level', 'Unrestricted'];
+  return [
+    nodeResourceGroupProfile?.restrictionLevel === 'ReadOnly' &&
+      `The node group is locked down, so no IP can leave it. AKS Automatic keeps it so. On another cluster, lift that with: ${azCommandOn(id, 'aks', 'update', ...lift)}`,
+    !['Succeeded', 'Failed', 'Canceled'].includes(provisioningState) &&
+      `The cluster is busy (${provisioningState}), and a move would freeze its node group. Try again when that has ended.`,
+  ].filter((obstacle) => typeof obstacle === 'string');
+}
+
+/** `listed` are the IPs of the classes' groups. Nothing here changes anything. */
+export async function obstaclesTo(states: State[], listed: PublicIP[], context: Context): Promise<string[]> {
+  requireSoundRecords(states.flatMap(({ services }) => services));
+  const names = Map.groupBy(
+    states.flatMap(({ adoption }) => adoption.addresses.map((it) => ({ ...it, owner: ownerKey(adoption, it) }))),
+    ({ owner }) => owner,
+  );
+  const clashes = [...names]
+    .filter(([, addresses]) => addresses.length > 1)
+    .map(
+      ([owner, addresses]) =>
+        `${addresses.map((it) => it.address).join(' and ')} would both be called ${owner}. Adopt one first, and rename it with: reserved-ip import ADDRESS --as NAMESPACE/NAME`,
+    );
+  const outbound = new OutboundUses(context.arm);
+  const found = await sideBySide(states, async (state) => {
+    const known = [...obstaclesInIPs(state, listed, context), ...obstaclesInServices(state)];
+    return known.length > 0 ? known : obstaclesToRescue(state, outbound, context);
+  });
+  return [...new Set([...clashes, ...found.flat()])];
+}
+
+function obstaclesInIPs({ adoption, ips, reservations }: State, listed: PublicIP[], context: Context): string[] {
+  return ips.flatMap((ip, index) => {
+    const owner = ownerKey(adoption, adoption.addresses[index]!);
+    return (
+      unfitness(ip, { ipFamily: familyOf(ip.ipAddress!) }, context.clusterInfo.location)?.message ??
+      outboundOfAKS(ip) ??
+      someoneElses(ip, owner, context) ??
+      nameInUse(ip, reservations[index]) ??
+      ownerHasAnother(ip, owner, listed, context) ??
+      []
+    );
+  });
+}
+
+function outboundOfAKS(ip: PublicIP): string | undefined {
+  if (!isAKSOutboundIP(ip)) return undefined;
+  return `${ip.ipAddress} is AKS's own outbound IP, which AKS manages and may replace. Give its Service another address, or name the other Services to adopt. To have a reserved outbound address, see docs/outbound.md.`;
+}
+
+function someoneElses(ip: PublicIP, owner: string, { config, clusterInfo }: Context): string | undefined {
+  const tagged = meantFor(ip, clusterInfo.nodeResourceGroup) ?? owner;
+  const whose = [
+    tagged !== owner && tagged,
+    isOfAnotherEnvironment(ip, config.environment) && `the environment ${environmentOf(ip)}`,
+  ].find(Boolean);
+  const { ipAddress = '' } = ip;
+  if (whose)
+    return `${ipAddress} belongs to ${whose}. To take it, run: ${command('reserved-ip', 'import', ipAddress, '--as', owner)}`;
+  if (!otherHolderOf(ip, clusterInfo.nodeResourceGroup)) return undefined;
+  return `The cluster with the node resource group ${holderOf(ip)} holds ${ipAddress}. Bring it here with: reserved-ip handover`;
+}
+
+function nameInUse(ip: PublicIP, reservation: ReservedIP | undefined): string | undefined {
+  if (!reservation) return undefined;
+  const key = keyOf(reservation);
+  if (reservation.metadata.deletionTimestamp)
+    return `The ReservedIP ${key} is being deleted. Try again once it is gone.`;
+  const address = knownAddress(reservation);
+  const findsIt = address
+    ? sameAddress(address, ip.ipAddress)
+    : sameName(reservation.spec.azure?.name, ip.name) || ownerOf(ip) === key;
+  if (findsIt) return undefined;
+  return `${ip.ipAddress} would be called ${key}, and that ReservedIP is for ${address ?? 'another IP'}. Delete it, which keeps its address if it has reclaimPolicy: Retain, and give that another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
+}
+
+function ownerHasAnother(
+  ip: PublicIP,
+  owner: string,
+  listed: PublicIP[],
+  { config, clusterInfo }: Context,
+): string | undefined {
+  const others = listed.filter(
+    (it) =>
+      !isIn(clusterInfo.nodeResourceGroup, it) &&
+      ownerOf(it) === owner &&
+      it.ipAddress !== ip.ipAddress &&
+      !isOfAnotherEnvironment(it, config.environment),
+  );
+  if (others.length === 0 || ownerOf(ip) === owner) return undefined;
+  return `${ip.ipAddress} would be called ${owner}, which already has ${describeIPs(others)}. Release that IP, or give it another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
+}
+
+function obstaclesInServices({ adoption, services }: State): string[] {
+  return services.flatMap((service) => {
+    if (pinOf(service) || isClaiming(adoption, service)) return [];
+    if (hasClaim(service)) {
+      return `${keyOf(service)} claims ${annotationOf(service, CLAIM)}, which is not the address that it has. To keep the one that it has, remove the annotation ${CLAIM}.`;
+    }
+    return mistakesThatHold(service).map(({ message }) => `${keyOf(service)}: ${message}`);
+  });
+}
+
+async function obstaclesToRescue(
+  { adoption, ips, services }: State,
+  outbound: OutboundUses,
+  context: Context,
+): Promise<string[]> {
+  const leaving = ips.filter((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
+  if (leaving.length === 0) return [];
+  const nameTaken = async ({ name, ipAddress }: PublicIP): Promise<string | undefined> => {
+    const other = await context.arm.getIP({ group: adoption.group, name });
+    if (!other || other.ipAddress === ipAddress) return undefined;
+    return `The group ${adoption.group} already has an IP called ${name}, and a move cannot rename ${ipAddress}. Choose a class with another group with --class.`;
+  };
+  const servesOutbound = async (ip: PublicIP): Promise<string | undefined> =>
+    (await outbound.of(ip)) &&
+    `The cluster's traffic leaves from ${ip.ipAddress}, and a move would change the id by which the cluster names it. To have a reserved outbound address, see docs/outbound.md.`;
+  const found = await Promise.all([
+    ...leaving.map(nameTaken),
+    ...leaving.map(servesOutbound),
+    ...services
+      .filter((service) => !pinOf(service))
+      .map((it) =>
+        whyNotPinnable(adoption, it, context).catch(
+          (error: unknown) => `${keyOf(it)} cannot be pinned: ${messageOf(error)}`,
+        ),
+      ),
+  ]);
+  return found.filter((obstacle) => obstacle !== undefined);
+}

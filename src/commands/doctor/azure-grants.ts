@@ -1,0 +1,184 @@
+import { command, reconcileNowCommand } from '../../api/finding.ts';
+import { CLAIM } from '../../api/names.ts';
+import { keyOf } from '../../api/object.ts';
+import { type Condition, conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
+import { hasClaim, type Service } from '../../api/service.ts';
+import type { RoleAssignment } from '../../azure/arm/client.ts';
+import { groupID, groupIn, recordedLocation, sameName } from '../../azure/arm/ids.ts';
+import { principalsOf } from '../../azure/cluster.ts';
+import { granteeOf } from '../../azure/ip/grant.ts';
+import { attachmentWithID, isGateway } from '../../azure/ip/model.ts';
+import { azureReasons } from '../../azure/reasons.ts';
+import { GROUP, settingOf } from '../../azure/service/fields.ts';
+import type { SyncError } from '../../azure/service/sync-errors.ts';
+import { doomedAmong } from '../shared/azure-state.ts';
+import type { AzureEvidence } from './azure-gather.ts';
+import { counted, fault, hint, listed, ok, type Result } from './evidence.ts';
+
+/** Lists of role assignments can lag by this much. */
+const LIST_LAG_MS = 10 * 60_000;
+
+/** Undefined if it could not be seen. A role that comes through an Entra ID group is never seen. */
+export function hasAnyRole(group: string, principalID: string | undefined, azure: AzureEvidence): boolean | undefined {
+  if (!principalID) return undefined;
+  return azure.assignments.get(group.toLowerCase())?.some(({ principalId }) => sameName(principalId, principalID));
+}
+
+function mayBeUnlisted(group: string, ageMs: number, { lookedUpGrants }: AzureEvidence): boolean {
+  return ageMs < LIST_LAG_MS && !lookedUpGrants?.has(group.toLowerCase());
+}
+
+/** The grant that the operator says it made. */
+export function checkRecordedGrant(reservation: ReservedIP, azure: AzureEvidence, now: number): Result[] {
+  const { principalID, grantedAt = '' } = reservation.status?.azure ?? {};
+  const group = recordedLocation(reservation)?.group;
+  if (!group || !principalID) return [];
+  const isGranted = hasAnyRole(group, principalID, azure);
+  if (isGranted) return [ok('grant', `The cluster's identity has a role on the group ${group}.`)];
+  if (isGranted === undefined || mayBeUnlisted(group, now - Date.parse(grantedAt), azure))
+    return [ok('grant', `The operator reports the cluster's grant on the group ${group}.`)];
+  return [
+    fault('grant', {
+      reason: 'GrantMissing',
+      message: `The cluster's identity ${principalID} has lost its role on the group ${group}. While an IP of that group is attached, no LoadBalancer Service can be changed.`,
+      fix: 'Have the operator make the grant again:',
+      paste: [reconcileNowCommand(reservation)],
+    }),
+  ];
+}
+
+/** For a Service whose newest failure is a 403. Undefined where the operator's own account of it is as good. */
+export function checkRefusal(service: Service, error: SyncError, azure: AzureEvidence): Result | undefined {
+  const { principalID = azure.principalID, linkedGroup } = error;
+  const own = settingOf(service, GROUP);
+  const group = linkedGroup ?? own ?? azure.nodeResourceGroup ?? 'GROUP';
+  const isGranted = hasAnyRole(group, principalID, azure);
+  const isOwn = !linkedGroup || sameName(group, own);
+  if (hasClaim(service) && isOwn) return undefined;
+
+  const identity = ["the cluster's identity", principalID].filter(Boolean).join(' ');
+  const refused = `Azure refuses ${identity} on the group ${group}${isOwn ? '' : ', which holds another IP of the same load balancer'}.`;
+  const grant = grantCommand(group, principalID, azure);
+  return fault(
+    'grant',
+    isGranted
+      ? {
+          reason: 'GrantNotWorking',
+          message: `${refused} It has a role there, which is either new or too weak.`,
+          fix: 'A new grant can take 60 minutes to work. If it is older, or may not read and join public IPs, run:',
+          paste: [grant],
+        }
+      : {
+          reason: 'GrantMissing',
+          message: refused,
+          fix: `Claim a ReservedIP with ${CLAIM}, which brings the grant, or make it yourself and allow it up to 60 minutes:`,
+          paste: [grant],
+        },
+  );
+}
+
+export function grantCommand(
+  group: string,
+  principalID: string | undefined,
+  { subscriptionID }: AzureEvidence,
+): string {
+  return command(
+    ...['az', 'role', 'assignment', 'create', '--role', 'Network Contributor'],
+    ...['--assignee-object-id', principalID ?? 'PRINCIPAL_ID', '--assignee-principal-type', 'ServicePrincipal'],
+    ...['--scope', groupID(subscriptionID ?? 'SUBSCRIPTION_ID', group)],
+  );
+}
+
+/** Grants of ours whose cluster is gone, and whose identity no other cluster is seen to use. */
+export function checkLeftoverGrants(azure: AzureEvidence, reservations: ReservedIP[]): Result[] {
+  const { clusters } = azure;
+  if (!clusters) return [];
+  const inUse = [
+    azure.principalID,
+    ...reservations.map(({ status }) => status?.azure?.principalID),
+    ...clusters.flatMap(principalsOf),
+  ];
+  const isLeftover = (assignment: RoleAssignment): boolean => {
+    const nodeGroup = granteeOf(assignment);
+    if (!nodeGroup || inUse.some((id) => sameName(id, assignment.principalId))) return false;
+    // A cluster that was rebuilt under its old name has the same node resource group, and a new identity.
+    const successor = clusters.find(({ nodeResourceGroup }) => sameName(nodeResourceGroup, nodeGroup));
+    return azure.grantees.get(nodeGroup) === 'gone' || (!!successor && principalsOf(successor).length > 0);
+  };
+  return [...azure.assignments].flatMap(([group, assignments]) => {
+    const leftovers = assignments.filter((it) => sameName(groupIn(it.scope ?? ''), group) && isLeftover(it));
+    if (leftovers.length === 0) return [];
+    const names = listed([...new Set(leftovers.map((it) => granteeOf(it)!))]);
+    return hint('provider', {
+      reason: 'LeftoverGrant',
+      message: `The group ${group} has ${counted(leftovers.length, 'grant')} whose cluster was deleted or has another identity now (node resource group ${names}). Such grants count towards the subscription's limit.`,
+      fix: 'Remove each, unless its identity was swapped in the last day, or serves a cluster that you cannot see or that uses a service principal:',
+      paste: leftovers.map(({ id = '' }) => command('az', 'role', 'assignment', 'delete', '--ids', id)),
+    });
+  });
+}
+
+const GRANT_SPREADS_MS = 60 * 60_000;
+
+/** A standby's load balancer has never used its grant, so no failure would show that it lacks one. */
+export function checkStandbyGrant(reservation: ReservedIP, azure: AzureEvidence, now: number): Result[] {
+  const { principalID: granted, grantedAt = '' } = reservation.status?.azure ?? {};
+  const group = recordedLocation(reservation)?.group ?? '';
+  if (now - Date.parse(grantedAt) < GRANT_SPREADS_MS) {
+    return [
+      hint('grant', {
+        reason: azureReasons.GrantPropagating.reason,
+        message: `The cluster's grant on the group ${group} was made at ${grantedAt}, and can take 60 minutes to work.`,
+        fix: 'Wait that long before a cut-over, or its gap may last until then.',
+      }),
+    ];
+  }
+  // One that the operator made is checked for every reservation.
+  if (granted || hasAnyRole(group, azure.principalID, azure) !== false) return [];
+  return [
+    fault('grant', {
+      reason: 'GrantMissing',
+      message: `The cluster's identity ${azure.principalID} has no role of its own on the group ${group}, which it needs to serve the address after a takeover. A role through an Entra ID group cannot be seen.`,
+      fix: 'With role: None the grant is yours to make. Allow it up to 60 minutes:',
+      paste: [grantCommand(group, azure.principalID, azure)],
+    }),
+  ];
+}
+
+/** Only for the whole cluster: the address is no namespace's concern. */
+export function checkOutboundOfAKS(azure: AzureEvidence, reservations: ReservedIP[]): Result[] {
+  const ips = azure.holders && azure.ips.get(azure.nodeResourceGroup?.toLowerCase() ?? '');
+  const successor = reservations.find((it) => conditionOf(it, 'Outbound')?.fix);
+  return doomedAmong(ips ?? []).map(({ message, fix }) =>
+    hint('lifetime', {
+      reason: 'OutboundAtRisk',
+      message,
+      fix: successor ? `See ReservedIP ${keyOf(successor)} for the next step.` : fix,
+    }),
+  );
+}
+
+/** Azure takes an outbound IP without the grant, so no failure shows the lack until the next Service. */
+export function checkOutboundGrant(reservation: ReservedIP, azure: AzureEvidence): Result[] {
+  const { principalID: granted, attachedTo = '' } = reservation.status?.azure ?? {};
+  const isForTheCluster = isSeen(conditionOf(reservation, 'Outbound'));
+  // One that the operator made is checked for every reservation.
+  if (granted || !isForTheCluster || isGateway(attachmentWithID(attachedTo))) return [];
+  return checkOwnGrant(recordedLocation(reservation)?.group ?? '', azure);
+}
+
+function isSeen(outbound: Condition | undefined): boolean {
+  return !!outbound && outbound.status !== 'Unknown';
+}
+
+function checkOwnGrant(group: string, azure: AzureEvidence): Result[] {
+  if (hasAnyRole(group, azure.principalID, azure) !== false) return [];
+  return [
+    fault('grant', {
+      reason: 'GrantMissing',
+      message: `The cluster's identity ${azure.principalID} has no role of its own on the group ${group}. With an outbound IP from there, every LoadBalancer Service then fails. A role through an Entra ID group cannot be seen.`,
+      fix: 'With role: None the grant is yours to make. Allow it up to 60 minutes:',
+      paste: [grantCommand(group, azure.principalID, azure)],
+    }),
+  ];
+}

@@ -1,0 +1,171 @@
+import type { Finding } from '../../api/finding.ts';
+import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
+import { addressesOf, hasClaim, readField, type Service, showsAddress } from '../../api/service.ts';
+import { attachmentOf } from '../../azure/ip/model.ts';
+import { azureReasons } from '../../azure/reasons.ts';
+import { DNS_LABEL } from '../../azure/service/fields.ts';
+import { azureRules } from '../../azure/service/rules.ts';
+import { currentSyncError, type SyncError } from '../../azure/service/sync-errors.ts';
+import { mistakesIn } from '../../azure/service/warnings.ts';
+import { withAzureFlags } from '../../config/load.ts';
+import { azureSettingsSchema } from '../../config/schema.ts';
+import { privateRisksOf } from '../shared/private.ts';
+import { type AzureEvidence, gatherAzure, type Settings } from './azure-gather.ts';
+import {
+  checkLeftoverGrants,
+  checkOutboundGrant,
+  checkOutboundOfAKS,
+  checkRecordedGrant,
+  checkRefusal,
+  checkStandbyGrant,
+} from './azure-grants.ts';
+import {
+  checkAtRisk,
+  checkAttachment,
+  checkFindable,
+  checkOwners,
+  checkRecordedIP,
+  checkReportedDuplicate,
+  checkRescue,
+  checkRescuedIPs,
+  ipWith,
+  takesOver,
+} from './azure-ips.ts';
+import { checkDeletion, checkHealthProbe, checkSync, checkWarnings } from './azure-services.ts';
+import {
+  type ChecksContext,
+  eventsOf,
+  type Evidence,
+  hint,
+  problemOf,
+  type ProviderChecks,
+  type Result,
+} from './evidence.ts';
+
+const LINKS: ProviderChecks['links'] = {
+  GrantPropagating: 'grant',
+  WrongIdentity: 'grant',
+  MissingGrantRight: 'grant',
+  GrantLimitReached: 'grant',
+  PrincipalUnknown: 'grant',
+  PrincipalNotReplicated: 'grant',
+  AttachmentUnconfirmed: 'attachment',
+  UnaccountedFrontend: 'attachment',
+};
+
+/** Undefined unless the cluster is on Azure. */
+export async function loadAzureChecks({
+  reader,
+  scope,
+  evidence,
+  flags,
+}: ChecksContext): Promise<ProviderChecks | undefined> {
+  const config = withAzureFlags(evidence.config, flags);
+  const provider = (evidence.config ?? config)?.provider;
+  if (provider ? provider !== 'azure' : !looksLikeAzure(evidence)) return undefined;
+  const { subscription: subscriptionID, cloud, endpoint } = flags;
+  const settings =
+    config?.provider === 'azure'
+      ? config
+      : { classes: {}, azure: azureSettingsSchema.parse({ subscriptionID, cloud, endpoint }) };
+  return azureChecks(evidence, await gatherAzure(reader, scope, evidence, settings), settings);
+}
+
+/** Someone who may not read Nodes can still see the marks that Azure leaves in their own namespace. */
+function looksLikeAzure(evidence: Evidence): boolean {
+  if (evidence.nodes?.length) return evidence.nodes.some(({ spec }) => spec.providerID?.startsWith('azure:'));
+  const annotations = evidence.services.flatMap(({ metadata }) => Object.keys(metadata.annotations ?? {}));
+  return (
+    !!evidence.reservations?.some(({ status }) => status?.azure) ||
+    annotations.some((key) => key.startsWith('service.beta.kubernetes.io/azure-'))
+  );
+}
+
+export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Settings): ProviderChecks {
+  const { reservations = [], services, now } = evidence;
+  const syncErrorOf = (service: Service): SyncError | undefined => currentSyncError(eventsOf(service, evidence));
+  const rules = azureRules({
+    config,
+    reservations: () => reservations,
+    ipsIn: (group) => azure.ips.get(group.toLowerCase()),
+    servicesShowing: (address) => services.filter((service) => showsAddress(service, address)),
+    syncErrorOf,
+  });
+  const serves = ({ spec }: Service): boolean => spec.type === 'LoadBalancer' && !spec.loadBalancerClass;
+
+  const warningsOf = (service: Service): Finding[] => {
+    if (!hasClaim(service) || rules.refusal(service)) return mistakesIn(service);
+    const boundTo = reservations.filter((it) => rules.pointsAt(service, it));
+    return rules.warnings?.({ service, before: service }, boundTo) ?? [];
+  };
+
+  const checkService = (service: Service): Result[] => {
+    const failure = syncErrorOf(service);
+    if (service.metadata.deletionTimestamp) return [checkDeletion(service, failure)];
+    const refusal = failure && lacksGrant(failure, service) && checkRefusal(service, failure, azure);
+    // The check of a claim explains why its Service is pending.
+    const isExplained = hasClaim(service) && !!evidence.reservations && addressesOf(service).length === 0;
+    const isPublic = !rules.refusal(service);
+    return [
+      ...(refusal ? [refusal] : []),
+      ...(isExplained ? [] : [checkSync(service, failure)]),
+      ...(hasClaim(service) ? [] : checkAttachment(service, azure)),
+      ...checkHealthProbe(service),
+      ...checkWarnings(service, warningsOf(service), eventsOf(service, evidence)),
+      ...(isPublic ? checkAtRisk(service, azure, !!evidence.config) : []),
+      ...privateRisksOf(service, azure.subnetUsers).map((risk) => hint('lifetime', problemOf(risk))),
+    ];
+  };
+  return {
+    rules: {
+      ...rules,
+      attachmentStatus: (service, reservation) => rules.attachmentStatus(service, refreshed(reservation, azure)),
+    },
+    reasons: azureReasons,
+    links: LINKS,
+    serves,
+    takesOver,
+    checkService: (service) => {
+      // An unfinished adoption explains whatever else is odd about its Service.
+      const unfinished = checkRescue(service);
+      if (unfinished) return [unfinished];
+      return serves(service) ? checkService(service) : [];
+    },
+    checkReservation: (it) => [
+      ...checkRecordedIP(it, azure),
+      ...checkRecordedGrant(it, azure, now),
+      ...(takesOver(it) ? checkStandbyGrant(it, azure, now) : []),
+      ...checkOutboundGrant(it, azure),
+      ...checkFindable(it),
+      ...checkReportedDuplicate(it),
+      ...checkSettings(it),
+    ],
+    checkCluster: () => [
+      ...checkOwners(azure, evidence),
+      ...checkRescuedIPs(azure, services),
+      ...checkOutboundOfAKS(azure, reservations),
+      ...checkLeftoverGrants(azure, reservations),
+    ],
+  };
+}
+
+/** With the attachment that Azure shows now, in place of the one that the operator last saw. */
+function refreshed(reservation: ReservedIP, azure: AzureEvidence): ReservedIP {
+  const { status } = reservation;
+  const ip = ipWith(status?.address, azure);
+  if (!ip || !status?.azure) return reservation;
+  return { ...reservation, status: { ...status, azure: { ...status.azure, attachedTo: attachmentOf(ip)?.id } } };
+}
+
+/** With no DNS label to blame, a refused write is the cloud provider making an IP of its own. */
+function lacksGrant({ cause }: SyncError, service: Service): boolean {
+  return cause === 'refused' || (cause === 'ipWriteRefused' && readField(service, DNS_LABEL) === undefined);
+}
+
+const UNMET = [azureReasons.FixedSettingDiffers.reason, azureReasons.SettingPending.reason];
+
+/** The operator keeps a reservation Ready while its IP lacks such a setting, because the address works. */
+export function checkSettings(reservation: ReservedIP): Result[] {
+  const ready = conditionOf(reservation, 'Ready');
+  return ready && UNMET.includes(ready.reason) ? [hint('reservation', problemOf(ready, azureReasons))] : [];
+}

@@ -1,0 +1,205 @@
+import { keyOf } from '../../api/object.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { addressesOf, claimedKeys, hasClaim, type Service } from '../../api/service.ts';
+import { isManaged } from '../../binding/decision.ts';
+import { type ClusterView, servicesOf, viewOf } from '../../binding/view.ts';
+import { readInstalledConfig } from '../../config/load.ts';
+import { systemClock as clock } from '../../runtime/clock.ts';
+import { clientFor, type InstallationOptions } from '../shared/installation.ts';
+import { type Format, printData } from '../shared/output.ts';
+import { loadChecks } from '../shared/providers.ts';
+import {
+  checkClaim,
+  checkPinning,
+  checkReportedClaim,
+  checkReservation,
+  checkUnclaimed,
+  checkWithoutClaim,
+} from './claim.ts';
+import { checkEndpoints } from './endpoints.ts';
+import {
+  CHAIN,
+  type Evidence,
+  INDEPENDENT,
+  involvesOperator,
+  objectsIn,
+  type ProviderChecks,
+  type Result,
+  type Scope,
+  type ScopedObjects,
+} from './evidence.ts';
+import { FORBIDDEN, type Gap, gather, listAllServices, Reader } from './gather.ts';
+import { checkOperator } from './operator.ts';
+import { renderDiagnosis } from './print.ts';
+import { checkExternalIPs, checkLoadBalancer, checkLocalPolicy } from './traffic.ts';
+
+export interface DoctorOptions extends InstallationOptions {
+  namespace?: string;
+  allNamespaces?: boolean;
+  output?: Format;
+}
+
+const KINDS = { Service: /^(svc|services?)$/i, ReservedIP: /^(rips?|reservedips?)(\.reservedip\.io)?$/i };
+
+export async function doctor(argument: string | undefined, options: DoctorOptions): Promise<void> {
+  const target = argument === undefined ? undefined : parseTarget(argument);
+  if (target && options.allNamespaces) throw new Error('An object cannot be named together with -A. Give -n instead.');
+  const reader = new Reader(clientFor(options), clock);
+  const { scope, diagnosis } = await examine(reader, { ...options, target }, (scope, evidence) =>
+    loadChecks({ reader, scope, evidence, flags: options }),
+  );
+  if (options.output) printData(diagnosis, options.output);
+  else process.stdout.write(renderDiagnosis(diagnosis, scope, process.stdout.columns));
+  process.exitCode = diagnosis.healthy ? 0 : 1;
+}
+
+function parseTarget(text: string): Scope['target'] {
+  const [, word = '', name] = /^([^/]+)\/([^/]+)$/.exec(text) ?? [];
+  const kind = (['Service', 'ReservedIP'] as const).find((candidate) => KINDS[candidate].test(word));
+  if (kind && name) return { kind, name };
+  throw new Error(`Cannot tell what "${text}" is. Name a Service as svc/NAME, or a ReservedIP as rip/NAME.`);
+}
+
+export interface Diagnosis {
+  /** Whether no fault was found. */
+  healthy: boolean;
+  context: string;
+  subjects: Subject[];
+  notChecked: Gap[];
+}
+
+export type LoadProviderChecks = (scope: Scope, evidence: Evidence) => Promise<ProviderChecks | undefined>;
+
+/** Gathers the evidence and runs every check. The scope that it gives is narrower than the one asked for if it must be. */
+export async function examine(
+  reader: Reader,
+  { allNamespaces, target, namespace }: Scope & { allNamespaces?: boolean },
+  loadProviderChecks: LoadProviderChecks,
+): Promise<{ scope: Scope; diagnosis: Diagnosis }> {
+  const { connection } = reader.kube;
+  const allServices = await listAllServices(reader);
+  const scope = { target, namespace: namespace ?? (target && connection.namespace) };
+  if (!scope.namespace && !allServices && !allNamespaces) {
+    scope.namespace = connection.namespace;
+    reader.skip(`other namespaces than ${scope.namespace}`, FORBIDDEN);
+  }
+  const config = await reader.attempt(readInstalledConfig(reader.kube), "the operator's configuration");
+  const evidence = await gather(reader, scope, { config, allServices });
+
+  const subjects = diagnose(scope, evidence, await loadProviderChecks(scope, evidence));
+  const healthy = !subjects.some(({ results }) => results.some(({ status }) => status === 'fault'));
+  const notChecked = reader.gaps.toSorted((a, b) => a.what.localeCompare(b.what));
+  return { scope, diagnosis: { healthy, context: connection.context, subjects, notChecked } };
+}
+
+export interface Subject {
+  kind: 'Cluster' | 'ReservedIP' | 'Service';
+  namespace?: string;
+  name?: string;
+  addresses?: string[];
+  results: Result[];
+}
+
+/** Runs every check. Pure. */
+export function diagnose(scope: Scope, evidence: Evidence, providerChecks?: ProviderChecks): Subject[] {
+  const objects = objectsIn(scope, evidence);
+  const claimed = new Set(evidence.services.flatMap(claimedKeys));
+  const view = providerChecks && viewFor(evidence, providerChecks);
+  const isUsed = (reservation: ReservedIP): boolean =>
+    view ? servicesOf(reservation, view).length > 0 : claimed.has(keyOf(reservation));
+  return [
+    examineCluster(scope, objects, evidence, providerChecks),
+    ...objects.reservations.map((it) => examineReservation(it, isUsed(it), providerChecks)),
+    ...objects.services.map((service) => examineService(service, evidence, providerChecks, view)),
+  ];
+}
+
+function viewFor({ reservations, services }: Evidence, providerChecks: ProviderChecks): ClusterView | undefined {
+  // A stored Service has its families already, so the cluster's never decide anything here.
+  const fixed: Pick<ClusterView, 'rules' | 'families'> = { rules: providerChecks.rules, families: ['IPv4', 'IPv6'] };
+  return reservations && viewOf(fixed, afterTakeover(reservations, providerChecks), services);
+}
+
+function examineCluster(
+  scope: Scope,
+  objects: ScopedObjects,
+  evidence: Evidence,
+  providerChecks?: ProviderChecks,
+): Subject {
+  const needsOperator = involvesOperator(objects);
+  const concernsOperator = needsOperator || !scope.target;
+  const concernsProvider = concernsOperator || objects.services.some((it) => providerChecks?.serves(it));
+  const results = [
+    ...(concernsOperator ? checkOperator(evidence, needsOperator) : []),
+    ...(providerChecks && concernsProvider ? providerChecks.checkCluster() : []),
+    ...checkPinning(objects.reservations, scope),
+  ];
+  return { kind: 'Cluster', results: alongTheChain(results) };
+}
+
+function examineReservation(reservation: ReservedIP, isClaimed: boolean, providerChecks?: ProviderChecks): Subject {
+  const { metadata, status } = reservation;
+  const results = checkReservation(reservation, isClaimed, providerChecks);
+  if (!isClaimed) results.push(checkUnclaimed(reservation, providerChecks));
+  return {
+    kind: 'ReservedIP',
+    namespace: metadata.namespace,
+    name: metadata.name,
+    addresses: status?.address ? [status.address] : [],
+    results: alongTheChain(results),
+  };
+}
+
+function examineService(
+  service: Service,
+  evidence: Evidence,
+  providerChecks?: ProviderChecks,
+  view?: ClusterView,
+): Subject {
+  const { namespace, name, deletionTimestamp } = service.metadata;
+  // The provider's results come first: within a link, it knows the cause of what the operator can only report.
+  const results = [...(providerChecks?.checkService(service) ?? [])];
+  if (!deletionTimestamp) {
+    results.push(...checkUseOfReservations(service, providerChecks, view));
+    if (!providerChecks?.serves(service))
+      results.push(...checkLoadBalancer(service, evidence), ...checkLocalPolicy(service, evidence));
+    results.push(...checkEndpoints(service, evidence), ...checkExternalIPs(service, evidence));
+  }
+  const addresses = [...new Set([...addressesOf(service), ...(service.spec.externalIPs ?? [])])];
+  return { kind: 'Service', namespace, name, addresses, results: alongTheChain(results) };
+}
+
+function checkUseOfReservations(service: Service, providerChecks?: ProviderChecks, view?: ClusterView): Result[] {
+  if (!providerChecks || !view) return isManaged(service) ? [checkReportedClaim(service)] : [];
+  return (hasClaim(service) ? checkClaim : checkWithoutClaim)(service, view, providerChecks);
+}
+
+/** Puts results in order, and leaves out what merely follows from the first break in the chain. */
+export function alongTheChain(results: Result[]): Result[] {
+  const resultsOf = (link: string): Result[] => {
+    const all = results.filter((result) => result.link === link);
+    const problems = all.filter(({ status }) => status !== 'ok');
+    const distinct = new Map((problems.length > 0 ? problems : all).map((result) => [result.message, result]));
+    return [...distinct.values()];
+  };
+  // An address that is not announced for want of an endpoint is better explained by the check of the endpoints.
+  const lacksEndpoints = resultsOf('endpoints').some(({ status }) => status === 'fault');
+  const chain = CHAIN.flatMap(resultsOf).filter(({ reason }) => !lacksEndpoints || reason !== 'NoReadyEndpoint');
+  const broken = chain.findIndex(({ status }) => status === 'fault');
+  return [...(broken < 0 ? chain : chain.slice(0, broken + 1)), ...INDEPENDENT.flatMap(resultsOf)];
+}
+
+/**
+ * The reservations as they will be once this cluster has taken over what it will take over unaided.
+ * A decision on those shows what would keep a held Service from being served then.
+ */
+export function afterTakeover(reservations: ReservedIP[], { takesOver }: ProviderChecks): ReservedIP[] {
+  return reservations.map((reservation) => {
+    if (!takesOver?.(reservation)) return reservation;
+    const { status } = reservation;
+    const conditions = status?.conditions?.map((it) =>
+      it.type === 'Active' ? { ...it, status: 'True' as const } : it,
+    );
+    return { ...reservation, status: { ...status, conditions } };
+  });
+}

@@ -1,0 +1,203 @@
+import { keyOf } from '../../api/object.ts';
+import { conditionOf, isTrue } from '../../api/reserved-ip.ts';
+import { addressesOf, claimedKeys, type FieldValues, readFields, type Service, withFields } from '../../api/service.ts';
+import { isHeld } from '../../binding/decision.ts';
+import { isParked, recordOf } from '../../binding/parking.ts';
+import type { ServiceRules } from '../../binding/provider.ts';
+import { Interrupted, uninterruptible, waitFor } from '../shared/steps.ts';
+import { otherAddressOf } from './checks.ts';
+import type { HandoverContext, Site } from './cluster.ts';
+import type { Custody } from './holder.ts';
+import type { Plan } from './plan.ts';
+
+export interface MoveResult {
+  /** How long nothing served the address. Undefined if the source had nothing to stop. */
+  gapMs: number | undefined;
+}
+
+/** How far a move has come. In `parked` the address is down, and stays so unless the command goes on. */
+export type Stage = 'untouched' | 'held' | 'parked' | 'freed' | 'served';
+
+export interface Sites {
+  source?: Site;
+  target: Site;
+}
+
+/** The steps of a handover. Each works out from the provider and the clusters what is left to do, so any can be repeated. */
+export class Move {
+  readonly plan: Plan;
+  stage: Stage;
+  readonly #sites: Sites;
+  readonly #context: HandoverContext;
+  /** For the steps that must not be cut short. */
+  readonly #steady: HandoverContext;
+  readonly #keys: string[];
+  readonly #rules: ServiceRules;
+
+  constructor(plan: Plan, sites: Sites, context: HandoverContext) {
+    this.plan = plan;
+    this.stage = stageOf(plan);
+    this.#sites = sites;
+    this.#context = context;
+    this.#steady = uninterruptible(context);
+    this.#keys = plan.reservations.map(keyOf);
+    this.#rules = context.holders.rulesOf(context.source ?? context.target, plan.reservations);
+  }
+
+  async requireOperators(): Promise<void> {
+    const { source, target } = this.#sites;
+    await Promise.all([
+      source?.refresh(this.#keys, () => true, this.#context),
+      target.refresh(this.#keys, (it) => !!it, this.#context),
+    ]);
+  }
+
+  /** This takes nothing down: a live Service keeps its address. */
+  async moveHolder(): Promise<void> {
+    this.#context.ui.signal.throwIfAborted();
+    await this.#makeTargetHolder(this.stage === 'parked' ? this.#steady : this.#context);
+    // A handover that went the other way may have been cut short.
+    if (!this.plan.arriving.some(recordOf)) return;
+    await this.#sites.target.parkerFor(this.#keys, this.#steady).restore();
+    if (!this.plan.leaving.some(isParked)) this.stage = 'held';
+  }
+
+  /** An interruption ends it with no Service parked: back in the source if that has yet to let go, or else on its way. */
+  async moveAddress(): Promise<MoveResult> {
+    const { source, target } = this.#sites;
+    if (this.stage !== 'parked') this.#context.ui.signal.throwIfAborted();
+    if (source) await this.#free(source);
+
+    // The webhook holds the source's Services as they are restored.
+    const leaving = source?.parkerFor(this.#keys, this.#steady);
+    await leaving?.restore();
+    this.stage = 'freed';
+    await target.refresh(this.#keys, (it) => !!it, this.#context);
+    const servedAt = await this.#untilServed();
+    this.stage = 'served';
+
+    const parkedAt = await leaving?.parkedAt();
+    return { gapMs: parkedAt === undefined || this.#wasForced() ? undefined : Math.max(0, servedAt - parkedAt) };
+  }
+
+  /** The source comes last, since its record is what tells a later run that something is left to do. */
+  async tidy(): Promise<void> {
+    const { source, target } = this.#sites;
+    await target.parkerFor(this.#keys, this.#context).tidy(this.#rules.fields);
+    await source?.parkerFor(this.#keys, this.#steady).tidy(this.#rules.fields, { staysOff: true });
+  }
+
+  /** Whether the target took the address while the source was away, so that parking its Services stops nothing. */
+  #wasForced(): boolean {
+    const { addresses, leaving } = this.plan;
+    return addresses.every(({ custody }) => custody.attached === 'target') && !leaving.some(recordOf);
+  }
+
+  async #makeTargetHolder(context: HandoverContext, addresses = this.plan.addresses): Promise<void> {
+    const { source, target } = this.#sites;
+    const { holders } = context;
+    if (this.stage === 'untouched') this.stage = 'held';
+    for (const { reservation, custody } of addresses) await holders.moveToTarget(reservation, custody);
+    await Promise.all([
+      source?.refresh(this.#keys, (it) => !it || !isTrue(it, 'Active'), context),
+      target.refresh(this.#keys, (it) => !!it && isTrue(it, 'Ready') && holders.showsTargetAsHolder(it), context),
+    ]);
+  }
+
+  async #free(source: Site): Promise<void> {
+    if (this.plan.leaving.length > 0) this.stage = 'parked';
+    try {
+      await this.#detach(source, this.#context);
+    } catch (error) {
+      if (!(error instanceof Interrupted) || (await this.#goBack(source))) throw error;
+      await this.#detach(source, this.#steady);
+    }
+  }
+
+  /** Waiting for the source's load balancer could take minutes. Gives false if the only way is forward. */
+  async #goBack(source: Site): Promise<boolean> {
+    const { target } = this.#sites;
+    const [keys, steady] = [this.#keys, this.#steady];
+    const isStillInSource = (await this.#custody()).every(({ custody }) => custody.attached === 'source');
+    if (!isStillInSource || (await source.reservations(keys)).includes(undefined)) return false;
+
+    for (const reservation of this.plan.reservations) await steady.holders.moveBack(reservation);
+    await target.refresh(keys, () => true, steady);
+    // The source may have let go just then, and the target's Services been given the address.
+    const isTaken = (await target.claimantsOf(keys)).some((service) => this.#rules.isBound(service));
+    const now = await this.#custody();
+    if (isTaken || now.some(({ custody }) => custody.held === 'target')) {
+      await this.#makeTargetHolder(steady, now);
+      return false;
+    }
+    await source.refresh(keys, (it) => !it || isTrue(it, 'Active'), steady);
+    const parker = source.parkerFor(keys, steady);
+    await parker.restore();
+    this.stage = 'untouched';
+    await parker.tidy(this.#rules.fields);
+    return true;
+  }
+
+  #custody(): Promise<Plan['addresses']> {
+    const { holders } = this.#context;
+    return Promise.all(
+      this.plan.reservations.map(async (reservation) => ({
+        reservation,
+        custody: await holders.custodyOf(reservation),
+      })),
+    );
+  }
+
+  #detach(source: Site, context: HandoverContext): Promise<void> {
+    const { reservations } = this.plan;
+    return source.parkerFor(this.#keys, context).detach({
+      isAttached: async () => {
+        const custody = (await this.#custody()).map((it) => it.custody);
+        if (custody.some(({ held }) => held !== 'target'))
+          throw new Error('Another handover has moved the address back.');
+        return custody.some(({ attached }) => attached === 'source');
+      },
+      isInTheWay: (service, isAttached) =>
+        !otherAddressOf(service, reservations) && (isAttached || addressesOf(service).length > 0),
+      binding: (service) => this.#bindingIfHeld(service),
+      finalizers: this.#rules.finalizers,
+      addresses: reservations.flatMap(({ status }) => status?.address ?? []),
+    });
+  }
+
+  /** Gives the time from which the target has served, which for a resumed handover may be long ago. */
+  async #untilServed(): Promise<number> {
+    const { target } = this.#sites;
+    const { clock } = this.#context;
+    let servedAt = clock.now();
+    if (this.plan.arriving.length === 0) return servedAt;
+    await waitFor(`${target.context} to serve ${this.#keys.join(' and ')}`, this.#context, async () => {
+      const reservations = await target.reservations(this.#keys);
+      const bound = reservations.map((reservation) => reservation && conditionOf(reservation, 'Bound'));
+      const waiting = reservations.findIndex((it) => !it || !isTrue(it, 'Bound') || !isTrue(it, 'Active'));
+      if (waiting >= 0) return bound[waiting]?.message ?? 'Its ReservedIP is gone.';
+      // Conditions keep whole seconds, so this errs on the long side.
+      servedAt = Math.min(clock.now(), Math.max(...bound.map((it) => Date.parse(it!.lastTransitionTime) + 1000)));
+      return undefined;
+    });
+    return servedAt;
+  }
+
+  /** Annotations only, since a chart may own `spec.loadBalancerIP`. */
+  #bindingIfHeld(service: Service): FieldValues {
+    const rules = this.#rules;
+    if (!isHeld(service, rules)) return {};
+    const claimed = this.plan.reservations.filter(
+      (it) => claimedKeys(service).includes(keyOf(it)) && service.spec.ipFamilies?.includes(it.spec.ipFamily),
+    );
+    const annotations = rules.fields.filter((field) => field.startsWith('annotations:'));
+    return readFields(withFields(service, annotations, rules.bindFields(claimed)), annotations);
+  }
+}
+
+function stageOf({ addresses, leaving, arriving }: Plan): Stage {
+  const all = (isSo: (custody: Custody) => boolean): boolean => addresses.every(({ custody }) => isSo(custody));
+  if ([...leaving, ...arriving].some(isParked)) return 'parked';
+  if (!all(({ held }) => held === 'target')) return 'untouched';
+  return all(({ attached }) => attached !== 'source') ? 'freed' : 'held';
+}

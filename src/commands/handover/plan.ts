@@ -1,0 +1,180 @@
+import { command, messageOf } from '../../api/finding.ts';
+import { keyOf } from '../../api/object.ts';
+import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
+import { claimedKeys, type Service, showsAddress } from '../../api/service.ts';
+import { dnsPinOf, isParked, recordOf, requireSoundRecords } from '../../binding/parking.ts';
+import { listOf, sideBySide } from '../shared/steps.ts';
+import {
+  refuseAddOns,
+  requireAllClaimed,
+  requireNothingElseMoves,
+  requireSameAddress,
+  requireServiceBehindFrontend,
+  requireTargetCanServe,
+} from './checks.ts';
+import { type HandoverContext, requireWebhook, type Snapshot, snapshot } from './cluster.ts';
+import { type Custody, type Holders, InOutboundUse } from './holder.ts';
+
+/** A handover that has passed every check. */
+export interface Plan {
+  /** The target's, each with its address. All are in one namespace. */
+  reservations: ReservedIP[];
+  addresses: { reservation: ReservedIP; custody: Custody }[];
+  /** The Services that claim them in the source, and in the target. */
+  leaving: Service[];
+  arriving: Service[];
+}
+
+/** What one check of a set has read. */
+export interface Observed {
+  source?: Snapshot;
+  target: Snapshot;
+  custodyOf: Holders['custodyOf'];
+}
+
+/** Throws unless these reservations, which are tied to each other, can move. It changes nothing. */
+export async function planHandover(keys: string[], observed: Observed, holders: Holders): Promise<Plan> {
+  const { source, target, custodyOf } = observed;
+  for (const cluster of [source, target]) if (cluster) requireWebhook(cluster, keys[0]!.split('/')[0]!);
+  const sourceServices = source?.services ?? [];
+  const reservations = await Promise.all(keys.map((key) => reservationIn(target, key, holders)));
+  const addresses = await Promise.all(
+    reservations.map(async (reservation) => ({ reservation, custody: await custodyOf(reservation) })),
+  );
+  const leaving = claimantsOf(keys, sourceServices);
+  const arrivals = requireTargetCanServe(reservations, target);
+  const plan = { reservations, addresses, leaving, arriving: arrivals.map(({ service }) => service) };
+  requireSoundRecords([...leaving, ...plan.arriving]);
+  if (source) checkSource(plan, source, target, holders);
+  // With no Service at either end, only the holder changes, and nothing goes dark.
+  if (leaving.length > 0 || arrivals.length > 0) requireAllClaimed(keys, arrivals, target.context);
+  return plan;
+}
+
+function checkSource(plan: Plan, source: Snapshot, target: Snapshot, holders: Holders): void {
+  const { reservations, addresses, leaving } = plan;
+  for (const reservation of reservations) {
+    // The source may have let its ReservedIP go already.
+    const old = source.reservations.find((it) => keyOf(it) === keyOf(reservation) && !it.metadata.deletionTimestamp);
+    if (old && !holders.isShutOut(old)) requireReady(old, source);
+    if (old) requireSameAddress(old, reservation, source.context, target.context);
+  }
+  refuseAddOns(reservations, source, target);
+  requireNothingElseMoves(leaving, reservations, source.context);
+  if (addresses.some(({ custody }) => custody.attached === 'source'))
+    requireServiceBehindFrontend(leaving, source.context);
+}
+
+async function reservationIn(target: Snapshot, key: string, holders: Holders): Promise<ReservedIP> {
+  const reservation = target.reservations.find((candidate) => keyOf(candidate) === key);
+  if (!reservation || reservation.metadata.deletionTimestamp) {
+    throw new Error(`There is no ReservedIP ${key} in ${target.context}. Apply it there, or check --namespace.`);
+  }
+  if (holders.isShutOut(reservation)) return holders.withAddress(reservation);
+  requireReady(reservation, target);
+  return reservation;
+}
+
+function requireReady(reservation: ReservedIP, { context }: Snapshot): void {
+  if (isTrue(reservation, 'Ready')) return;
+  const cause = conditionOf(reservation, 'Ready')?.message ?? 'Check that the operator runs there.';
+  throw new Error(`The ReservedIP ${keyOf(reservation)} is not Ready in ${context}. ${cause}`);
+}
+
+export function isDone({ addresses, leaving, arriving }: Plan): boolean {
+  const hasMoved = ({ reservation, custody: { held, attached, sideEffects } }: Plan['addresses'][number]): boolean =>
+    held === 'target' &&
+    sideEffects.length === 0 &&
+    (attached === 'target' || (!attached && arriving.length === 0)) &&
+    !leaving.some((service) => showsAddress(service, reservation.status?.address));
+  return addresses.every(hasMoved) && ![...leaving, ...arriving].some(recordOf) && !arriving.some(dnsPinOf);
+}
+
+export interface Selection {
+  /** Absent for every namespace. */
+  namespace?: string;
+  /** None for all that either cluster has. */
+  names: string[];
+  /** Keys. Whatever is tied to one is left out with it. */
+  except: string[];
+}
+
+export interface CheckedSet {
+  plans: Plan[];
+  /** A sentence for each address that stays where it is. */
+  skipped: string[];
+}
+
+export function isBulk({ names }: Selection): boolean {
+  return names.length !== 1;
+}
+
+/** Reads both clusters and the provider, and throws with every obstacle unless the whole set can move. It changes nothing. */
+export async function checkSet(selection: Selection, context: HandoverContext): Promise<CheckedSet> {
+  const { holders } = context;
+  const [source, target] = await Promise.all([
+    context.source && snapshot(context.source, selection.namespace, holders),
+    snapshot(context.target, selection.namespace, holders),
+  ]);
+  const observed = { source, target, custodyOf: holders.custodyCheck() };
+  const groups = groupsIn(selection, observed);
+  const skipped: string[] = [];
+  const obstacles = new Map<string, string>();
+  const plans = await sideBySide(groups, (keys) =>
+    planHandover(keys, observed, holders).catch((error: unknown) => {
+      if (!isBulk(selection)) throw error;
+      if (error instanceof InOutboundUse) skipped.push(`Skipping ${keys.join(' and ')}. ${error.message}`);
+      else obstacles.set(keys[0]!, messageOf(error));
+    }),
+  );
+  if (obstacles.size > 0) throw refusal(obstacles, groups.length);
+  return { plans: plans.filter((plan) => !!plan), skipped: skipped.sort() };
+}
+
+/** The keys of the reservations, grouped by what has to move together. */
+function groupsIn({ namespace, names, except }: Selection, { source, target }: Observed): string[][] {
+  const clusters = source ? [source, target] : [target];
+  const present = clusters.flatMap(({ reservations }) => reservations).filter((it) => !it.metadata.deletionTimestamp);
+  const services = Map.groupBy(
+    clusters.flatMap((it) => it.services),
+    ({ metadata }) => metadata.namespace,
+  );
+  const keys = new Set(names.length > 0 ? names.map((name) => `${namespace}/${name}`) : present.map(keyOf).sort());
+  const groups: string[][] = [];
+  for (const key of keys) {
+    const group = movingTogether(key, services.get(key.split('/')[0]!) ?? []);
+    for (const tied of group) keys.delete(tied);
+    groups.push(group);
+  }
+  const unknown = except.find((key) => !groups.flat().includes(key));
+  if (unknown) throw new Error(`--except takes the NAMESPACE/NAME of a ReservedIP of the set, and ${unknown} is none.`);
+  return groups.filter((group) => !group.some((key) => except.includes(key)));
+}
+
+function refusal(obstacles: Map<string, string>, total: number): Error {
+  const keys = [...obstacles.keys()].sort();
+  const heading = `Nothing was changed, because ${keys.length} of ${total} cannot be handed over:`;
+  const list = listOf(
+    heading,
+    keys.map((key) => `${key}: ${obstacles.get(key)}`),
+  );
+  const orElse =
+    keys.length < total ? `\nTo hand over only the others, add: ${command('--except', keys.join(','))}` : '';
+  return new Error(list + orElse);
+}
+
+/** The Services that want a load balancer on any of these reservations. */
+export function claimantsOf(keys: string[], services: Service[]): Service[] {
+  return services
+    .filter((service) => service.spec.type === 'LoadBalancer' || isParked(service))
+    .filter((service) => claimedKeys(service).some((key) => keys.includes(key)));
+}
+
+/** The reservation, and each that a dual-stack Service ties to it: a Service is bound to all or to none. */
+export function movingTogether(key: string, services: Service[]): string[] {
+  const keys = new Set([key]);
+  for (const reached of keys) {
+    for (const tied of claimantsOf([reached], services).flatMap(claimedKeys)) keys.add(tied);
+  }
+  return [...keys];
+}

@@ -1,0 +1,234 @@
+import { canonicalAddress } from '../../api/address.ts';
+import { messageOf } from '../../api/finding.ts';
+import { keyOf, type KubeObject } from '../../api/object.ts';
+import { isTrue, manifestOf, type ReservedIP } from '../../api/reserved-ip.ts';
+import { addressesOf, hasClaim, type Service, withFields } from '../../api/service.ts';
+import { type ClusterFamilies, discoverFamilies } from '../../binding/claim.ts';
+import { MARKER_FIELD, markerOf } from '../../binding/decision.ts';
+import type { ServiceRules } from '../../binding/provider.ts';
+import { classObstacle } from '../../config/classes.ts';
+import { checkFlag, readInstalledConfig, withAzureFlags } from '../../config/load.ts';
+import type { Config } from '../../config/schema.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { listReservations, SERVICES } from '../../kube/resources.ts';
+import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
+import { clientFor, type InstallationOptions } from '../shared/installation.ts';
+import { type Format, printData } from '../shared/output.ts';
+import { forecast } from '../shared/providers.ts';
+import { warn } from '../shared/terminal.ts';
+import { readValues } from './files.ts';
+import { type Manifests, namespaceName, readManifests } from './manifests.ts';
+import {
+  type Exposure,
+  type Forecast,
+  type ForecastRequest,
+  gatewayExposures,
+  NewCluster,
+  type OldCluster,
+  type PresentAddress,
+} from './new-cluster.ts';
+import { printPlan, type RebuildPlan, reportOf } from './report.ts';
+
+export interface PlanOptions extends InstallationOptions {
+  filename?: string[];
+  values?: string[];
+  allow?: string[];
+  namespace?: string;
+  output?: Format;
+}
+
+export async function plan(options: PlanOptions): Promise<void> {
+  const { namespace, allow = [], output } = options;
+  checkFlag('--namespace', namespace, namespaceName);
+  const result = await planRebuild({ ...(await inputsOf(options)), namespace, allowed: allow, clock }, forecast);
+  if (output) printData(result, output);
+  else printPlan(result);
+  process.exitCode = result.ok ? 0 : 1;
+}
+
+async function inputsOf(options: PlanOptions): Promise<Pick<PlanRequest, 'config' | 'files' | 'kube'>> {
+  const values = options.values && (await readValues(options.values));
+  const needsCluster = !values || !options.filename || !!(options.context ?? options.kubeconfig);
+  const client = needsCluster ? clientFor(options) : currentContext();
+  const files = await filesOf(options, client);
+  const kube = needsCluster ? client : await ifInstalledWith(values, client);
+  return { files, kube, config: withAzureFlags(values ?? (await installedConfig(kube!)), options)! };
+}
+
+async function filesOf(
+  { filename, namespace }: PlanOptions,
+  kube: KubeClient | undefined,
+): Promise<PlanRequest['files']> {
+  return filename && (await readManifests(filename, namespace ?? kube?.connection.namespace ?? 'default'));
+}
+
+async function installedConfig(kube: KubeClient): Promise<Config> {
+  const config = await readInstalledConfig(kube);
+  if (config) return config;
+  throw new Error(
+    `The chart is not installed in the context ${kube.connection.context}. Choose another with --context, or give --values.`,
+  );
+}
+
+function currentContext(): KubeClient | undefined {
+  try {
+    return clientFor({});
+  } catch {
+    // The plan's notes say that it saw no cluster.
+    return undefined;
+  }
+}
+
+/** The current context may be a deleted cluster or an unrelated one, and neither is the one to be rebuilt. */
+async function ifInstalledWith(values: Config, kube: KubeClient | undefined): Promise<KubeClient | undefined> {
+  if (!kube) return undefined;
+  const obstacle = await readInstalledConfig(kube).then((installed) => whyUnrelated(installed, values), messageOf);
+  if (!obstacle) return kube;
+  warn(`Going on without the context ${kube.connection.context}. ${obstacle}`);
+  return undefined;
+}
+
+function whyUnrelated(installed: Config | undefined, values: Config): string | undefined {
+  const insist = 'To compare with it anyway, give --context.';
+  if (!installed) return `The chart is not installed there. ${insist}`;
+  if (installed.provider !== values.provider) return `Its provider is ${installed.provider}. ${insist}`;
+  const [there, here] = [installed, values].map((config) =>
+    config.provider === 'azure' ? config.environment : undefined,
+  );
+  return there && here && there !== here ? `Its environment is ${there}. ${insist}` : undefined;
+}
+
+export interface PlanRequest {
+  config: Config;
+  /** Absent to plan from the live objects. */
+  files?: Manifests;
+  /** Absent when values stand in for a cluster. */
+  kube?: KubeClient;
+  /** Limits a plan of the live objects. Files are always compared with everything, or a wrong namespace would pass. */
+  namespace?: string;
+  /** The addresses that may be lost. */
+  allowed: string[];
+  clock: Clock;
+}
+
+type Forecaster = (config: Config, request: ForecastRequest) => Promise<Forecast>;
+
+/** What a new cluster would get, and what the old one would lose. It only reads. */
+export async function planRebuild(request: PlanRequest, forecaster: Forecaster): Promise<RebuildPlan> {
+  const { config, files, kube, allowed, clock } = request;
+  const namespace = files ? undefined : request.namespace;
+  const old = kube && (await readCluster(kube));
+  const manifests = files ?? liveManifests(old!, namespace);
+  const { reservations, manifestsOf } = manifests;
+
+  const forecast = await forecastByClass(forecaster, config, { reservations, manifestsOf, old, clock });
+  const cluster = new NewCluster(
+    reservations,
+    forecast,
+    kube ? await discoverFamilies(kube) : familiesOf(reservations),
+  );
+  const exposures = [
+    ...serviceExposures(manifests.services, forecast.rulesFor([])),
+    ...gatewayExposures(manifests, old?.services ?? []),
+  ];
+  const outcomes = exposures.map((exposure) => cluster.apply(exposure));
+  const present = presentAddresses(forecast, old, namespace);
+  const internal = outcomes.filter(({ result }) => result === 'private').map(({ service }) => service);
+  const privateOutlook = await forecast.checkPrivate?.(internal);
+  return reportOf({
+    reservations,
+    forecast,
+    privateOutlook,
+    outcomes,
+    present,
+    allowed,
+    context: kube?.connection.context ?? null,
+  });
+}
+
+/** As in the operator, a provider never sees a ReservedIP that may not use its class. */
+async function forecastByClass(forecaster: Forecaster, config: Config, request: ForecastRequest): Promise<Forecast> {
+  const reservations = request.reservations.filter((it) => !classObstacle(it, config.classes));
+  const forecast = await forecaster(config, { ...request, reservations });
+  for (const reservation of request.reservations) {
+    const finding = classObstacle(reservation, config.classes);
+    if (finding) forecast.prospects.set(keyOf(reservation), { result: 'blocked', finding });
+  }
+  return forecast;
+}
+
+async function readCluster(kube: KubeClient): Promise<OldCluster> {
+  const [reservations, services] = await Promise.all([listReservations(kube), kube.list(SERVICES)]);
+  return { kube, reservations, services };
+}
+
+/** The live objects as their manifests would be. Services keep their order of arrival, which settles a shared port. */
+function liveManifests({ reservations, services }: OldCluster, namespace: string | undefined): Manifests {
+  const isWanted = ({ metadata }: KubeObject): boolean =>
+    !metadata.deletionTimestamp && (!namespace || metadata.namespace === namespace);
+  const age = ({ metadata }: Service): number => Date.parse(metadata.creationTimestamp ?? '');
+  return {
+    reservations: reservations.filter(isWanted).map((it) => ({ metadata: manifestOf(it).metadata, spec: it.spec })),
+    services: services
+      .filter(isWanted)
+      .sort((a, b) => age(a) - age(b))
+      .map(({ metadata, spec }) => ({ metadata, spec })),
+    gateways: [],
+    manifestsOf: () => [],
+  };
+}
+
+/** A marker shows that the operator wrote the Service's binding, so the new cluster would start without it. */
+function serviceExposures(services: Service[], { fields }: ServiceRules): Exposure[] {
+  return services
+    .filter((service) => service.spec.type === 'LoadBalancer' || hasClaim(service))
+    .map((service) => ({
+      kind: 'Service',
+      namespace: service.metadata.namespace,
+      name: service.metadata.name,
+      service: markerOf(service) === undefined ? service : withFields(service, [...fields, MARKER_FIELD], {}),
+    }));
+}
+
+/** With no cluster to ask, it is taken to have the families that are reserved. */
+function familiesOf(reservations: ReservedIP[]): ClusterFamilies {
+  const [primary = 'IPv4', ...rest] = [...new Set(reservations.map(({ spec }) => spec.ipFamily))].sort();
+  return [primary, ...rest];
+}
+
+export interface Present extends PresentAddress {
+  /** The keys of the live Services that show it. */
+  services: string[];
+}
+
+/**
+ * Every address that this environment has now, or those of one namespace. The cluster knows of some that the provider
+ * does not: unreserved ones, those in a group that the new values drop, and those that a list has yet to show.
+ */
+export function presentAddresses(forecast: Forecast, old: OldCluster | undefined, namespace?: string): Present[] {
+  const byAddress = new Map<string, Present>();
+  const entryOf = (text: string): Present => {
+    const address = canonicalAddress(text);
+    if (!byAddress.has(address)) byAddress.set(address, { address, services: [] });
+    return byAddress.get(address)!;
+  };
+  const { reservations = [], services = [] } = old ?? {};
+
+  for (const { address, ...known } of forecast.present) Object.assign(entryOf(address), known);
+  for (const { address, owner } of reservations.flatMap(heldAddressOf)) entryOf(address).owner ??= owner;
+  for (const service of services.filter((it) => !forecast.isPrivate(it) && !it.metadata.deletionTimestamp)) {
+    for (const entry of addressesOf(service).map(entryOf)) {
+      entry.services.push(keyOf(service));
+      entry.usedBy = `Service ${entry.services.join(', ')}`;
+    }
+  }
+  return [...byAddress.values()].filter(
+    ({ owner, services }) => !namespace || [owner, ...services].some((key) => key?.startsWith(`${namespace}/`)),
+  );
+}
+
+function heldAddressOf(reservation: ReservedIP): PresentAddress | [] {
+  const address = reservation.status?.address;
+  const isHeld = isTrue(reservation, 'Ready') && isTrue(reservation, 'Active');
+  return address && isHeld ? { address, owner: keyOf(reservation) } : [];
+}

@@ -1,0 +1,208 @@
+import { command, messageOf } from '../../api/finding.ts';
+import { keyOf } from '../../api/object.ts';
+import type { Service } from '../../api/service.ts';
+import { type Lock, LOCK_NAME } from '../../azure/arm/client.ts';
+import { azCommandOn, isForbidden, isFrozen } from '../../azure/arm/errors.ts';
+import { groupIn, locationOf, sameName } from '../../azure/arm/ids.ts';
+import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
+import { readHolderState } from '../../azure/cluster.ts';
+import { attachmentOf, describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
+import { duplicatesOf, isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
+import { asksFor } from '../../azure/service/fields.ts';
+import { usesAddress } from '../../binding/view.ts';
+import { SERVICES } from '../../kube/resources.ts';
+import { type Grantee, leftBehindAmong, liveGrantees, ownedInAnyClass } from '../shared/azure-state.ts';
+import { type InteractiveScope, knowsEnvironment, type Scope } from '../shared/installation.ts';
+import type { AzureEntry, Change } from '../shared/inventory.ts';
+import { atomic, sharedRead, uninterruptible, waitFor } from '../shared/steps.ts';
+import { changedMeanwhile, readAtRest, readExisting } from '../shared/take-ip.ts';
+
+/** Longer than the four hours for which a move can freeze a group. */
+const RELOCK_TIMEOUT_MS = 5 * 3_600_000;
+const RELOCK_POLL_MS = 3000;
+
+export async function prepareRelease(entry: AzureEntry, scope: ReleaseScope): Promise<Change> {
+  const ip = await readUnchanged(entry, scope);
+  refuseOtherEnvironment(ip, scope);
+  await refuseIfHeldElsewhere(entry, scope);
+  await refuseIfAwaited(entry, scope);
+  const isLocked = await hasOnlyOurLock(ip, scope);
+  await warnBeforeRelease(ip, entry, scope);
+
+  const { name, address = 'no address', owner } = entry;
+  return {
+    steps: [
+      ...(isLocked ? [`Remove the lock on ${name}`] : []),
+      `Delete ${name} (${address}${owner ? `, last owned by ${owner}` : ''}) from ${groupIn(ip.id)}. Azure cannot give the address back`,
+    ],
+    apply: async () => {
+      await refuseIfAwaited(entry, scope);
+      const current = await readUnchanged(entry, scope);
+      await atomic(
+        scope.ui,
+        () => cutShort(current, isLocked),
+        () => deleteIP(current, isLocked, scope),
+      );
+    },
+  };
+}
+
+async function readUnchanged(entry: AzureEntry, { arm }: Scope): Promise<PublicIP> {
+  const ip = await readExisting(arm, locationOf(entry.resourceID));
+  const isUnchanged =
+    ip.ipAddress === entry.address &&
+    ownerOf(ip) === entry.owner &&
+    holderOf(ip) === entry.holder &&
+    environmentOf(ip) === entry.environment;
+  if (!isUnchanged || attachmentOf(ip)) throw changedMeanwhile(entry);
+  return ip;
+}
+
+function refuseOtherEnvironment(ip: PublicIP, scope: Scope): void {
+  const { environment } = scope.config;
+  if (!isOfAnotherEnvironment(ip, environment)) return;
+  const ours = knowsEnvironment(scope) ? `, and this command acts for ${environment ?? 'a cluster that has none'}` : '';
+  throw new Error(
+    `${ip.name} belongs to the environment ${environmentOf(ip)}${ours}. Run this with the --context of a cluster of that environment, or if none is left, with ${command('--environment', environmentOf(ip)!)}.`,
+  );
+}
+
+async function refuseIfHeldElsewhere({ name, holder }: AzureEntry, { arm, clusterInfo }: Scope): Promise<void> {
+  if (!holder || sameName(holder, clusterInfo?.nodeResourceGroup)) return;
+  const state = await readHolderState(arm, holder);
+  if (state === 'gone') return;
+  const holds = `The cluster with the node resource group ${holder} holds ${name}`;
+  if (state === 'deleting') throw new Error(`${holds}, and is being deleted. Run this again once it is gone.`);
+  throw new Error(`${holds}, and may still have its ReservedIP. Run this with that cluster's --context.`);
+}
+
+/** An IP is unattached while a Service is on its way to it, or has been taken off it by a sharer's move. */
+async function refuseIfAwaited({ resourceID, address, name }: AzureEntry, { lists }: ReleaseScope): Promise<void> {
+  const service = (await lists.services()).find((it) =>
+    usesAddress(it, address, (asker) => asksFor(asker, locationOf(resourceID), address)),
+  );
+  if (!service) return;
+  throw new Error(
+    `The Service ${keyOf(service)} still shows or asks for ${address ?? name}. Delete it, or move it, first.`,
+  );
+}
+
+/** False if the IP has no lock. Throws if it has anyone else's. */
+async function hasOnlyOurLock(ip: PublicIP, { lists }: ReleaseScope): Promise<boolean> {
+  const locks = (await lists.locksIn(groupIn(ip.id)!)).filter((lock) => isLockedBy(scopesOf([lock]), ip));
+  const foreign = locks.find((lock) => lock.name !== LOCK_NAME || !sameName(lock.scope, ip.id));
+  if (!foreign) return locks.length > 0;
+  throw new Error(
+    `Someone else's lock, ${foreign.name}, protects ${ip.name}. If they agree, remove it: ${azCommandOn(foreign.id, 'lock', 'delete', '--ids', foreign.id)}`,
+  );
+}
+
+function cutShort({ id, name }: PublicIP, wasLocked: boolean): string {
+  const again = `${name} may or may not be deleted. To finish, run the same command.`;
+  if (!wasLocked) return again;
+  const lock = azCommandOn(id, 'lock', 'create', '--name', LOCK_NAME, '--lock-type', 'CanNotDelete', '--resource', id);
+  return `${again} If it is still there, it may have no lock. To keep it, run: ${lock}`;
+}
+
+/** What stopped the deletion may stop this too, so it waits for as long as that lasts. */
+async function relock({ id, name }: PublicIP, { arm, ui }: Pick<InteractiveScope, 'arm' | 'ui'>): Promise<void> {
+  const options = uninterruptible({ clock: arm.clock, ui, timeoutMs: RELOCK_TIMEOUT_MS, pollMs: RELOCK_POLL_MS });
+  await waitFor(`Azure to take the lock of ${name} back`, options, async () => {
+    await arm.lockIP(locationOf(id));
+    return undefined;
+  });
+}
+
+async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: InteractiveScope): Promise<void> {
+  const location = locationOf(ip.id);
+  // A ReservedIP that waits for the name may have a new IP there at once.
+  const isStillThere = async (): Promise<boolean> => {
+    const now = await readAtRest(arm, location);
+    return !!now && now.resourceGuid === ip.resourceGuid;
+  };
+  let hasLock = isLocked;
+  try {
+    if (isLocked) await arm.unlockIP(location);
+    hasLock = false;
+    ui.signal.throwIfAborted();
+    await arm.deleteIP(location, ip);
+    if (await isStillThere()) throw new Error('Azure accepted the deletion, but the IP is still there.');
+  } catch (error) {
+    // Only the answer may have been lost.
+    if (!(await isStillThere())) return;
+    const keptLock = hasLock && isFrozen(error);
+    if (isLocked && !keptLock) await relock(ip, { arm, ui });
+    throw new Error(`${ip.name} was not deleted${isLocked ? ', and has its lock' : ''}. ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
+}
+
+/** What every release reads, and those of a set read together. */
+export interface ReleaseLists {
+  services(): Promise<Service[]>;
+  locksIn(group: string): Promise<Lock[]>;
+  granteesOf(group: string): Promise<Grantee[]>;
+}
+
+export type ReleaseScope = InteractiveScope & { lists: ReleaseLists; inBulk: boolean };
+
+export function releaseLists({ arm, kube }: Scope): ReleaseLists {
+  return {
+    services: sharedRead(arm.clock, async () => (await kube?.list(SERVICES)) ?? []),
+    locksIn: sharedRead(arm.clock, (group) => arm.listLocks(group)),
+    granteesOf: sharedRead(arm.clock, (group) => liveGrantees(arm, group)),
+  };
+}
+
+/** Says why an address that nothing here uses may still be wanted. */
+export async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: ReleaseScope): Promise<void> {
+  const warnings = await Promise.all([
+    leftBehind(ip, entry, scope),
+    // Those of a set come from a list, which names their duplicates.
+    scope.inBulk ? undefined : duplicated(ip, entry, scope),
+    shared(entry, scope),
+  ]);
+  for (const warning of warnings) if (warning) scope.ui.warn(warning);
+}
+
+async function leftBehind(ip: PublicIP, entry: AzureEntry, scope: Scope): Promise<string | undefined> {
+  if ((await leftBehindAmong([ip], [], scope)).length === 0) return undefined;
+  return `${entry.name} was left behind: the cluster that held it (${entry.holder}) is gone, and no ReservedIP here claims it. If a rebuilt cluster is meant to have it, apply the ReservedIP ${entry.owner} there instead.`;
+}
+
+async function duplicated(
+  ip: PublicIP,
+  { name, owner }: AzureEntry,
+  scope: InteractiveScope,
+): Promise<string | undefined> {
+  const others = owner ? duplicatesOf(ip, await ownedInAnyClass(owner, scope)) : [];
+  if (others.length === 0) return undefined;
+  return `${owner} also owns ${describeIPs(others)}. Make sure that ${name} is not the one that DNS and allow-lists have.`;
+}
+
+/** The ReservedIPs of another cluster cannot be seen from here, but its right to use the group can. */
+async function shared(
+  { resourceID, owner }: AzureEntry,
+  { lists, clusterInfo, inBulk }: ReleaseScope,
+): Promise<string | undefined> {
+  const group = groupIn(resourceID)!;
+  try {
+    const grantees = await lists.granteesOf(group);
+    const others = grantees.filter((it) => !sameName(it.nodeResourceGroup, clusterInfo?.nodeResourceGroup));
+    if (others.length === 0) return undefined;
+    const names = others.map(({ name, nodeResourceGroup }) =>
+      name ? `${name} (${nodeResourceGroup})` : nodeResourceGroup,
+    );
+    return `Other live clusters have a grant on ${group}, and may be waiting for ${inBulk ? 'these addresses' : 'this address'}: ${names.sort().join(', ')}.${inBulk ? '' : handoverHint(owner)}`;
+  } catch (error) {
+    if (!isForbidden(error)) throw error;
+    return `You may not read the role assignments of ${group}, so other clusters may be waiting for this address unseen.`;
+  }
+}
+
+function handoverHint(owner = ''): string {
+  const [namespace, name] = owner.split('/');
+  if (!namespace || !name) return '';
+  return ` To give it to one of them instead, run: ${command('reserved-ip', 'handover', name, '-n', namespace, '--to', 'ITS_CONTEXT')}`;
+}

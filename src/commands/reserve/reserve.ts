@@ -1,0 +1,323 @@
+import type { PublicIPAddress } from '@azure/arm-network';
+import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
+import { command, Failure, printable } from '../../api/finding.ts';
+import { keyOf } from '../../api/object.ts';
+import { manifestOf, type ReservedIP, type ReservedIPManifest, type ReservedIPSpec } from '../../api/reserved-ip.ts';
+import { IP_NAME_PATTERN, specSchema } from '../../api/schema.ts';
+import type { Arm } from '../../azure/arm/client.ts';
+import {
+  groupID,
+  groupIn,
+  type IPLocation,
+  locationByClass,
+  locationOf,
+  sameName,
+  subscriptionIn,
+} from '../../azure/arm/ids.ts';
+import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
+import { isNodeGroup, regionName } from '../../azure/cluster.ts';
+import {
+  describeIP,
+  describeIPs,
+  environmentOf,
+  HOLDER_TAG,
+  isBusy,
+  ownerOf,
+  type PublicIP,
+} from '../../azure/ip/model.ts';
+import { isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
+import { unfitness } from '../../azure/ip/plan.ts';
+import { azureSpecOf, newIP, type Wanted } from '../../azure/ip/settings.ts';
+import { type AzureFlags, checkFlag, withAzureFlags } from '../../config/load.ts';
+import { azureClassSchema, type AzureConfig } from '../../config/schema.ts';
+import { systemClock as clock } from '../../runtime/clock.ts';
+import { ownedIn } from '../shared/azure-state.ts';
+import { ownerFrom } from '../shared/flags.ts';
+import { armForPerson } from '../shared/installation.ts';
+import { type Format, printManifests } from '../shared/output.ts';
+import { resumable, waitFor, type WaitOptions } from '../shared/steps.ts';
+import { terminalUI } from '../shared/terminal.ts';
+
+export interface ReserveOptions extends AzureFlags {
+  outbound?: boolean;
+  sku?: 'Standard' | 'StandardV2';
+  family: ReservedIPSpec['ipFamily'];
+  location?: string;
+  class: string;
+  name?: string;
+  tag?: Record<string, string>;
+  timeout: number;
+  output: Format;
+}
+
+export async function reserve(owner: string, options: ReserveOptions): Promise<void> {
+  const reservation = { metadata: ownerFrom(owner, 'The ReservedIP'), spec: specFrom(options) };
+  const config = withAzureFlags(undefined, options) as AzureConfig;
+  const { error } = azureClassSchema.shape.tags.safeParse(options.tag);
+  if (error) throw new Error(`--tag is not valid: ${error.issues[0]!.message}.`);
+  config.classes.default!.tags = options.tag;
+
+  const ui = terminalUI();
+  const waiting = { clock, ui, timeoutMs: options.timeout * 1000 };
+  const { manifest, settings } = await reserveIP({ reservation, config, location: options.location }, waiting);
+  printManifests([manifest], options.output);
+  if (settings.length === 0) return;
+  if (options.output === 'json') ui.say(settings.join('\n'));
+  else console.log(['', ...settings.map((line) => `# ${printable(line)}`.trimEnd())].join('\n'));
+}
+
+function specFrom({ outbound, sku, family, class: className, name }: ReserveOptions): ReservedIPSpec {
+  if (sku === 'StandardV2' && !outbound) {
+    throw new Error('No Service can use a StandardV2 IP. If it is for a NAT gateway, add --outbound.');
+  }
+  if (name !== undefined && !IP_NAME_PATTERN.test(name)) {
+    throw new Error('--name must be at most 80 letters, digits and _ . - and start with a letter or a digit.');
+  }
+  checkFlag('--class', className, specSchema.shape.className);
+  return { className, ipFamily: family, reclaimPolicy: 'Retain', ...(outbound && { outbound }), azure: { name, sku } };
+}
+
+const POLL_MS = 1000;
+const MOST_WRITES = 3;
+
+export interface ReserveRequest {
+  reservation: ReservedIP;
+  /** Its one class has the group. */
+  config: AzureConfig;
+  /** By default the group's. With it, a missing group is made. */
+  location?: string;
+}
+
+export interface Reserved {
+  manifest: ReservedIPManifest;
+  /** How to create a cluster whose traffic leaves from the address, line by line. */
+  settings: string[];
+}
+
+/** Makes and locks the IP, unless the owner has it already. It needs no cluster, and is safe to stop and repeat. */
+export async function reserveIP(request: ReserveRequest, options: WaitOptions): Promise<Reserved> {
+  const { reservation, config } = request;
+  const { clock, ui } = options;
+  const subscriptionID = config.azure.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
+  if (!subscriptionID) throw new Error('Give --subscription, or set AZURE_SUBSCRIPTION_ID.');
+  const arm = armForPerson(subscriptionID, config.azure, clock);
+  const settings = config.classes.default!;
+  const { hasGroup, location } = await readGroup(arm, settings.resourceGroup, request.location);
+  const clusterInfo = { subscriptionID, location, nodeResourceGroup: '' };
+  const wanted = { reservation, settings, clusterInfo, environment: config.environment, now: new Date(clock.now()) };
+  const reserver = new Reserver(arm, wanted, { ...options, pollMs: POLL_MS });
+  // What is refused here has changed nothing, so its message needs no word on going on.
+  if (hasGroup) await reserver.plan();
+
+  const unfinished = 'The address is not ready to use yet. Run the same command to go on: it makes no second one.';
+  const ip = await resumable(ui, unfinished, async () => {
+    if (!hasGroup) {
+      await putGroup(arm.resources, settings.resourceGroup, { location });
+      ui.say(`Made the resource group ${settings.resourceGroup} in ${location}.`);
+    }
+    return reserver.run();
+  });
+  const spec = { ...reservation.spec, address: ip.ipAddress, azure: azureSpecOf(ip) };
+  return { manifest: manifestOf({ ...reservation, spec }), settings: spec.outbound ? clusterSettings(ip) : [] };
+}
+
+async function readGroup(arm: Arm, name: string, given?: string): Promise<{ hasGroup: boolean; location: string }> {
+  const group = await arm.getGroup(name);
+  if (isNodeGroup(group, undefined)) {
+    throw new Error(`${name} is a node resource group, which is deleted with its cluster. Give a group of your own.`);
+  }
+  const location = given ?? group?.location;
+  if (location) return { hasGroup: !!group, location: regionName(location) };
+  throw new Error(
+    `The subscription ${arm.subscriptionID} has no resource group ${name}. To make it, give --location the cluster's region.`,
+  );
+}
+
+class Reserver {
+  readonly #arm: Arm;
+  readonly #wanted: Wanted;
+  readonly #options: WaitOptions;
+  readonly #location: IPLocation;
+  readonly #owner: string;
+  #writes = 0;
+
+  constructor(arm: Arm, wanted: Wanted, options: WaitOptions) {
+    this.#arm = arm;
+    this.#wanted = wanted;
+    this.#options = options;
+    this.#location = locationByClass(wanted.reservation, wanted.settings);
+    this.#owner = keyOf(wanted.reservation);
+  }
+
+  async plan(): Promise<ReservePlan> {
+    return planReserve(await this.#find(), this.#wanted);
+  }
+
+  async run(): Promise<PublicIP> {
+    const ip = await this.#provide();
+    await this.#lock(ip);
+    // The operator finds an IP by its owner only in a list, and would otherwise create a second one.
+    await waitFor(`Azure's list of ${this.#location.group} to show the address`, this.#options, async () => {
+      const listed = await this.#arm.listIPs(this.#location.group);
+      const isShown = listed.some((it) => sameName(it.id, ip.id) && ownerOf(it) === this.#owner && it.ipAddress);
+      return isShown ? undefined : 'Lists can lag by minutes.';
+    });
+    // A list that shows this IP also shows any that the owner got just before it.
+    await this.plan();
+    const is = this.#writes > 0 ? 'is now' : 'was already';
+    this.#options.ui.say(`${ip.ipAddress} ${is} reserved for ${this.#owner} in ${ip.location}, and is locked.`);
+    return ip;
+  }
+
+  async #find(): Promise<Found> {
+    const named = await this.#arm.getIP(this.#location);
+    const listed = await ownedIn(this.#arm, this.#location.group, this.#owner, [this.#wanted.settings]);
+    const isOwned = !!named && ownerOf(named) === this.#owner;
+    return { named, owned: isOwned ? [named, ...listed.filter(({ id }) => !sameName(id, named.id))] : listed };
+  }
+
+  /** Each try starts from a read, so a write whose answer was lost is not made twice. */
+  async #provide(): Promise<PublicIP> {
+    let ip: PublicIP | undefined;
+    await waitFor('Azure to make the IP', this.#options, async () => {
+      const found = await this.#find();
+      if (found.owned.some(isBusy)) return 'It is working on it.';
+      const plan = planReserve(found, this.#wanted);
+      if (plan.step === 'done') return void (ip = plan.ip);
+      if (this.#writes === MOST_WRITES) throw new Error("Azure gave the IP no address. Read the group's activity log.");
+      await this.#arm.putIP(this.#location, plan.body);
+      this.#writes++;
+      return 'It has accepted the request.';
+    });
+    return ip!;
+  }
+
+  #lock(ip: PublicIP): Promise<void> {
+    return waitFor('the lock', this.#options, async () => {
+      const locks = scopesOf(await this.#arm.listLocks(this.#location.group));
+      if (!isLockedBy(locks, ip)) await this.#arm.lockIP(locationOf(ip.id));
+      return undefined;
+    });
+  }
+}
+
+/** Fresh reads. */
+export interface Found {
+  /** The IPs of the group whose owner tag names the reservation. */
+  owned: PublicIP[];
+  /** The one under the name that a new IP would get. */
+  named: PublicIP | undefined;
+}
+
+export type ReservePlan = { step: 'write'; body: PublicIPAddress } | { step: 'done'; ip: PublicIP };
+
+/** Throws rather than give the owner a second address, or use another's. */
+export function planReserve({ owned, named }: Found, wanted: Wanted): ReservePlan {
+  const { reservation, environment, clusterInfo } = wanted;
+  const [ip, ...others] = owned.filter((it) => !environment || !isOfAnotherEnvironment(it, environment));
+  if (!ip) {
+    if (named) throw nameTaken(named, reservation);
+    return { step: 'write', body: withoutHolder(newIP(wanted)) };
+  }
+  if (others.length > 0) {
+    throw new Error(
+      `${keyOf(reservation)} already has several addresses: ${describeIPs([ip, ...others])}. Give the --environment of the one that you mean, or release the others.`,
+    );
+  }
+  refuseOtherEnvironment(ip, wanted);
+  refuseOtherSKU(ip, reservation);
+  const unfit = unfitness(ip, reservation.spec, clusterInfo.location);
+  if (unfit) throw new Failure(unfit);
+  // Writing a failed IP again repairs it.
+  return ip.ipAddress ? { step: 'done', ip } : { step: 'write', body: ip };
+}
+
+/** The first cluster that has the ReservedIP becomes the holder. */
+function withoutHolder({ tags: { [HOLDER_TAG]: holder, ...tags } = {}, ...body }: PublicIPAddress): PublicIPAddress {
+  return { ...body, tags };
+}
+
+function nameTaken(ip: PublicIP, reservation: ReservedIP): Error {
+  return new Error(
+    `The name is taken by ${describeIP(ip)}. Give --name another, or to have that address, run: ${importCommand(ip, reservation)}`,
+  );
+}
+
+function refuseOtherEnvironment(ip: PublicIP, { reservation, environment }: Wanted): void {
+  const its = environmentOf(ip);
+  if (its === environment) return;
+  const has = `${keyOf(reservation)} already has ${describeIP(ip)}`;
+  if (its) throw new Error(`${has}. If that is the one, add --environment ${its}. If not, name this environment.`);
+  throw new Error(
+    `${has}, which names no environment, so it may be another's. If it is this one's, run: ${importCommand(ip, reservation)} --environment ${environment}`,
+  );
+}
+
+function refuseOtherSKU(ip: PublicIP, reservation: ReservedIP): void {
+  const { sku = ip.sku?.name } = reservation.spec.azure ?? {};
+  if (sku === ip.sku?.name) return;
+  throw new Error(
+    `${keyOf(reservation)} already has ${describeIP(ip)}, whose SKU is ${ip.sku?.name} and cannot change. Reserve under another name.`,
+  );
+}
+
+function importCommand(ip: PublicIP, reservation: ReservedIP): string {
+  return command('reserved-ip', 'import', ip.name, '--as', keyOf(reservation), '-g', groupIn(ip.id)!);
+}
+
+/** How to create a cluster whose traffic leaves from the IP, with each tool. */
+export function clusterSettings(ip: PublicIP): string[] {
+  const sections = ip.sku?.name === 'StandardV2' ? forNATGateway(ip.id) : forLoadBalancer(ip.id);
+  return [
+    `For a new cluster's traffic to leave from ${ip.ipAddress}:`,
+    ...Object.entries({ ...grant(ip.id), ...sections }).flatMap(([heading, lines]) => [
+      '',
+      heading,
+      ...lines.map((line) => `  ${line}`),
+    ]),
+    '',
+    'For a cluster that exists, apply this ReservedIP and follow its status.',
+  ];
+}
+
+function grant(id: string): Record<string, string[]> {
+  const scope = groupID(subscriptionIn(id)!, groupIn(id)!);
+  const who = ['--assignee-object-id', 'PRINCIPAL_ID', '--assignee-principal-type', 'ServicePrincipal'];
+  return {
+    "First grant the cluster's identity, if it exists yet. Otherwise LoadBalancer Services fail until the operator has made the grant.":
+      [command('az', 'role', 'assignment', 'create', '--role', 'Network Contributor', ...who, '--scope', scope)],
+  };
+}
+
+function forLoadBalancer(id: string): Record<string, string[]> {
+  return {
+    'Then add this to az aks create:': [command('--load-balancer-outbound-ips', id)],
+    'or to network_profile in Terraform:': ['load_balancer_profile {', `  outbound_ip_address_ids = ["${id}"]`, '}'],
+    'or to networkProfile in Bicep:': [`loadBalancerProfile: { outboundIPs: { publicIPs: [{ id: '${id}' }] } }`],
+    ...forOwnGateway(id, 'Standard'),
+  };
+}
+
+function forNATGateway(id: string): Record<string, string[]> {
+  return {
+    'Then add this to az aks create, which needs the extension aks-preview for it:': [
+      command('--outbound-type', 'managedNATGatewayV2', '--nat-gateway-outbound-ips', id),
+    ],
+    'or to networkProfile in Bicep, with API version 2026-06-01 or newer:': [
+      "outboundType: 'managedNATGateway'",
+      `natGatewayProfile: { sku: 'StandardV2', outboundIPs: { publicIPs: ['${id}'] } }`,
+    ],
+    ...forOwnGateway(id, 'StandardV2'),
+  };
+}
+
+function forOwnGateway(id: string, sku: string): Record<string, string[]> {
+  return {
+    [`With a ${sku} NAT gateway of your own, give the IP to that instead. In Terraform:`]: [
+      'resource "azurerm_nat_gateway_public_ip_association" "outbound" {',
+      '  nat_gateway_id       = azurerm_nat_gateway.outbound.id',
+      `  public_ip_address_id = "${id}"`,
+      '}',
+    ],
+  };
+}

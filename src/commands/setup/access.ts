@@ -1,0 +1,194 @@
+import type { RoleDefinition } from '@azure/arm-authorization';
+import { type Identity, ManagedServiceIdentityClient } from '@azure/arm-msi';
+import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
+import pRetry from 'p-retry';
+import { PROGRAM } from '../../api/names.ts';
+import { type Arm, unlessMissing } from '../../azure/arm/client.ts';
+import { hasCode, isTransient } from '../../azure/arm/errors.ts';
+import { derivedGUID, groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
+import { roleDefinitionID } from '../../azure/ip/grant.ts';
+import type { Progress, UserInterface } from '../shared/steps.ts';
+import {
+  assignOnly,
+  customRole,
+  type CustomRole,
+  type Existing,
+  hasRole,
+  type OperatorIdentity,
+  type Right,
+  rightsOf,
+  rolesOf,
+  type Step,
+  trusts,
+  type Wanted,
+} from './plan.ts';
+
+const AUDIENCE = 'api://AzureADTokenExchange';
+/** What Azure answers while something that was just made has not reached all its replicas. */
+const NOT_REPLICATED = ['RoleDefinitionDoesNotExist', 'PrincipalNotFound', 'ResourceGroupNotFound'];
+/** The same for a managed identity and its federated credentials, where it can last four minutes. */
+const IDENTITY_NOT_REPLICATED = ['NotFound', 'ParentResourceNotFound'];
+const REPLICATION_MS = 5 * 60_000;
+const LONGEST_PAUSE_MS = 10_000;
+const RETRIES_OF_PASSING_FAULTS = 6;
+
+/** Reads and makes the operator's identity and rights. */
+export class Access {
+  readonly #arm: Arm;
+  readonly #wanted: Wanted;
+  readonly #ui: UserInterface;
+  readonly #msi: ManagedServiceIdentityClient;
+  readonly #subscription: string;
+  #identity: OperatorIdentity | undefined;
+
+  constructor(arm: Arm, wanted: Wanted, ui: UserInterface) {
+    this.#arm = arm;
+    this.#ui = ui;
+    this.#wanted = wanted;
+    this.#msi = new ManagedServiceIdentityClient(arm.credential, arm.subscriptionID, arm.options);
+    this.#subscription = `/subscriptions/${arm.subscriptionID}`;
+  }
+
+  /** Undefined until it is found or made. */
+  get clientID(): string | undefined {
+    return this.#identity?.clientID;
+  }
+
+  async observe(): Promise<Omit<Existing, 'hasGroup'>> {
+    const roles = await Promise.all(rolesOf(this.#wanted).map((role) => this.#getRole(role)));
+    this.#identity = await this.#onceReplicated(
+      async () => (await this.#identityOfCluster()) ?? (await this.#identityOfGroup()),
+    );
+    return { roles: roles.filter((role) => !!role), identity: this.#identity };
+  }
+
+  /** Each step has a fixed name and content, so repeating it is safe. */
+  apply(step: Step): Promise<unknown> {
+    return pRetry(() => this.#onceReplicated(() => this.#make(step)), {
+      retries: RETRIES_OF_PASSING_FAULTS,
+      shouldRetry: ({ error }) => isTransient(error),
+    });
+  }
+
+  async liveIssuers(): Promise<(string | undefined)[]> {
+    const clusters = await this.#arm.listClusters();
+    return clusters.map(({ oidcIssuerProfile }) => oidcIssuerProfile?.issuerURL);
+  }
+
+  #onceReplicated<T>(request: () => Promise<T>): Promise<T> {
+    const ui = this.#ui;
+    let progress: Progress | undefined;
+    return pRetry(request, {
+      retries: Infinity,
+      maxRetryTime: REPLICATION_MS,
+      maxTimeout: LONGEST_PAUSE_MS,
+      shouldRetry: ({ error }) => {
+        if (!hasCode(error, ...NOT_REPLICATED, ...IDENTITY_NOT_REPLICATED)) return false;
+        ui.signal.throwIfAborted();
+        if (!progress) ui.say('    Waiting for Azure to spread what was just made, for up to 5 minutes.');
+        progress ??= ui.progress('Azure');
+        return true;
+      },
+    }).finally(() => progress?.end());
+  }
+
+  #getRole({ guid, subscriptionID }: CustomRole): Promise<RoleDefinition | undefined> {
+    const request = this.#arm.authorization.roleDefinitions.get(`subscriptions/${subscriptionID}`, guid);
+    return unlessMissing(request, 'RoleDefinitionDoesNotExist');
+  }
+
+  /**
+   * Anyone with a group of their own can make an identity that trusts this cluster. Only one that an
+   * administrator of the subscription has set up before may be given more rights.
+   */
+  async #identityOfCluster(): Promise<OperatorIdentity | undefined> {
+    const observer = customRole(this.#arm.subscriptionID, 'observer');
+    const setUp = (await this.#arm.listAssignments(this.#subscription)).filter((found) => hasRole(found, observer));
+    for await (const identity of this.#msi.userAssignedIdentities.listBySubscription()) {
+      const isListed = setUp.some(({ principalId }) => sameName(principalId, identity.principalId));
+      if (!isListed && !(await this.#wasJustSetUp(identity, observer))) continue;
+      const described = await this.#describe(identity);
+      if (trusts(described.credentials, this.#wanted)) return described;
+    }
+    return undefined;
+  }
+
+  /** The list of assignments can lag by minutes, and the run for a second class often follows the first at once. */
+  async #wasJustSetUp({ name, principalId = '' }: Identity, observer: CustomRole): Promise<boolean> {
+    if (!sameName(name, this.#wanted.identityName)) return false;
+    const found = await this.#arm.getAssignment(
+      this.#subscription,
+      derivedGUID(this.#subscription, principalId, observer.guid),
+    );
+    return !!found && hasRole(found, observer) && sameName(found.principalId, principalId);
+  }
+
+  async #identityOfGroup(): Promise<OperatorIdentity | undefined> {
+    const request = this.#msi.userAssignedIdentities.get(this.#wanted.group, this.#wanted.identityName);
+    const identity = await unlessMissing(request, 'ResourceNotFound', 'ResourceGroupNotFound');
+    return identity && this.#describe(identity);
+  }
+
+  async #describe(identity: Identity): Promise<OperatorIdentity> {
+    const { id, clientID, principalID } = idsOf(identity);
+    const elsewhere = rightsOf(this.#wanted).filter(
+      ({ role }) => !sameName(role.subscriptionID, this.#arm.subscriptionID),
+    );
+    const scopes = [this.#subscription, ...elsewhere.map(({ scope }) => scope)];
+    const [credentials, ...assignments] = await Promise.all([
+      Array.fromAsync(this.#msi.federatedIdentityCredentials.list(groupIn(id)!, lastSegment(id))),
+      ...scopes.map((scope) => this.#arm.listAssignments(scope, principalID)),
+    ]);
+    return { id, clientID, principalID, credentials, assignments: assignments.flat() };
+  }
+
+  async #make(step: Step): Promise<unknown> {
+    const { group, location, identityName, issuer, subject } = this.#wanted;
+    switch (step.make) {
+      case 'group':
+        return putGroup(this.#arm.resources, group, { location });
+      case 'identity': {
+        const made = await this.#msi.userAssignedIdentities.createOrUpdate(group, identityName, { location });
+        return (this.#identity = { ...idsOf(made), credentials: [], assignments: [] });
+      }
+      case 'role':
+        return this.#defineRole(step.role);
+      case 'assignment':
+        return this.#assign(step.right, step.name);
+      case 'credential': {
+        const { id } = this.#identity!;
+        const trust = { issuer, subject, audiences: [AUDIENCE] };
+        return this.#msi.federatedIdentityCredentials.createOrUpdate(groupIn(id)!, lastSegment(id), step.name, trust);
+      }
+    }
+  }
+
+  #defineRole({ guid, name, description, actions, subscriptionID }: CustomRole): Promise<unknown> {
+    return this.#arm.authorization.roleDefinitions.createOrUpdate(`subscriptions/${subscriptionID}`, guid, {
+      roleName: name,
+      roleType: 'CustomRole',
+      description,
+      permissions: [{ actions }],
+      assignableScopes: [`/subscriptions/${subscriptionID}`],
+    });
+  }
+
+  #assign({ role, scope, mayAssign }: Right, name: string | undefined): Promise<unknown> {
+    const { principalID } = this.#identity!;
+    return this.#arm.createAssignment(scope, name ?? derivedGUID(scope, principalID, role.guid), {
+      roleDefinitionId: roleDefinitionID(role.subscriptionID, role.guid),
+      principalId: principalID,
+      principalType: 'ServicePrincipal',
+      description: `Made by ${PROGRAM} setup for the operator`,
+      ...(mayAssign && { condition: assignOnly(mayAssign, principalID), conditionVersion: '2.0' }),
+    });
+  }
+}
+
+function idsOf({
+  id = '',
+  clientId = '',
+  principalId = '',
+}: Identity): Omit<OperatorIdentity, 'credentials' | 'assignments'> {
+  return { id, clientID: clientId, principalID: principalId };
+}

@@ -1,0 +1,241 @@
+import type { ManagedCluster } from '@azure/arm-containerservice';
+import { command, messageOf } from '../../api/finding.ts';
+import { PROGRAM } from '../../api/names.ts';
+import type { Arm } from '../../azure/arm/client.ts';
+import { type AzureError, hasCode } from '../../azure/arm/errors.ts';
+import { groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
+import { controlPlanePrincipal } from '../../azure/cluster.ts';
+import { roleDefinitionID } from '../../azure/ip/grant.ts';
+import { type AzureFlags, checkAzureFlags, checkFlag } from '../../config/load.ts';
+import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
+import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
+import { armForPerson } from '../shared/installation.ts';
+import { type Format, printValues } from '../shared/output.ts';
+import { resumable, type UserInterface } from '../shared/steps.ts';
+import { say, terminalUI } from '../shared/terminal.ts';
+import { Access } from './access.ts';
+import { explainEnvironments, issuerOf, refuseBlockedWebhooks, refuseNodeGroup } from './checks.ts';
+import {
+  clusterRoleOf,
+  hasLeastPrivilege,
+  MAX_CREDENTIALS,
+  type OperatorIdentity,
+  planSetup,
+  sharedGroups,
+  type Step,
+  trusts,
+  type Wanted,
+} from './plan.ts';
+
+export interface SetupOptions extends SetupRequest {
+  output: Format;
+}
+
+export async function setup(options: SetupOptions): Promise<void> {
+  const values = await setUp(options, terminalUI(), clock);
+  if (!values) return;
+  say(`Next, install the chart in the namespace ${options.namespace} with the printed values.`);
+  printValues(values, options.output);
+}
+
+export interface SetupRequest extends AzureFlags {
+  cluster: string;
+  clusterResourceGroup?: string;
+  resourceGroup: string;
+  class: string;
+  environment?: string;
+  namespace: string;
+  identityName: string;
+  dryRun?: boolean;
+  leastPrivilege?: boolean;
+  prefixId?: string;
+  ddosPlanId?: string;
+  principalId?: string;
+}
+
+/** Gives the Helm values, or undefined for a dry run. */
+export async function setUp(request: SetupRequest, ui: UserInterface, clock: Clock): Promise<object | undefined> {
+  checkRequest(request);
+  const clusterID = clusterIDOf(request);
+  const { cloud = 'AzurePublicCloud', endpoint } = request;
+  try {
+    return await converge(armForPerson(subscriptionIn(clusterID)!, { cloud, endpoint }, clock), clusterID, request, ui);
+  } catch (error) {
+    if (!isDenied(error)) throw error;
+    const ofPlan = request.ddosPlanId ? ", and of the DDoS plan's," : '';
+    throw new Error(
+      `setup defines and assigns roles, so an Owner of the subscription${ofPlan} must run it. It is safe to repeat.\n  Azure said: ${error.answer.detail}`,
+      { cause: error },
+    );
+  }
+}
+
+function isDenied(error: unknown): error is AzureError {
+  return hasCode(error, 'AuthorizationFailed', 'LinkedAuthorizationFailed');
+}
+
+async function converge(
+  arm: Arm,
+  clusterID: string,
+  request: SetupRequest,
+  ui: UserInterface,
+): Promise<object | undefined> {
+  const [cluster, group] = await Promise.all([arm.getCluster(clusterID), arm.getGroup(request.resourceGroup)]);
+  if (!cluster) {
+    const search = command('az', 'aks', 'list', '--subscription', arm.subscriptionID, '--query', '[].id', '-o', 'tsv');
+    throw new Error(`The cluster ${clusterID} does not exist. Find its id with: ${search}`);
+  }
+  refuseNodeGroup(request.resourceGroup, group, cluster);
+  await refuseBlockedWebhooks(arm, cluster, clusterID, ui);
+  const asked = wantedFor(cluster, clusterID, request);
+  const access = new Access(arm, asked, ui);
+  const existing = { hasGroup: !!group, ...(await access.observe()) };
+  const wanted = { ...asked, leastPrivilege: request.leastPrivilege ?? hasLeastPrivilege(asked, existing.identity) };
+  await requireRoomForCredential(access, wanted, existing.identity);
+  if (existing.identity) {
+    const { id } = existing.identity;
+    ui.say(`Using the managed identity ${lastSegment(id)} in ${groupIn(id)}.`);
+  }
+
+  const steps = planSetup(wanted, existing);
+  await carryOut(steps, access, request, ui);
+
+  if (steps.length > 0) warnOfSharedIdentity(wanted, existing.identity, ui);
+  if (sameName(wanted.group, groupIn(clusterID))) {
+    ui.warn(`${wanted.group} also holds the cluster. Addresses are safer in a group that is never torn down.`);
+  }
+  if (group)
+    await explainEnvironments(
+      arm,
+      wanted.group,
+      { nodeResourceGroup: cluster.nodeResourceGroup!, environment: request.environment },
+      ui,
+    );
+  if (!request.principalId) warnOfUnknownPrincipal(cluster, ui);
+  return request.dryRun ? undefined : helmValues(request, wanted, access.clientID!);
+}
+
+function wantedFor(cluster: ManagedCluster, clusterID: string, request: SetupRequest): Wanted {
+  return {
+    subscriptionID: subscriptionIn(clusterID)!,
+    group: request.resourceGroup,
+    location: cluster.location,
+    identityName: request.identityName,
+    clusterName: lastSegment(clusterID),
+    issuer: issuerOf(cluster, clusterID),
+    subject: `system:serviceaccount:${request.namespace}:${PROGRAM}`,
+    // Until an earlier run's choice is known, so that its role is looked for.
+    leastPrivilege: request.leastPrivilege ?? true,
+    prefixID: request.prefixId,
+    ddosPlanID: request.ddosPlanId,
+  };
+}
+
+async function carryOut(steps: Step[], access: Access, { dryRun }: SetupRequest, ui: UserInterface): Promise<void> {
+  if (steps.length === 0) return ui.say('Everything is in place already.');
+  if (dryRun)
+    return ui.say(['Dry run. Without --dry-run, setup would:', ...steps.map(({ text }) => `  - ${text}`)].join('\n'));
+  ui.say('Setting up:');
+  const unfinished = 'The setup is unfinished. What it has made does no harm. Run the same command to go on.';
+  await resumable(ui, unfinished, async () => {
+    for (const step of steps) {
+      ui.signal.throwIfAborted();
+      ui.say(`  - ${step.text}`);
+      await access.apply(step);
+    }
+  }).catch((error: Error) => {
+    // A missing right has an explanation of its own.
+    throw isDenied(error.cause) ? error.cause : error;
+  });
+}
+
+function warnOfSharedIdentity(wanted: Wanted, identity: OperatorIdentity | undefined, ui: UserInterface): void {
+  const shared = sharedGroups(wanted, identity);
+  if (shared.length === 0) return;
+  ui.warn(
+    `Other clusters use the identity ${identity?.id}, and each of them can manage ${[wanted.group, ...shared].join(' and ')}. To keep a cluster apart, set it up with an --identity-name of its own from the start.`,
+  );
+}
+
+function checkRequest(request: SetupRequest): void {
+  const dnsLabel = azureConfigSchema.shape.classes.keyType;
+  checkAzureFlags(request);
+  checkFlag('--class', request.class, dnsLabel);
+  checkFlag('--environment', request.environment, azureConfigSchema.shape.environment);
+  checkFlag('--namespace', request.namespace, dnsLabel);
+  checkFlag('--identity-name', request.identityName, dnsLabel.min(3, 'must have at least 3 characters'));
+  checkFlag('--prefix-id', request.prefixId, azureClassSchema.shape.prefixID);
+  checkFlag('--ddos-plan-id', request.ddosPlanId, azureClassSchema.shape.ddosPlanID);
+  checkFlag('--principal-id', request.principalId, azureSettingsSchema.shape.principalID);
+}
+
+function clusterIDOf({ cluster, clusterResourceGroup, subscription }: SetupRequest): string {
+  if (cluster.includes('/')) {
+    checkFlag('--cluster', cluster, azureSettingsSchema.shape.clusterID);
+    if (!subscription || sameName(subscription, subscriptionIn(cluster))) return cluster;
+    throw new Error("Leave out --subscription: a load balancer takes addresses only from its cluster's subscription.");
+  }
+  const subscriptionID = subscription ?? process.env.AZURE_SUBSCRIPTION_ID;
+  if (!clusterResourceGroup || !subscriptionID) {
+    const lookUp = command(
+      'az',
+      'aks',
+      'show',
+      '-n',
+      cluster,
+      '-g',
+      clusterResourceGroup ?? 'GROUP',
+      '--query',
+      'id',
+      '-o',
+      'tsv',
+    );
+    throw new Error(
+      `A cluster's name needs --cluster-resource-group and --subscription. Or give --cluster the id that this prints: ${lookUp}`,
+    );
+  }
+  return `${groupID(subscriptionID, clusterResourceGroup)}/providers/Microsoft.ContainerService/managedClusters/${cluster}`;
+}
+
+/** Deletes no credential itself: a list of clusters shows only those that the caller may see. */
+async function requireRoomForCredential(access: Access, wanted: Wanted, identity?: OperatorIdentity): Promise<void> {
+  if (!identity || identity.credentials.length < MAX_CREDENTIALS || trusts(identity.credentials, wanted)) return;
+  const live = await access.liveIssuers();
+  const place = [
+    '-g',
+    groupIn(identity.id)!,
+    '--identity-name',
+    lastSegment(identity.id),
+    '--subscription',
+    wanted.subscriptionID,
+  ];
+  const removals = identity.credentials
+    .filter(({ issuer }) => !live.includes(issuer))
+    .map(({ name = '' }) => `\n  ${command('az', 'identity', 'federated-credential', 'delete', ...place, '-n', name)}`);
+  const stale =
+    removals.length > 0 ? ` Or delete one that no cluster of the subscription uses:${removals.join('')}` : '';
+  throw new Error(
+    `The identity has ${MAX_CREDENTIALS} federated credentials, which is Azure's limit. Make another with --identity-name.${stale}`,
+  );
+}
+
+function warnOfUnknownPrincipal(cluster: ManagedCluster, ui: UserInterface): void {
+  try {
+    controlPlanePrincipal(cluster);
+  } catch (error) {
+    ui.warn(messageOf(error));
+  }
+}
+
+function helmValues(request: SetupRequest, wanted: Wanted, clientID: string): object {
+  const { cloud, endpoint, principalId: principalID } = request;
+  const clusterRole = clusterRoleOf(wanted);
+  const role = clusterRole && roleDefinitionID(wanted.subscriptionID, clusterRole.guid);
+  const { group: resourceGroup, prefixID, ddosPlanID } = wanted;
+  const ddos = ddosPlanID && { ddosProtection: 'Enabled', ddosPlanID };
+  return {
+    environment: request.environment,
+    azure: { clientID, cloud, endpoint, principalID },
+    classes: { [request.class]: { resourceGroup, role, prefixID, ...ddos } },
+  };
+}

@@ -1,0 +1,100 @@
+import { isIP } from 'node:net';
+import { InvalidArgumentError, Option } from 'commander';
+import type { Namespaced } from '../../api/object.ts';
+import { azureSettingsSchema } from '../../config/schema.ts';
+
+const KUBERNETES = 'Kubernetes options:';
+const AZURE = 'Azure options:';
+
+export const kubeconfigFlag = (): Option =>
+  new Option('--kubeconfig <file>', 'the kubeconfig to use').helpGroup(KUBERNETES);
+
+export const connectionFlags = (): Option[] => [
+  kubeconfigFlag(),
+  new Option('--context <name>', 'the kubeconfig context to use').helpGroup(KUBERNETES),
+];
+
+export const namespaceFlag = (meaning = "the namespace; by default the context's"): Option =>
+  new Option('-n, --namespace <name>', meaning).argParser(notEmpty).helpGroup(KUBERNETES);
+
+export const allNamespacesFlag = (meaning = 'look in every namespace'): Option =>
+  new Option('-A, --all-namespaces', meaning).conflicts('namespace').helpGroup(KUBERNETES);
+
+export const outputFlag = (): Option => new Option('-o, --output <format>', 'what to print').choices(['json', 'yaml']);
+
+export const yesFlag = (): Option => new Option('-y, --yes', 'do not ask before acting');
+
+export const dryRunFlag = (): Option => new Option('--dry-run', 'show the plan, and change nothing');
+
+export const timeoutFlag = (meaning: string): Option =>
+  new Option('--timeout <seconds>', meaning).argParser(seconds).default(600);
+
+export const settleFlag = (): Option =>
+  new Option(
+    '--settle <seconds>',
+    "the wait after removing the cloud provider's tags; it caches them for 120 s, so less can lose the IP",
+  )
+    .argParser(seconds)
+    .default(130);
+
+export const environmentFlag = (meaning = "the environment, in place of the installed chart's"): Option =>
+  new Option('--environment <name>', meaning).helpGroup(AZURE);
+
+export const cloudFlags = (): Option[] => [
+  new Option('--subscription <id>', 'the subscription, where it cannot be discovered').helpGroup(AZURE),
+  new Option('--cloud <name>', 'a sovereign cloud')
+    .choices(azureSettingsSchema.shape.cloud.unwrap().options)
+    .helpGroup(AZURE),
+  new Option('--endpoint <url>', "another Resource Manager URL than the cloud's").helpGroup(AZURE),
+];
+
+/** For a command that takes its settings from the installed chart unless told otherwise. */
+export const installationFlags = (): Option[] => [
+  new Option('-g, --resource-group <name>', "this group, in place of the installed chart's classes").helpGroup(AZURE),
+  ...cloudFlags(),
+];
+
+/** An unset shell variable must not read as every namespace. */
+function notEmpty(text: string): string {
+  if (!text) throw new InvalidArgumentError('It must not be empty.');
+  return text;
+}
+
+export function seconds(text: string): number {
+  if (!/^\d+s?$/.test(text)) throw new InvalidArgumentError('Give a whole number of seconds.');
+  return Number.parseInt(text);
+}
+
+export function count(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number, 1 or more.');
+  return Number(text);
+}
+
+export function commaSeparated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(',')];
+}
+
+export function repeated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}
+
+export function addresses(text: string, earlier: string[] = []): string[] {
+  const given = text.split(',');
+  if (!given.every(isIP)) throw new InvalidArgumentError('Give an IP address, such as 203.0.113.7.');
+  return [...earlier, ...given];
+}
+
+export function tags(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, key, value = ''] = /^([^=]+)=(.*)$/.exec(text) ?? [];
+  if (!key) throw new InvalidArgumentError('Give KEY=VALUE.');
+  return { ...earlier, [key]: value };
+}
+
+const OWNER = /^([a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?)\/([a-z0-9](?:[a-z0-9.-]{0,61}[a-z0-9])?)$/;
+
+/** The ReservedIP that an argument names. `what` begins the error. */
+export function ownerFrom(text: string, what: string): Namespaced {
+  const [, namespace, name] = OWNER.exec(text) ?? [];
+  if (!namespace || !name) throw new Error(`${what} must be NAMESPACE/NAME in lower case, such as shop/web.`);
+  return { namespace, name };
+}

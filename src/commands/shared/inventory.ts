@@ -1,0 +1,260 @@
+import { isIP } from 'node:net';
+import { listAll } from '@azure/arm-network/api/publicIPAddresses';
+import { sameAddress } from '../../api/address.ts';
+import { command } from '../../api/finding.ts';
+import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
+import { IP_NAME_PATTERN } from '../../api/schema.ts';
+import type { Arm } from '../../azure/arm/client.ts';
+import { ifForbidden } from '../../azure/arm/errors.ts';
+import { groupIn, ipID, locationOf, recordedLocation, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
+import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
+import { isNodeGroup } from '../../azure/cluster.ts';
+import {
+  type Attachment,
+  attachmentOf,
+  environmentOf,
+  holderOf,
+  isFrontendOf,
+  ownerOf,
+  type PublicIP,
+  reservedSince,
+} from '../../azure/ip/model.ts';
+import { duplicatesOf } from '../../azure/ip/ownership.ts';
+import type { AzureConfig, Config } from '../../config/schema.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { listReservations } from '../../kube/resources.ts';
+import type { Clock } from '../../runtime/clock.ts';
+import { prepareImport } from '../import/import.ts';
+import { prepareRelease, releaseLists } from '../release/azure.ts';
+import { heldHereTest, leftBehindAmong, OutboundUses, readDoomed } from './azure-state.ts';
+import { groupsOf, openScope, type Scope } from './installation.ts';
+import type { UserInterface } from './steps.ts';
+import { howToRescue } from './take-ip.ts';
+
+/** One address, as the provider stores it. Any text in it may have been written by an outsider. */
+export interface InventoryEntry {
+  /** Of the provider's resource. */
+  name: string;
+  address?: string;
+  /** The classes through which a ReservedIP can have it. */
+  classes: string[];
+  /** `namespace/name` of the ReservedIP that may use it. */
+  owner?: string;
+  /** The cluster that may use it, where clusters share addresses. */
+  holder?: string;
+  /** Only clusters of this environment may use it. */
+  environment?: string;
+  /** What uses it now: in full, and short enough for a table. */
+  attachment?: { id: string; summary: string };
+  /** What sends outbound traffic from it, for a sentence. */
+  outbound?: string;
+  reservedAt?: string;
+  /** Absent where locks do not apply. */
+  locked?: boolean;
+  /** The DNS name that the provider gives it. */
+  fqdn?: string;
+  tags?: Record<string, string>;
+}
+
+/** An entry with what only a look at the others, and at the cluster, can tell. */
+export interface ListedEntry extends InventoryEntry {
+  /** Whether no cluster has it any more, and no ReservedIP here claims it. */
+  leftBehind: boolean;
+  /** Whether the cluster at hand holds it, and not an earlier cluster of the same name. */
+  heldHere: boolean;
+  /** The names of the other entries that have its owner in its environment. */
+  duplicates: string[];
+}
+
+/** An address that the cluster's traffic leaves from, and that is deleted with the cluster. */
+export interface DoomedOutbound {
+  address: string;
+  message: string;
+  fix: string;
+}
+
+/** Something that has been checked, and not done yet. */
+export interface Change {
+  /** For a person to agree to. None if there is nothing to do. */
+  steps: string[];
+  /** Fails if the address has changed in a way that matters since the check. Safe to interrupt. */
+  apply(): Promise<void>;
+}
+
+export interface ImportRequest {
+  /** `namespace/name` */
+  owner: string;
+  /** How long the load balancer's controller may go on believing that the address is its own. */
+  settleMs: number;
+  /** How long to wait for the provider's lists to show a change. */
+  timeoutMs: number;
+}
+
+export const IMPORT_UNFINISHED =
+  'The import is unfinished, so do not apply the ReservedIP yet. Run the same command to go on.';
+
+export interface Import extends Change {
+  /** What the ReservedIP needs, besides its class, address and family, to find this address. */
+  spec: Partial<ReservedIPSpec>;
+  /** Whether a ReservedIP that exists will find this address as it is. Fields that choose an address are immutable. */
+  isFoundBy(reservation: ReservedIP): Promise<boolean>;
+  /** Who else than its owner would lose the address, such as an environment. */
+  takesFrom?: string;
+}
+
+/** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
+export interface Inventory {
+  entries(): Promise<ListedEntry[]>;
+  /** Those of the cluster at hand. They are in no class. */
+  doomedOutbound?(): Promise<DoomedOutbound[]>;
+  /** By name, address or the provider's id. Throws an error that says why there is not exactly one. */
+  find(reference: string): Promise<InventoryEntry>;
+  /** Throws if no ReservedIP could use the address, or if the owner has another. */
+  prepareImport(entry: InventoryEntry, request: ImportRequest, ui: UserInterface): Promise<Import>;
+  /** Throws if the provider has a reason to keep it. The caller rules out attachments and this cluster's ReservedIPs. */
+  prepareRelease(entry: InventoryEntry, ui: UserInterface, options: { inBulk: boolean }): Promise<Change>;
+}
+
+export interface InventoryContext {
+  /** Absent when flags stand in for a cluster. */
+  kube?: KubeClient;
+  /** The chart's configuration, without the flags. */
+  installed?: Config;
+  clock: Clock;
+}
+
+/** The public IPs in the classes' resource groups. */
+export async function openAzureInventory(config: AzureConfig, context: InventoryContext): Promise<Inventory> {
+  const scope = await openScope(config, context);
+  const lists = releaseLists(scope);
+  return {
+    entries: () => listEntries(scope),
+    doomedOutbound: async () => (scope.clusterInfo ? readDoomed(scope.arm, scope.clusterInfo.nodeResourceGroup) : []),
+    find: async (reference) => {
+      const ip = await findIP(reference, scope);
+      return { ...entryOf(ip, config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };
+    },
+    prepareImport: (entry: AzureEntry, request, ui) => prepareImport(entry, request, { ...scope, ui }),
+    prepareRelease: (entry: AzureEntry, ui, { inBulk }) => prepareRelease(entry, { ...scope, ui, lists, inBulk }),
+  };
+}
+
+export interface AzureEntry extends InventoryEntry {
+  resourceID: string;
+}
+
+export async function listEntries(scope: Scope): Promise<ListedEntry[]> {
+  const { arm, config, kube } = scope;
+  const groups = groupsOf(Object.values(config.classes));
+  const reservations = await listReservations(kube);
+  const [ips, locks] = await Promise.all([
+    Promise.all(groups.map((group) => listGroup(arm, group, reservations))).then((lists) => lists.flat()),
+    Promise.all(groups.map((group) => arm.listLocks(group))).then((lists) => scopesOf(lists.flat())),
+  ]);
+  const leftBehind = await leftBehindAmong(ips, reservations, scope);
+  const isHeldHere = await heldHereTest(scope);
+  const byOwner = Map.groupBy(ips, ownerOf);
+  const uses = new OutboundUses(arm);
+  const outbound = await Promise.all(ips.map((ip) => uses.of(ip)));
+  return ips.map((ip, index) => ({
+    ...entryOf(ip, config),
+    outbound: outbound[index]?.by,
+    locked: isLockedBy(locks, ip),
+    leftBehind: leftBehind.includes(ip),
+    heldHere: isHeldHere(ip) && !leftBehind.includes(ip),
+    duplicates: duplicatesOf(ip, byOwner.get(ownerOf(ip))!).map(({ name }) => name),
+  }));
+}
+
+/** A list can lag, so each IP that a ReservedIP has and the list lacks is read by itself. */
+async function listGroup(arm: Arm, group: string, reservations: ReservedIP[]): Promise<PublicIP[]> {
+  const listed = await arm.listIPs(group);
+  const recorded = reservations.flatMap((it) => recordedLocation(it) ?? []).filter((it) => sameName(it.group, group));
+  const namesOf = (items: { name: string }[]): Set<string> => new Set(items.map(({ name }) => name.toLowerCase()));
+  const missing = [...namesOf(recorded).difference(namesOf(listed))];
+  const unlisted = await Promise.all(missing.map((name) => arm.getIP({ group, name })));
+  return [...listed, ...unlisted.filter((ip) => !!ip)];
+}
+
+export function entryOf(ip: PublicIP, { classes }: AzureConfig): AzureEntry {
+  const attachment = attachmentOf(ip);
+  return {
+    name: ip.name,
+    address: ip.ipAddress,
+    classes: Object.keys(classes).filter((name) => sameName(classes[name]!.resourceGroup, groupIn(ip.id))),
+    owner: ownerOf(ip),
+    environment: environmentOf(ip),
+    holder: holderOf(ip),
+    attachment: attachment && { id: attachment.id, summary: summaryOf(attachment, holderOf(ip)) },
+    reservedAt: reservedSince(ip),
+    fqdn: ip.dnsSettings?.fqdn,
+    tags: ip.tags ?? {},
+    resourceID: ip.id,
+  };
+}
+
+/** The resource that an attachment is part of, with its group unless that is the holder's. */
+function summaryOf(attachment: Attachment, holder: string | undefined): string {
+  const resource = attachment.id.split('/').slice(7, 9).join('/');
+  return isFrontendOf(holder, attachment) ? resource : `${groupIn(attachment.id)}/${resource}`;
+}
+
+/** A fresh read of the one IP of the classes that has this name, address or resource id. */
+export async function findIP(reference: string, scope: Scope): Promise<PublicIP> {
+  if (reference.includes('/')) checkID(reference, scope.arm);
+  const groups = groupsOf(Object.values(scope.config.classes));
+  const found = (await Promise.all(groups.map((group) => findIn(scope.arm, group, reference)))).filter((ip) => !!ip);
+  if (found.length === 1) return found[0]!;
+  if (found.length === 0) throw new Error(await whyMissing(reference, groups, scope));
+  const names = found.map(({ id }) => groupIn(id)).join(' and ');
+  throw new Error(`The groups ${names} each have an IP ${reference}. Give its address, or --resource-group.`);
+}
+
+export async function isInNodeGroup({ id }: PublicIP, { arm, clusterInfo }: Scope): Promise<boolean> {
+  return isNodeGroup(await arm.getGroup(groupIn(id)!), clusterInfo?.nodeResourceGroup);
+}
+
+function checkID(id: string, { subscriptionID }: Arm): void {
+  const subscription = subscriptionIn(id) ?? '';
+  if (!sameName(id, ipID(subscription, locationOf(id)))) {
+    const form = ipID('ID', { group: 'GROUP', name: 'NAME' });
+    throw new Error(`${id} is not the name, address or resource id of a public IP. An id reads ${form}.`);
+  }
+  if (sameName(subscription, subscriptionID)) return;
+  throw new Error(
+    `That IP is in the subscription ${subscription}, and the classes are in ${subscriptionID}. A load balancer takes addresses only from its cluster's subscription.`,
+  );
+}
+
+/** A list can lag, so it serves only to find the name that goes with an address. */
+async function findIn(arm: Arm, group: string, reference: string): Promise<PublicIP | undefined> {
+  if (reference.includes('/'))
+    return sameName(groupIn(reference), group) ? arm.getIP(locationOf(reference)) : undefined;
+  const listed = (await arm.listIPs(group)).find(({ ipAddress }) => sameAddress(ipAddress, reference));
+  const name = listed?.name ?? reference;
+  const ip = IP_NAME_PATTERN.test(name) ? await arm.getIP({ group, name }) : undefined;
+  return ip && isCalled(ip, reference) ? ip : undefined;
+}
+
+/** In every group of the subscription. None for someone who may not list them. */
+export async function listIPsEverywhere(arm: Arm): Promise<PublicIP[]> {
+  return (await Array.fromAsync(listAll(arm.network)).catch(ifForbidden(() => []))) as PublicIP[];
+}
+
+async function whyMissing(reference: string, groups: string[], scope: Scope): Promise<string> {
+  const ip = (await listIPsEverywhere(scope.arm)).find((candidate) => isCalled(candidate, reference));
+  const missing = `There is no IP ${reference} in ${groups.join(' or ')}.`;
+  // A lagging list still shows an IP that has just been deleted.
+  if (!ip || groups.some((group) => sameName(group, groupIn(ip.id)))) {
+    const ifNew = isIP(reference) ? " If it is new, give its name: Azure's lists can lag." : '';
+    return `${missing}${ifNew} See what is there with: reserved-ip list`;
+  }
+  if (await isInNodeGroup(ip, scope)) return howToRescue(ip, groups[0]!);
+  const group = groupIn(ip.id)!;
+  const setup = command('reserved-ip', 'setup', '--cluster', 'CLUSTER_ID', '-g', group, '--class', 'NAME');
+  return `${missing} It is in ${group}, which no class uses. Add a class for that group with: ${setup}`;
+}
+
+function isCalled({ id, name, ipAddress }: PublicIP, reference: string): boolean {
+  return sameName(id, reference) || sameName(name, reference) || sameAddress(ipAddress, reference);
+}

@@ -1,0 +1,85 @@
+import { isIP } from 'node:net';
+import { Document, visit } from 'yaml';
+import { escapeInvisible, escapeInvisibleInJSON, hasInvisible, printable } from '../../api/finding.ts';
+import { progressLine } from './terminal.ts';
+
+export type Format = 'json' | 'yaml';
+
+export function printData(data: unknown, format: Format): void {
+  process.stdout.write(format === 'json' ? `${escapeInvisibleInJSON(JSON.stringify(data, null, 2))}\n` : yamlOf(data));
+}
+
+/** YAML documents that can be appended to a file, even one whose last line is not ended. In JSON, a List. */
+export function printManifests(items: object[], format: Format): void {
+  if (format === 'json') return printData({ apiVersion: 'v1', kind: 'List', items }, format);
+  process.stdout.write(items.map((item) => `\n---\n${yamlOf(item)}`).join(''));
+}
+
+/** Keys that can be appended to a values file in the same way. Older Helms read only a file's first document. */
+export function printValues(values: object, format: Format): void {
+  if (format === 'json') return printData(values, format);
+  process.stdout.write(`\n${yamlOf(values)}`);
+}
+
+/** A line of a command's result, on a screen that may show a progress line. */
+export function printLine(text: string): void {
+  progressLine.erase();
+  console.log(printable(text));
+}
+
+function yamlOf(data: unknown): string {
+  // kubectl and Helm read YAML 1.1, in which a bare `no` or `on` is not a string.
+  const document = new Document(data, { version: '1.1' });
+  visit(document, {
+    Scalar: (_, scalar) => {
+      if (typeof scalar.value === 'string' && hasInvisible(scalar.value)) scalar.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return escapeInvisible(document.toString({ lineWidth: 0 }));
+}
+
+/** Columns as kubectl lays them out. A missing cell reads `<none>`. */
+export function printTable(headings: (string | undefined)[], rows: (string | undefined)[][]): void {
+  const lines = [headings, ...rows].map((row) => row.map((cell) => printable(cell ?? '<none>')));
+  const widths = headings.map((_, column) => Math.max(...lines.map((line) => line[column]!.length)));
+  for (const line of lines) {
+    const cells = line.map((cell, column) => cell.padEnd(widths[column]!));
+    console.log(cells.join('   ').trimEnd());
+  }
+}
+
+const UNITS = { d: 86_400, h: 3600, m: 60 };
+
+/** The time since then, in the largest unit of which two have passed. */
+export function age(since: string, now: number): string {
+  const seconds = Math.max(0, (now - Date.parse(since)) / 1000);
+  const [unit, length] = Object.entries(UNITS).find(([, length]) => seconds >= 2 * length) ?? ['s', 1];
+  return `${Math.floor(seconds / length)}${unit}`;
+}
+
+/** What begins a formula, in its full-width forms too. */
+const FORMULA = String.raw`[\s"]*[=+\-@＝＋－＠]`;
+/** The words that a number, a date or a time may have among its digits. */
+const WORDS_OF_VALUES =
+  /jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?|oct(ober)?|nov(ember)?|dec(ember)?|([ap]m?|z)$|(?<=[\d.])[et](?=[\d+-])/gi;
+
+/** As RFC 4180 has it. An apostrophe goes before whatever a spreadsheet would not keep as text. */
+export function csvOf(rows: (string | undefined)[][]): string {
+  return rows.map((row) => `${row.map((cell = '') => quoted(asText(printable(cell)))).join(',')}\r\n`).join('');
+}
+
+function asText(cell: string): string {
+  // Where a semicolon is the separator, a spreadsheet begins a cell after one, even within our quotes.
+  const text = cell.replace(new RegExp(`;(?=${FORMULA})`, 'g'), ";'");
+  // With a second apostrophe before one that is the value's own, a program can always drop the first.
+  return new RegExp(`^(${FORMULA}|')`).test(cell) || looksLikeValue(cell) ? `'${text}` : text;
+}
+
+function looksLikeValue(cell: string): boolean {
+  if (/^\s*(true|false|#\S+)\s*$/i.test(cell)) return true;
+  return /\d/.test(cell) && !isIP(cell) && !/\p{L}/u.test(cell.replace(WORDS_OF_VALUES, ''));
+}
+
+function quoted(cell: string): string {
+  return /[",;]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
+}

@@ -1,0 +1,176 @@
+import { Failure, messageOf } from '../../api/finding.ts';
+import { hasStatus, KubeError } from '../../kube/client.ts';
+import type { Clock } from '../../runtime/clock.ts';
+
+export class Interrupted extends Error {
+  constructor(message = 'Interrupted.') {
+    super(message);
+  }
+}
+
+/**
+ * Runs steps that write. An interruption lets them run on to their next wait, or look at `ui.signal`,
+ * and however they are cut short, the person is told `state`: how things stand, and how to go on.
+ */
+export async function resumable<T>(
+  ui: UserInterface,
+  state: string | (() => string),
+  steps: () => Promise<T>,
+): Promise<T> {
+  const describe = typeof state === 'string' ? (): string => state : state;
+  return atomic(ui, describe, () =>
+    steps().catch((error: unknown) => {
+      throw new Error(`${messageOf(error)}\n${describe()}`, { cause: error });
+    }),
+  );
+}
+
+/** Like `resumable`, for steps that undo their own work when they fail. Only a second interruption leaves `state`. */
+export async function atomic<T>(ui: UserInterface, state: () => string, steps: () => Promise<T>): Promise<T> {
+  ui.signal.throwIfAborted();
+  const done = ui.defer(state);
+  try {
+    return await steps();
+  } finally {
+    done();
+  }
+}
+
+/** For the steps that make things safe, whose waits must go on after an interruption. */
+export function uninterruptible<Context extends { ui: UserInterface }>(context: Context): Context {
+  return { ...context, ui: { ...context.ui, signal: new AbortController().signal } };
+}
+
+/** How a command talks to the person who runs it. None of it reaches stdout. */
+export interface UserInterface {
+  say(message: string): void;
+  warn(message: string): void;
+  /** Shows what is about to happen, and throws unless the person agrees. */
+  confirm(steps: string[], question: string): Promise<void>;
+  /** Shows that the command is waiting for `what`, if that takes long, until the result is ended. */
+  progress(what: string): Progress;
+  /** Aborted, with an `Interrupted`, once the person has asked the command to stop. */
+  readonly signal: AbortSignal;
+  /**
+   * Keeps an interruption from ending the process, until the result is called. If the person
+   * insists, the process ends all the same, and `state` gives its last words.
+   */
+  defer(state: () => string): () => void;
+}
+
+export interface Progress {
+  /** What is still in the way, or how far the work has come. */
+  update(detail: string): void;
+  end(): void;
+}
+
+export function listOf(heading: string, items: string[]): string {
+  return [heading, ...items.map((item) => `  - ${item.replaceAll('\n', '\n    ')}`)].join('\n');
+}
+
+export function dryRunOf(steps: string[]): string {
+  return listOf('Dry run. Without --dry-run, this would:', steps);
+}
+
+const DEFAULT_POLL_MS = 250;
+
+export interface WaitOptions {
+  clock: Clock;
+  ui: UserInterface;
+  /** For any one wait. */
+  timeoutMs: number;
+  pollMs?: number;
+}
+
+/** Does what it can, and gives what is still in the way, if anything. It must be safe to repeat. */
+export type Attempt = () => Promise<string | undefined>;
+
+/** Repeats the attempt until nothing is in the way. A passing fault is one more thing to wait out. */
+export async function waitFor(what: string, options: WaitOptions, attempt: Attempt): Promise<void> {
+  const { clock, ui, timeoutMs, pollMs = DEFAULT_POLL_MS } = options;
+  const deadline = clock.monotonic() + timeoutMs;
+  const progress = ui.progress(what);
+  try {
+    for (;;) {
+      ui.signal.throwIfAborted();
+      const obstacle = await attempt().catch(asObstacle);
+      if (obstacle === undefined) return;
+      if (clock.monotonic() > deadline) throw new Error(`Waited ${timeoutMs / 1000} s for ${what}. ${obstacle}`);
+      progress.update(obstacle);
+      await clock.sleep(pollMs);
+    }
+  } finally {
+    progress.end();
+  }
+}
+
+/** A wait of a known length, which counts down and can be interrupted. */
+export function pause(what: string, ms: number, { clock, ui }: Pick<WaitOptions, 'clock' | 'ui'>): Promise<void> {
+  const end = clock.monotonic() + ms;
+  return waitFor(what, { clock, ui, timeoutMs: Infinity }, () => {
+    const left = end - clock.monotonic();
+    return Promise.resolve(left > 0 ? `${Math.ceil(left / 1000)} s to go.` : undefined);
+  });
+}
+
+function asObstacle(error: unknown): string {
+  if (isPassingFault(error)) return messageOf(error);
+  throw error;
+}
+
+export function isPassingFault(error: unknown): boolean {
+  if (error instanceof KubeError) return hasStatus(error, 0, 404, 409, 429) || error.status >= 500;
+  return error instanceof Failure && error.finding.severity === 'retry';
+}
+
+/** Few enough that no request waits longer for its turn than a rate limiter allows. */
+const WIDTH = 40;
+
+/**
+ * Works through the items, `width` at a time, and gives the results in order. After a failure it begins
+ * no more, and throws once all that had begun have ended, so that nothing is left running or unsaid.
+ */
+export async function sideBySide<T, R>(items: T[], work: (item: T) => Promise<R>, width = WIDTH): Promise<R[]> {
+  const remaining = items.entries();
+  const results: R[] = [];
+  const failures: unknown[] = [];
+  const lane = async (): Promise<void> => {
+    for (const [index, item] of remaining) {
+      if (failures.length > 0) return;
+      try {
+        results[index] = await work(item);
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(width, items.length) }, lane));
+  const messages = new Set(failures.map(messageOf));
+  // Passing faults stay what they are, so that the caller can wait them out.
+  if (messages.size > 1 && !failures.every(isPassingFault))
+    throw new Error([...messages].join('\n'), { cause: failures[0] });
+  if (failures.length > 0) throw failures[0];
+  return results;
+}
+
+const SHORTEST_PAUSE_MS = 100;
+
+/**
+ * Lets the callers that want the same key share one read. Nobody gets a stale answer: each is
+ * answered by a read that began after it asked.
+ */
+export function sharedRead<T>(clock: Clock, read: (key: string) => Promise<T>): (key?: string) => Promise<T> {
+  const queued = new Map<string, Promise<T>>();
+  const rests = new Map<string, Promise<unknown>>();
+  const inTurn = async (key: string): Promise<T> => {
+    await rests.get(key);
+    queued.delete(key);
+    const result = read(key);
+    rests.set(key, Promise.allSettled([result, clock.sleep(SHORTEST_PAUSE_MS)]));
+    return result;
+  };
+  return (key = '') => {
+    if (!queued.has(key)) queued.set(key, inTurn(key));
+    return queued.get(key)!;
+  };
+}
