@@ -97,6 +97,15 @@ spec:
                 outbound:
                   description: The cluster's traffic must leave from this address. The operator checks that, and never changes the cluster.
                   type: boolean
+                serviceNames:
+                  description: Services of this namespace that are to be served on the address. To be named is to claim it.
+                  x-kubernetes-list-type: set
+                  maxItems: 50
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                 allowedServices:
                   description: Limits which Services may claim the address. Unset allows all in the namespace.
                   x-kubernetes-validations:

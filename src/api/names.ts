@@ -64,6 +64,7 @@ export const MAX_CLAIM_LENGTH = 160;
 export const MAX_WARNINGS_PER_SERVICE = 20;
 /** One for each IP family. */
 export const MAX_CLAIMS_PER_SERVICE = 2;
+export const MAX_NAMED_SERVICES = 50;
 export const MAX_SERVICES_IN_STATUS = 50;
 /** Azure allows 50 tags. These two and our own five fit in that. */
 export const MAX_RESERVATION_TAGS = 30;

@@ -1,5 +1,11 @@
 import { z } from 'zod';
-import { MAX_RESERVATION_TAGS, MAX_SELECTOR_CHARACTERS, MAX_SERVICES_IN_STATUS, MAX_TAG_CHARACTERS } from './names.ts';
+import {
+  MAX_NAMED_SERVICES,
+  MAX_RESERVATION_TAGS,
+  MAX_SELECTOR_CHARACTERS,
+  MAX_SERVICES_IN_STATUS,
+  MAX_TAG_CHARACTERS,
+} from './names.ts';
 
 /** Ours and the cloud provider's. With one of the latter, the cloud provider may delete the IP. */
 export const RESERVED_TAG_KEY = '^(service$|k8s-azure-|kubernetes-|reservedip-)';
@@ -178,6 +184,9 @@ const azureSpec = z.object({
     }),
 });
 
+/** A DNS label. Kubernetes is dropping its rule that the first character is a letter. */
+const SERVICE_NAME = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/;
+
 export const specSchema = z
   .object({
     className: z
@@ -208,6 +217,10 @@ export const specSchema = z
       .describe(
         "The cluster's traffic must leave from this address. The operator checks that, and never changes the cluster.",
       ),
+    serviceNames: z.array(z.string().max(63).regex(SERVICE_NAME)).max(MAX_NAMED_SERVICES).optional().meta({
+      description: 'Services of this namespace that are to be served on the address. To be named is to claim it.',
+      'x-kubernetes-list-type': 'set',
+    }),
     allowedServices: labelSelector.optional().meta({
       description: 'Limits which Services may claim the address. Unset allows all in the namespace.',
       ...validations(selectorFits),
