@@ -1,8 +1,23 @@
-export default {
-  testMatch: ['<rootDir>/test/**/*.test.js'],
+// A test file's folder decides its project, and scripts/test.js says which command runs each project.
+const project = (displayName, ...testMatch) => ({
+  displayName,
+  testMatch,
   modulePathIgnorePatterns: ['<rootDir>/.tools', '<rootDir>/.sandbox'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2024' } }] },
+});
+
+export default {
+  projects: [
+    project('unit', '<rootDir>/test/unit/**/*.test.js'),
+    project('sandbox', '<rootDir>/test/sandbox/tests/*.test.js'),
+    project('e2e', '<rootDir>/test/e2e/*.test.js'),
+    project('faults', '<rootDir>/test/faults/*.test.js'),
+    project('slow', '<rootDir>/test/e2e/slow/*.test.js'),
+    project('live', '<rootDir>/test/live/*.test.js'),
+    project('image', '<rootDir>/test/image/*.test.js'),
+    project('terraform', '<rootDir>/test/terraform/*.test.js'),
+  ],
   testTimeout: 180_000,
   // No test may lean on another. Jest prints the seed, and --seed repeats its order.
   randomize: true,

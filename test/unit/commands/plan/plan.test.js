@@ -1,0 +1,122 @@
+import { configFromValues } from '../../../../src/commands/plan/files.ts';
+import { parseManifests } from '../../../../src/commands/plan/manifests.ts';
+import { gatewayExposures } from '../../../../src/commands/plan/new-cluster.ts';
+import { planRebuild } from '../../../../src/commands/plan/plan.ts';
+import { forecast } from '../../../../src/commands/shared/providers.ts';
+import { systemClock as clock } from '../../../../src/runtime/clock.ts';
+import { CLAIM, loadBalancer, reservedIP } from '../../../support/manifests.js';
+import { asYAML, resultsOf } from '../../../support/plan.js';
+
+const VALUES = 'provider: metallb\nclasses: { default: { addresses: [192.0.2.0/24, "2001:db8::/64"] } }';
+const config = configFromValues([{ name: 'values.yaml', text: VALUES }]);
+
+const manifestsOf = (...objects) => parseManifests([{ name: 'in.yaml', text: asYAML(objects) }], 'default');
+const planOf = (...objects) => planRebuild({ config, files: manifestsOf(...objects), allowed: [], clock }, forecast);
+
+const web = (spec, namespace = 'shop') => reservedIP(namespace, 'web', { address: '192.0.2.1', ...spec });
+const nginx = (options) => loadBalancer('shop', 'nginx', { claim: 'web', ...options });
+const gateway = (infrastructure, protocol = 'HTTP') => ({
+  apiVersion: 'gateway.networking.k8s.io/v1',
+  kind: 'Gateway',
+  metadata: { namespace: 'shop', name: 'edge' },
+  spec: { gatewayClassName: 'any', infrastructure, listeners: [{ name: 'a', port: 80, protocol }] },
+});
+const CLAIMING = { annotations: { [CLAIM]: 'web' } };
+
+test('the data has every field, whatever the result', async () => {
+  expect(await planOf(nginx(), web())).toEqual({
+    ok: true,
+    context: null,
+    reservations: [
+      {
+        namespace: 'shop',
+        name: 'web',
+        result: 'same',
+        address: '192.0.2.1',
+        claimants: ['nginx'],
+        outbound: false,
+        unchecked: false,
+        reason: null,
+        message: null,
+      },
+    ],
+    services: [
+      {
+        kind: 'Service',
+        namespace: 'shop',
+        name: 'nginx',
+        result: 'reserved',
+        addresses: ['192.0.2.1'],
+        reservations: ['shop/web'],
+        reason: null,
+        message: null,
+      },
+    ],
+    leftBehind: [],
+    lost: [],
+    warnings: [],
+    outboundChanges: [],
+    notes: [expect.stringContaining('No cluster was read')],
+  });
+});
+
+test('a reservation that nothing in the input claims is unchecked, which is no failure', async () => {
+  const { ok, reservations, services } = await planOf(web(), gateway(), nginx({ claim: undefined, type: 'NodePort' }));
+  expect([ok, reservations[0].unchecked, services]).toEqual([true, true, []]);
+});
+
+test.each([
+  ['names no ReservedIP', [web({}, 'shpo'), nginx()], 'ReservationNotFound'],
+  [
+    'misspells the claim',
+    [web(), nginx({ claim: undefined, annotations: { 'reservedip.io/claim': 'web' } })],
+    'MisspeltClaim',
+  ],
+  ['is not allowed', [web({ allowedServices: { matchLabels: { a: 'b' } } }), nginx()], 'ServiceNotAllowed'],
+  ['is no LoadBalancer', [web(), nginx({ type: 'ClusterIP' })], 'NotLoadBalancer'],
+  ['lacks a family', [web(), nginx({ ipFamilyPolicy: 'RequireDualStack' })], 'FamilyNotReserved'],
+  ['claims one of no class', [web({ className: 'constructor' }), nginx()], 'ClassNotFound'],
+  ['comes second on a port', [web(), loadBalancer('shop', 'z', { claim: 'web' }), nginx()], 'PortConflict'],
+  ['names a pool of ours', [web(), nginx({ claim: undefined, labels: { 'reservedip.io/pool': 'a' } })], 'Denied'],
+])('a Service that %s is pending', async (_, objects, reason) => {
+  const { ok, services } = await planOf(...objects);
+  expect([ok, resultsOf(services)['shop/nginx']]).toEqual([false, `pending ${reason}`]);
+});
+
+test("a pool of the user's in the manifests blocks an address that it holds", async () => {
+  const pool = { apiVersion: 'metallb.io/v1beta1', kind: 'IPAddressPool', metadata: { name: 'lan' } };
+  const { reservations } = await planOf(web(), { ...pool, spec: { addresses: ['192.0.2.0/28'] } });
+  expect(resultsOf(reservations)).toEqual({ 'shop/web': 'blocked AddressInOtherPool' });
+});
+
+describe('a Gateway', () => {
+  const made = { labels: { 'gateway.networking.k8s.io/gateway-name': 'edge' } };
+  const served = 'reserved 192.0.2.1';
+
+  test.each([
+    ['claims through its infrastructure', [web(), gateway(CLAIMING)], { 'shop/edge': served }],
+    ["may claim in Envoy's namespace", [web({}, 'envoy-gateway-system'), gateway(CLAIMING)], { 'shop/edge': served }],
+    ['claims in no other', [web({}, 'shpo'), gateway(CLAIMING)], { 'shop/edge': 'pending ReservationNotFound' }],
+    ['gives way to the Service made for it', [web(), gateway(CLAIMING), nginx(made)], { 'shop/nginx': served }],
+    [
+      'needs its ports to be free',
+      [web(), nginx(), gateway(CLAIMING)],
+      { 'shop/edge': 'pending PortConflict', 'shop/nginx': served },
+    ],
+    [
+      'shares a port over UDP',
+      [web(), nginx(), gateway(CLAIMING, 'UDP')],
+      { 'shop/edge': served, 'shop/nginx': served },
+    ],
+  ])('%s', async (_, objects, expected) => {
+    expect(resultsOf((await planOf(...objects)).services)).toEqual(expected);
+  });
+
+  test.each([
+    ['stands for its live Service, so that a dropped claim is seen', undefined, ['nginx']],
+    ['is not judged if its parameters may hold the claim', { parametersRef: { name: 'a' } }, []],
+  ])('with no claim %s', (_, infrastructure, names) => {
+    const exposures = gatewayExposures(manifestsOf(gateway(infrastructure)), [nginx(made)]);
+    expect(exposures.map(({ service }) => service.metadata.name)).toEqual(names);
+  });
+});
