@@ -6,6 +6,7 @@ export PATH="node_modules/.bin:$PATH"
 prettier --check .
 eslint .
 tsc
+node scripts/check-tests.js
 node scripts/generate.ts --check
 actionlint .github/workflows/*.yaml
 helm lint --strict charts/reserved-ip \
