@@ -1,3 +1,8 @@
+import { fileURLToPath } from 'node:url';
+
+// The tests start the built program hundreds of times, and this saves compiling it each time.
+process.env.NODE_COMPILE_CACHE ??= fileURLToPath(new URL('node_modules/.cache/compiled', import.meta.url));
+
 // A test file's folder decides its project, and scripts/test.js says which command runs each project.
 const project = (displayName, ...testMatch) => ({
   displayName,
@@ -21,6 +26,7 @@ export default {
   testTimeout: 180_000,
   // No test may lean on another. Jest prints the seed, and --seed repeats its order.
   randomize: true,
-  // End-to-end tests mostly wait, so three workers suit two cores.
-  maxWorkers: 3,
+  // An end-to-end file uses a quarter to a half of a core, and otherwise waits. So five workers fill two cores.
+  maxWorkers: 5,
+  testSequencer: '<rootDir>/test/support/longest-first.js',
 };

@@ -77,12 +77,13 @@ export class Host {
     return file;
   }
 
-  /** Of the caller's environment only PATH is inherited, so no real credentials, kubeconfig or proxy get in. */
+  /** Only two variables of the caller's are inherited, so no real credentials, kubeconfig or proxy get in. */
   spawn(program: string, args: string[], { env, ipc = false }: { env?: Env; ipc?: boolean } = {}) {
     if (this.#reaper.stdin.writableEnded) throw new Error(`Cannot start ${program}: the sandbox has stopped.`);
+    const { PATH, NODE_COMPILE_CACHE } = process.env;
     const child = new Child(
       spawn(program, args, {
-        env: { PATH: process.env.PATH, HOME: this.directory, TMPDIR: this.directory, ...env },
+        env: { PATH, NODE_COMPILE_CACHE, HOME: this.directory, TMPDIR: this.directory, ...env },
         stdio: ['pipe', 'pipe', 'pipe', ipc ? 'ipc' : 'ignore'],
       }) as ChildProcessWithoutNullStreams,
     );
