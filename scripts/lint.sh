@@ -12,6 +12,7 @@ actionlint .github/workflows/*.yaml
 helm lint --strict charts/reserved-ip \
   --set image.repository=example.com/reserved-ip \
   --set azure.clientID=00000000-0000-0000-0000-000000000000 \
+  --set environment=production \
   --set classes.default.resourceGroup=my-ips \
   --set serviceMonitor.enabled=true,prometheusRule.enabled=true,networkPolicy.enabled=true
 helm lint --strict charts/reserved-ip \

@@ -10,6 +10,8 @@ imagePullSecrets: []
 
 # azure or metallb. Only the settings of that name may be filled in.
 provider: azure
+# Required on Azure. All the clusters that are to have the same addresses share one name.
+# environment: production
 azure: {}
 metallb: {}
 # At least one.

@@ -16,12 +16,7 @@ resource "azurerm_public_ip" "address" {
   ddos_protection_mode    = var.ddos_plan == null ? null : "Enabled"
   ddos_protection_plan_id = one(var.ddos_plan[*].id)
 
-  # Without the environment, the first cluster on the group that has such a ReservedIP would take the IP.
-  tags = merge(
-    each.value.tags,
-    { reservedip-owner = each.key },
-    var.environment == null ? {} : { reservedip-environment = var.environment },
-  )
+  tags = merge(each.value.tags, { reservedip-owner = each.key, reservedip-environment = var.environment })
 
   lifecycle {
     prevent_destroy = true

@@ -2,20 +2,18 @@ output "helm_values" {
   description = "The chart's values, as `setup` prints them."
   depends_on  = [azurerm_role_assignment.operator, azurerm_federated_identity_credential.cluster]
 
-  value = yamlencode(merge(
-    { for environment in var.environment[*] : "environment" => environment },
-    {
-      azure = { clientID = azurerm_user_assigned_identity.operator.client_id }
-      classes = {
-        (var.class) = merge(
-          { resourceGroup = azurerm_resource_group.addresses.name },
-          var.least_privilege ? { role = local.role_ids["address user"] } : {},
-          { for prefix in var.prefix[*] : "prefixID" => prefix.id },
-          [for plan in var.ddos_plan[*] : { ddosProtection = "Enabled", ddosPlanID = plan.id }]...
-        )
-      }
-    },
-  ))
+  value = yamlencode({
+    environment = var.environment
+    azure       = { clientID = azurerm_user_assigned_identity.operator.client_id }
+    classes = {
+      (var.class) = merge(
+        { resourceGroup = azurerm_resource_group.addresses.name },
+        var.least_privilege ? { role = local.role_ids["address user"] } : {},
+        { for prefix in var.prefix[*] : "prefixID" => prefix.id },
+        [for plan in var.ddos_plan[*] : { ddosProtection = "Enabled", ddosPlanID = plan.id }]...
+      )
+    }
+  })
 }
 
 output "addresses" {

@@ -37,9 +37,14 @@ variable "class" {
 }
 
 variable "environment" {
-  description = "The chart's value of that name. Give a cluster and its standby the same one."
+  description = "A name such as production, which all the clusters that are to have the same addresses share. It keeps any other cluster, such as staging, from taking them while those are down."
   type        = string
-  default     = null
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$", var.environment))
+    error_message = "The environment must be lower-case letters, digits and dashes, such as production."
+  }
 }
 
 variable "identity_name" {

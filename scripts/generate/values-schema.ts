@@ -12,10 +12,12 @@ import {
 import { jsonSchemaOf, type JSONSchema } from './json-schema.ts';
 
 export function valuesSchema(): JSONSchema {
-  const { installation, classes, ...configuration } = azureConfigSchema.shape;
+  const { installation, classes, environment, ...configuration } = azureConfigSchema.shape;
   const values = chartValuesSchema.extend({
     ...configuration,
     provider: providerSchema,
+    // The templates require it, since they can say what it is for.
+    environment: environment.optional(),
     azure: azureValuesSchema.optional(),
     metallb: metallbSettingsSchema.optional(),
     classes: z.record(classes.keyType, anyObject),

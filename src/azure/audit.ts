@@ -1,5 +1,7 @@
 import type { ReservedIP } from '../api/reserved-ip.ts';
+import type { KubeClient } from '../kube/client.ts';
 import type { Store } from '../kube/informer.ts';
+import { readSystemNamespace } from '../kube/resources.ts';
 import { Memo } from './cache/memo.ts';
 import { log } from '../runtime/telemetry.ts';
 import type { Result } from '../runtime/work-queue.ts';
@@ -7,7 +9,6 @@ import { type Write, WRITE_TRIES } from '../runtime/write-guard.ts';
 import { isTransient } from './arm/errors.ts';
 import { sameName } from './arm/ids.ts';
 import type { Group, Subscription } from './cache/group.ts';
-import type { SeenHolders } from './cache/holders.ts';
 import {
   contentOf,
   describeIP,
@@ -26,7 +27,7 @@ const LEFT_BEHIND_MS = 1000;
 
 export interface AuditContext {
   subscription: Subscription;
-  seenHolders: SeenHolders;
+  kube: KubeClient;
   reservations: Store<ReservedIP>;
   resyncSeconds: number;
 }
@@ -35,20 +36,26 @@ export interface AuditContext {
 export class Audit {
   readonly #context: AuditContext;
   readonly #leftBehind: Memo<PublicIP[]>;
+  readonly #clusterCreatedAt: Memo<string | undefined>;
 
   constructor(context: AuditContext) {
     this.#context = context;
-    this.#leftBehind = new Memo(context.subscription.arm.clock, async () => {
+    const { clock } = context.subscription.arm;
+    this.#clusterCreatedAt = new Memo(
+      clock,
+      async () => (await readSystemNamespace(context.kube)).metadata.creationTimestamp,
+    );
+    this.#leftBehind = new Memo(clock, async () => {
       // What cannot be read now is only missing from a message.
-      await Promise.allSettled([context.seenHolders.cluster.get(), this.#checkHolders(this.#ips)]);
+      await Promise.allSettled([this.#clusterCreatedAt.get(), this.#checkHolders(this.#ips)]);
       return this.leftBehind;
     });
   }
 
   /** As far as the holders have been checked. */
   get leftBehind(): PublicIP[] {
-    const { subscription, seenHolders } = this.#context;
-    const cluster = { ...subscription.identity, createdAt: seenHolders.cluster.value?.metadata.creationTimestamp };
+    const { subscription } = this.#context;
+    const cluster = { ...subscription.identity, createdAt: this.#clusterCreatedAt.value };
     return this.#ips.filter((ip) => {
       const holderState = subscription.holders.lastStateOf(holderOf(ip) ?? '');
       return isLeftBehind(ip, { isClaimed: this.#isClaimed(ip), holderState, cluster });
@@ -62,14 +69,13 @@ export class Audit {
 
   readonly findLeftBehind = (): Promise<PublicIP[]> => this.#leftBehind.get(LEFT_BEHIND_MS);
 
-  /** Follows each list of the group. Every holder goes on record, so that the record covers later ReservedIPs too. */
+  /** Follows each list of the group. */
   async run(groupName: string): Promise<Result> {
     const group = this.#context.subscription.group(groupName);
     const ips = group.ips.existing;
     for (const ip of ips.filter((it) => this.#hasDuplicate(it)))
       log.warn({ ip: describeIP(ip) }, 'another IP has the same owner');
-    await this.#context.seenHolders.sync();
-    await this.#checkHolders(ips);
+    await Promise.all([this.#clusterCreatedAt.get(), this.#checkHolders(ips)]);
     for (const ip of ips.filter((it) => this.#lacksEnvironment(it))) await this.#addEnvironment(group, ip.name);
     return {};
   }
@@ -95,9 +101,9 @@ export class Audit {
 
   /** An IP that a ReservedIP has gets the tag when that is reconciled. */
   #lacksEnvironment(ip: PublicIP): boolean {
-    const { nodeResourceGroup, environment } = this.#context.subscription.identity;
+    const { nodeResourceGroup } = this.#context.subscription.identity;
     const isRetainedHere = sameName(holderOf(ip), nodeResourceGroup) && !!ownerOf(ip) && !this.#isClaimed(ip);
-    const lacksIt = !!environment && isRetainedHere && !environmentOf(ip) && !isBusy(ip);
+    const lacksIt = isRetainedHere && !environmentOf(ip) && !isBusy(ip);
     return lacksIt && this.#context.subscription.guard.allows(taggingOf(ip));
   }
 
@@ -107,7 +113,7 @@ export class Audit {
     const cached = await group.ips.named(name);
     const ip = await cached.read();
     if (!ip || !this.#lacksEnvironment(ip)) return;
-    const tags = mergeTags(ip.tags, { [ENVIRONMENT_TAG]: identity.environment! });
+    const tags = mergeTags(ip.tags, { [ENVIRONMENT_TAG]: identity.environment });
     await arm.putIP(cached.location, { ...ip, tags }).catch((error: unknown) => {
       if (isTransient(error)) throw error;
       log.warn({ ip: describeIP(ip), error }, 'the environment tag was refused');

@@ -27,7 +27,6 @@ import { locate } from './arm/ids.ts';
 import { clientOptions } from './arm/pipeline.ts';
 import { Audit } from './audit.ts';
 import { Subscription } from './cache/group.ts';
-import { SeenHolders } from './cache/holders.ts';
 import { DriftPoller, FirstSeen } from './cache/poller.ts';
 import { discoverClusterInfo } from './cluster.ts';
 import { attachmentOf, ownerOf, type PublicIP } from './ip/model.ts';
@@ -69,12 +68,11 @@ export class AzureProvider implements Provider {
     this.#config = config;
     this.#context = context;
     this.#firstSeen = new FirstSeen(clock);
-    const seenHolders = new SeenHolders(kube, config.installation, clock);
     this.#connection = new Memo(clock, async () => {
       const clusterInfo = await discoverClusterInfo(kube, config.azure);
       const arm = new Arm(credential, clusterInfo.subscriptionID, options);
-      const subscription = new Subscription(arm, clusterInfo, config, seenHolders);
-      const audit = new Audit({ subscription, seenHolders, reservations, resyncSeconds: config.resyncSeconds });
+      const subscription = new Subscription(arm, clusterInfo, config);
+      const audit = new Audit({ subscription, kube, reservations, resyncSeconds: config.resyncSeconds });
       return { subscription, audit, poller: new DriftPoller(subscription, config) };
     });
     this.#syncOutcomes = new Informer(kube, EVENTS, SYNC_OUTCOMES);

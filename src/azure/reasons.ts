@@ -36,13 +36,12 @@ export const azureReasons = defineReasons({
   HeldByAnotherCluster: {
     severity: 'wait',
     meaning: 'Another cluster holds the address, so this one stands by.',
-    fix: 'Run `reserved-ip handover`. To take over unaided when the other is deleted, give both clusters one `environment`.',
+    fix: 'Run `reserved-ip handover`. If the IP names this environment, deleting the other cluster does it too.',
   },
   HandoverRequired: {
     severity: 'wait',
-    meaning:
-      'The holder is gone, but this cluster ran beside it and the IP names no environment, so it does not take over.',
-    fix: 'If the address is meant for this cluster, run `reserved-ip handover` with only `--to`.',
+    meaning: 'The holder is gone, but the IP names no environment, so this cluster does not take over.',
+    fix: 'If the address is meant for this cluster, run `reserved-ip handover -A --to CONTEXT`.',
   },
   OtherEnvironment: {
     severity: 'stalled',
@@ -53,7 +52,7 @@ export const azureReasons = defineReasons({
     severity: 'stalled',
     meaning:
       "An IP under another name has this owner, but it names no environment, and its holder may be another's cluster.",
-    fix: 'Set `environment` in both clusters.',
+    fix: 'Set `environment` in the holder. If that is gone, run `reserved-ip handover -A --to CONTEXT`.',
   },
   SeveralOwnedIPs: {
     severity: 'stalled',

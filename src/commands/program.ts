@@ -79,7 +79,7 @@ export function buildProgram(name: string = PROGRAM): Command {
       new Option('--cluster-resource-group <name>', "the cluster's own group, if --cluster is a name"),
       new Option('-g, --resource-group <name>', 'the group for the addresses').makeOptionMandatory(),
       new Option('--class <name>', 'the class that uses the group').default('default'),
-      new Option('--environment <name>', 'the same for every cluster that is to have the same addresses'),
+      new Option('--environment <name>', 'required: the same for every cluster that is to have the same addresses'),
       new Option('-n, --namespace <name>', 'where the chart will be installed').default(PROGRAM),
       new Option('--identity-name <name>', "the operator's identity, on a cluster's first setup").default(PROGRAM),
       new Option('--least-privilege', 'let the cluster only read and join IPs, in place of Network Contributor'),
@@ -92,8 +92,8 @@ export function buildProgram(name: string = PROGRAM): Command {
       ...flags.cloudFlags(),
     ],
     examples: {
-      'See what it would do': 'setup --cluster "$CLUSTER_ID" -g my-ips --dry-run',
-      'Do it, and keep the values': 'setup --cluster "$CLUSTER_ID" -g my-ips > values.yaml',
+      'See what it would do': 'setup --cluster "$CLUSTER_ID" -g my-ips --environment production --dry-run',
+      'Do it, and keep the values': 'setup --cluster "$CLUSTER_ID" -g my-ips --environment production > values.yaml',
     },
   }).action(async (options: SetupOptions) => (await import('./setup/setup.ts')).setup(options));
 
@@ -225,7 +225,7 @@ export function buildProgram(name: string = PROGRAM): Command {
       new Option('--tag <key=value>', 'a tag for a new IP, as a policy may demand; can be repeated').argParser(
         flags.tags,
       ),
-      flags.environmentFlag('the environment of the clusters that are to have the address'),
+      flags.environmentFlag('required: the environment of the clusters that are to have the address'),
       flags.timeoutFlag('how long to wait for any one step'),
       flags.outputFlag().default('yaml'),
       ...flags.cloudFlags(),

@@ -11,8 +11,10 @@ import {
   azureConfigSchema,
   type AzureSettings,
   azureSettingsSchema,
+  commandConfigSchemas,
   type Config,
   configSchemas,
+  ENVIRONMENT_PURPOSE,
   providerSchema,
 } from './schema.ts';
 
@@ -21,9 +23,13 @@ export function parseConfig(text: string, source: string): Config {
   return checkConfig(parseYaml(text, source) ?? {}, source);
 }
 
-export function checkConfig(document: unknown, source: string): Config {
+export function checkConfig(
+  document: unknown,
+  source: string,
+  schemas: Record<Config['provider'], z.ZodType<Config>> = configSchemas,
+): Config {
   const chosen = z.object({ provider: providerSchema }).safeParse(document);
-  const result = chosen.success ? configSchemas[chosen.data.provider].safeParse(document) : chosen;
+  const result = chosen.success ? schemas[chosen.data.provider].safeParse(document) : chosen;
   if (result.success) return result.data;
   const lines = result.error.issues.flatMap(describeIssue).map((line) => `\n  ${line}`);
   throw new Error(`${source} is not a valid configuration:${lines.join('')}`);
@@ -76,7 +82,18 @@ export async function readInstalledConfig(kube: KubeClient): Promise<Config | un
   if (!namespace) return undefined;
   const maps = await kube.list(CONFIG_MAPS, { namespace, labelSelector: `app.kubernetes.io/name=${PROGRAM}` });
   const map = maps.find(({ data }) => data?.['config.yaml']);
-  return map && parseConfig(map.data!['config.yaml']!, `The ConfigMap ${keyOf(map)}`);
+  if (!map) return undefined;
+  const source = `The ConfigMap ${keyOf(map)}`;
+  return checkConfig(parseYaml(map.data!['config.yaml']!, source) ?? {}, source, commandConfigSchemas);
+}
+
+/** `context` is that of the cluster whose chart the configuration is from. Without it, flags made the configuration. */
+export function requireEnvironment({ environment }: { environment?: string }, context?: string): string {
+  if (environment !== undefined) return environment;
+  const fix = context
+    ? `The chart in the context ${context} has no environment. Upgrade it with the Helm value environment.`
+    : 'Give --environment.';
+  throw new Error(`${fix} ${ENVIRONMENT_PURPOSE}`);
 }
 
 export interface AzureFlags {
@@ -105,7 +122,7 @@ export function withAzureFlags(installed: Config | undefined, flags: AzureFlags)
   checkAzureFlags(flags);
   const base = installed?.provider === 'azure' ? installed : undefined;
   if (!base && !flags.resourceGroup) return withoutAzure(installed, flags);
-  return azureConfigSchema.parse({
+  return commandConfigSchemas.azure.parse({
     ...base,
     environment: flags.environment ?? base?.environment,
     azure: settingsWith(flags, base?.azure),

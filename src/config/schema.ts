@@ -14,9 +14,9 @@ import {
 const GUID = '[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}';
 
 export const guid = z.string().regex(new RegExp(`^${GUID}$`), 'must be a GUID');
-const dnsLabel = z
-  .string()
-  .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, 'must be lower-case letters, digits and dashes');
+const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+const DNS_LABEL_MESSAGE = 'must be lower-case letters, digits and dashes';
+const dnsLabel = z.string().regex(DNS_LABEL, DNS_LABEL_MESSAGE);
 const port = z.int().min(1).max(65535);
 const httpsOrigin = z.string().regex(/^https:\/\/[^/\s?#@]+\/?$/, 'must look like https://host:port, with no path');
 const groupName = z
@@ -189,12 +189,17 @@ export const azureSettingsSchema = z.strictObject({
     .describe('Whether a binding sets `spec.loadBalancerIP`. Turn it off for add-ons that allow only annotations.'),
 });
 
+/** Ends each error about a missing environment. The chart and the Terraform module say the same. */
+export const ENVIRONMENT_PURPOSE =
+  'It is a name such as production, which all the clusters that are to have the same addresses share. It keeps any other cluster, such as staging, from taking them while those are down.';
+
 export const azureConfigSchema = z.strictObject({
   provider: z.literal('azure').default('azure'),
-  environment: dnsLabel
-    .optional()
+  environment: z
+    .string({ error: (issue) => (issue.input == null ? `is required. ${ENVIRONMENT_PURPOSE}` : undefined) })
+    .regex(DNS_LABEL, DNS_LABEL_MESSAGE)
     .describe(
-      'On Azure, a name such as `production`, the same for every cluster that is to have the same addresses. Only those clusters can use an IP that is tagged with it.',
+      'Required on Azure: a name such as `production`, the same for every cluster that is to have the same addresses. Only those clusters can use or inherit them.',
     ),
   ...common,
   azure: azureSettingsSchema.prefault({}),
@@ -243,9 +248,15 @@ export const providerSchema = z
 
 export const configSchemas = { azure: azureConfigSchema, metallb: metallbConfigSchema };
 
+/**
+ * What a command may have to work with. Flags that stand in for a cluster need not name an environment, and an earlier
+ * chart did not ask for one. Whatever writes an owner or a holder gets the name from `requireEnvironment`.
+ */
+export const commandConfigSchemas = { ...configSchemas, azure: azureConfigSchema.partial({ environment: true }) };
+
 export type AzureClass = z.output<typeof azureClassSchema>;
 export type AzureSettings = z.output<typeof azureSettingsSchema>;
-export type AzureConfig = z.output<typeof azureConfigSchema>;
+export type AzureConfig = z.output<typeof commandConfigSchemas.azure>;
 export type MetalLBClass = z.output<typeof metallbClassSchema>;
 export type MetalLBConfig = z.output<typeof metallbConfigSchema>;
 export type Config = AzureConfig | MetalLBConfig;

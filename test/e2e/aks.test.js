@@ -20,7 +20,7 @@ afterEach(() => void Object.assign(shared.azure.settings, LAGGING_REGION));
 async function setup({ id }, group, ...rest) {
   const { azure, sandbox } = shared;
   const start = azure.requests.length;
-  const args = ['setup', '--endpoint', azure.url, '--cluster', id, '-g', group, ...rest];
+  const args = ['setup', '--endpoint', azure.url, '--cluster', id, '-g', group, '--environment', 'production', ...rest];
   const result = await sandbox.cli(args, { allowFailure: true });
   return { ...result, writes: azure.requests.slice(start).filter(({ write }) => write) };
 }

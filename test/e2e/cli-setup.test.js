@@ -18,7 +18,8 @@ const shared = sharedInstallation({
 });
 afterEach(() => shared.azure.clearFaults());
 
-const run = (args, options) => shared.sandbox.cli(['setup', '--endpoint', shared.azure.url, ...args], options);
+const run = (args, options) =>
+  shared.sandbox.cli(['setup', '--endpoint', shared.azure.url, '--environment', 'production', ...args], options);
 
 /** Runs setup with no kubeconfig, and gives its values and the writes that it made. */
 async function setup(cluster, group, ...rest) {

@@ -15,7 +15,18 @@ const shared = sharedInstallation({
   azure: { takenDnsLabels: ['taken'], denyByPolicy: (ip) => lacksProtection(ip) || ip.tags?.forbidden === 'yes' },
   prepare: async ({ azure, cluster, sandbox }) => {
     planID = azure.createDdosPlan('security', 'shield');
-    const setup = ['setup', '--cluster', cluster.aks.id, '-g', 'my-ips', '--ddos-plan-id', planID, ...endpoint()];
+    const setup = [
+      'setup',
+      '--cluster',
+      cluster.aks.id,
+      '-g',
+      'my-ips',
+      '--ddos-plan-id',
+      planID,
+      '--environment',
+      'production',
+      ...endpoint(),
+    ];
     const shielded = parse((await sandbox.cli(setup)).stdout).classes.default;
     const ungranted = { ...shielded, ddosPlanID: azure.createDdosPlan('security', 'other') };
     return { values: { resyncSeconds: 1, classes: { shielded, ungranted } } };

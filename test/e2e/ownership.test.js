@@ -5,7 +5,7 @@ import { addressesOf, bindingOf, CLAIM, conditionOf, GROUP, HELD, PIP_NAME } fro
 import { OtherCluster, untilListed } from '../support/other-cluster.js';
 import { Tenant } from '../support/tenant.js';
 
-const RECORD = 'reserved-ip/reserved-ip-seen-holders';
+const NO_ENVIRONMENT = { environment: null };
 const ENVIRONMENT = 'reservedip-environment';
 const classes = {
   default: { resourceGroup: 'my-ips' },
@@ -13,7 +13,7 @@ const classes = {
   closed: { resourceGroup: 'my-ips', create: false },
 };
 
-let sandbox, azure, unnamed, named;
+let sandbox, azure, stagingSite, productionSite;
 
 beforeAll(async () => {
   sandbox = await Sandbox.start();
@@ -22,8 +22,11 @@ beforeAll(async () => {
     const cluster = await sandbox.createCluster({ name, controllerManager: false });
     return { cluster, values: { resyncSeconds: 1, classes, ...values } };
   };
-  [unnamed, named] = await Promise.all([start('unnamed'), start('named', { environment: 'production' })]);
-  for (const site of [unnamed, named]) site.operator = await site.cluster.install({ values: site.values });
+  [stagingSite, productionSite] = await Promise.all([
+    start('staging', { environment: 'staging' }),
+    start('production'),
+  ]);
+  for (const site of [stagingSite, productionSite]) site.operator = await site.cluster.install({ values: site.values });
 });
 afterEach(() => {
   azure.clearFaults();
@@ -40,45 +43,46 @@ const ipsOf = (team) => azure.ips().filter(({ tags }) => tags?.['reservedip-owne
 const messageOf = async (team, type, reason) => conditionOf(await team.untilReason('web', type, reason), type).message;
 const untilEvent = (team, reason) => until(async () => (await team.events('web')).find((it) => it.reason === reason));
 const untilMetric = ({ operator }, series) => until(async () => (await operator.metrics()).includes(series));
-const untilSeen = ({ cluster }, other) =>
-  until(async () => (await cluster.api.get('ConfigMap', RECORD)).data.holders.includes(other.nodeGroup));
 
 describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   beforeEach(() => azure.lagLists(lagMs));
 
-  test("staging neither serves nor deletes production's addresses while production is rebuilt", async () => {
-    const staging = await tenantOf(unnamed);
-    const production = new OtherCluster(azure);
-    const web = await production.reserve(staging.key('web'));
-    const mail = await production.reserve(staging.key('mail'));
-    await staging.reserve('web', { address: web.address });
-    await staging.reserve('mail', { reclaimPolicy: 'Delete' });
-    await staging.expose('web', { claim: 'web' });
-    expect(await messageOf(staging, 'Active', 'HeldByAnotherCluster')).toMatch(
-      /will not take over.*set the Helm value environment/,
-    );
-    expect((await staging.reservation('web')).status.azure.takesOver).toBe(false);
+  test.each([
+    ['name the environment', {}, 'Ready', 'OtherEnvironment', 'OtherEnvironment'],
+    ['name none', NO_ENVIRONMENT, 'Active', 'HeldByAnotherCluster', 'HandoverRequired'],
+  ])(
+    "staging neither serves nor deletes production's addresses that %s",
+    async (_, options, type, whileUp, whileDown) => {
+      const staging = await tenantOf(stagingSite);
+      const production = new OtherCluster(azure, options);
+      const web = await production.reserve(staging.key('web'));
+      const mail = await production.reserve(staging.key('mail'));
+      await staging.reserve('web', { address: web.address });
+      await staging.reserve('mail', { reclaimPolicy: 'Delete' });
+      await staging.expose('web', { claim: 'web' });
+      const { status } = await staging.untilReason('web', type, whileUp);
+      expect(status.azure?.takesOver).toBeFalsy();
 
-    production.delete();
-    expect(await messageOf(staging, 'Active', 'HandoverRequired')).toContain(
-      `handover web -n ${staging.namespace} --to`,
-    );
-    expect(bindingOf(await staging.untilServiceReason('web', 'HandoverRequired'))).toEqual(HELD);
-    await untilMetric(
-      unnamed,
-      `reservedip_service_pending{namespace="${staging.namespace}",name="web",reason="HandoverRequired"}`,
-    );
-    await staging.untilReason('mail', 'Active', 'HandoverRequired');
-    await staging.remove('ReservedIP', 'mail');
-    expect(ipsOf(staging).map(({ tags }) => tags['reservedip-holder'])).toEqual([
-      production.nodeGroup,
-      production.nodeGroup,
-    ]);
-    expect(azure.locks(mail.id)).toHaveLength(1);
-  });
+      production.delete();
+      // This ReservedIP comes to a cluster that has never seen its holder.
+      const late = await OtherCluster.gone(azure, options).reserve(staging.key('late'));
+      await staging.reserve('late');
+      for (const name of ['web', 'mail', 'late']) await staging.untilReason(name, type, whileDown);
+      expect(bindingOf(await staging.untilServiceReason('web', whileDown))).toEqual(HELD);
+      await untilMetric(
+        stagingSite,
+        `reservedip_service_pending{namespace="${staging.namespace}",name="web",reason="${whileDown}"}`,
+      );
+      await staging.remove('ReservedIP', 'mail');
+      const holders = ipsOf(staging).map(({ tags }) => tags['reservedip-holder']);
+      expect(holders).toEqual([production.nodeGroup, production.nodeGroup, expect.stringContaining('other-')]);
+      expect(staging.ip('late').properties.ipAddress).toBe(late.address);
+      expect(azure.locks(mail.id)).toHaveLength(1);
+    },
+  );
 
   test('a ReservedIP with no spec gets the IP that was imported for it', async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     const { name, properties } = azure.createIP('my-ips', `legacy-${team.namespace}`);
     await sandbox.cli(['import', name, '--as', team.key('web')], { cluster: team.cluster });
     expect(await team.serving('web')).toBe(properties.ipAddress);
@@ -86,7 +90,7 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   });
 
   test('a Service that loses its claim keeps its address, and the claim mends it', async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     const address = await team.serving('web');
     await team.annotate('Service', 'web', { [CLAIM]: null });
     expect(addressesOf(await team.untilServiceReason('web', 'ClaimRemoved'))).toEqual([address]);
@@ -95,7 +99,7 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   });
 
   test("a Service in kube-system is held, and cannot take another namespace's new address", async () => {
-    const [team, system] = [await tenantOf(unnamed), new Tenant(unnamed.cluster, 'kube-system')];
+    const [team, system] = [await tenantOf(productionSite), new Tenant(productionSite.cluster, 'kube-system')];
     expect(bindingOf(await system.expose(team.namespace, { claim: 'absent' }))).toEqual(HELD);
     const byHand = { annotations: { [GROUP]: 'my-ips' }, loadBalancerIP: await team.reserved('web') };
     await expect(system.expose(`${team.namespace}-by-hand`, byHand)).rejects.toThrow('reserved for another namespace');
@@ -103,7 +107,7 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   });
 
   test("an add-on's Service counts as using its address, and a misspelt claim is held", async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     await team.reserved('web');
     await team.expose('add-on', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: team.ipName('web') } });
     expect((await team.untilReason('web', 'Bound', 'Bound')).status.serviceNames).toBe('add-on');
@@ -112,7 +116,7 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   });
 
   test('a rebuild with another nameTemplate recovers the address', async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     const { address } = await OtherCluster.gone(azure).reserve(team.key('web'), { name: `old-${team.namespace}-web` });
     expect(await team.serving('web')).toBe(address);
     expect(ipsOf(team)).toHaveLength(1);
@@ -120,10 +124,13 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   });
 
   test('a rebuild with a typo in the namespace names the address that it left behind', async () => {
-    const typo = await tenantOf(unnamed);
+    const typo = await tenantOf(productionSite);
     const owner = `${typo.namespace}-meant/web`;
     const { name, address } = await OtherCluster.gone(azure).reserve(owner);
-    await untilMetric(unnamed, `reservedip_left_behind_address{name="${name}",address="${address}",owner="${owner}"}`);
+    await untilMetric(
+      productionSite,
+      `reservedip_left_behind_address{name="${name}",address="${address}",owner="${owner}"}`,
+    );
     await typo.reserved('web');
     expect(await untilEvent(typo, 'Created')).toMatchObject({
       type: 'Warning',
@@ -137,7 +144,7 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   });
 
   test('an IP that is made again under its name is not served, and is not called protected', async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     await team.reserved('web');
     await team.untilReason('web', 'Protected', 'Locked');
     const { name, tags } = team.ip('web');
@@ -156,55 +163,29 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   });
 });
 
-describe('the record of holders', () => {
-  afterEach(() => unnamed.operator.start());
+test('one handover gives a cluster every address with no environment whose holder is gone', async () => {
+  const team = await tenantOf(productionSite);
+  const old = OtherCluster.gone(azure, NO_ENVIRONMENT);
+  const web = await old.reserve(team.key('web'));
+  const mail = await old.reserve(team.key('mail'), { name: `old-${team.namespace}` });
+  await team.reserve('web');
+  await team.reserve('mail');
+  await Promise.all(['web', 'mail'].map((name) => team.expose(name, { claim: name })));
+  expect(await messageOf(team, 'Active', 'HandoverRequired')).toContain('handover -A --to');
+  const { message } = conditionOf(await team.untilReason('mail', 'Ready', 'EnvironmentUnknown'), 'Ready');
+  expect(message).toContain('handover -A --to');
 
-  test('covers a ReservedIP that comes later, after a restart too', async () => {
-    const team = await tenantOf(unnamed);
-    const production = new OtherCluster(azure);
-    await production.reserve(team.key('web'));
-    await untilSeen(unnamed, production);
-    await unnamed.operator.stop();
-    production.delete();
-    await unnamed.operator.start();
-    await team.reserve('web');
-    await team.untilReason('web', 'Active', 'HandoverRequired');
+  await sandbox.cli(['handover', '--all', '-n', team.namespace, '--to', 'production', '--yes'], {
+    cluster: team.cluster,
   });
-
-  test('is ignored when a backup brings it from another cluster', async () => {
-    const team = await tenantOf(unnamed);
-    const predecessor = OtherCluster.gone(azure);
-    const { address } = await predecessor.reserve(team.key('web'));
-    await unnamed.operator.stop();
-    const metadata = { namespace: 'reserved-ip', name: 'reserved-ip-seen-holders' };
-    if (await team.api.get('ConfigMap', RECORD)) await team.api.delete('ConfigMap', RECORD);
-    await team.api.create({
-      kind: 'ConfigMap',
-      metadata,
-      data: { cluster: 'another', holders: predecessor.nodeGroup },
-    });
-    await unnamed.operator.start();
-    expect(await team.serving('web')).toBe(address);
-  });
-
-  test('leaves out a cluster whose node group is being deleted', async () => {
-    const team = await tenantOf(unnamed);
-    const predecessor = new OtherCluster(azure);
-    const { operationMs } = azure.settings;
-    azure.settings.operationMs = Infinity;
-    await azure.call('admin', 'DELETE', azure.groupID(predecessor.nodeGroup));
-    azure.settings.operationMs = operationMs;
-    await predecessor.reserve(team.key('web'));
-    await team.reserve('web');
-    expect((await team.untilReason('web', 'Active', 'HeldByAnotherCluster')).status.azure.takesOver).toBe(true);
-    azure.finishOperations();
-    await team.untilReason('web', 'Active', 'HeldHere');
-  });
+  await team.untilShows('web', web.address);
+  await team.untilShows('mail', mail.address);
+  expect(ipsOf(team).map(({ tags }) => tags[ENVIRONMENT])).toEqual(['production', 'production']);
 });
 
 describe('an environment', () => {
   test('lets a standby take over unaided', async () => {
-    const team = await tenantOf(named);
+    const team = await tenantOf(productionSite);
     const blue = new OtherCluster(azure, { environment: 'production' });
     const { address } = await blue.reserve(team.key('web'));
     await team.reserve('web');
@@ -217,7 +198,7 @@ describe('an environment', () => {
   });
 
   test('is added to every IP that the cluster holds, with or without a ReservedIP', async () => {
-    const team = await tenantOf(named);
+    const team = await tenantOf(productionSite);
     await team.reserved('web');
     const { [ENVIRONMENT]: environment, ...tags } = team.ip('web').tags;
     expect(environment).toBe('production');
@@ -226,30 +207,33 @@ describe('an environment', () => {
   });
 
   test('is not written for ever to an IP on which a policy refuses it', async () => {
-    const team = await tenantOf(named);
+    const team = await tenantOf(productionSite);
     const isWrite = ({ method, path }) => method === 'PUT' && path.endsWith(team.ipName('retained'));
     azure.fault({ when: isWrite, times: Infinity, then: { status: 403, code: 'RequestDisallowedByPolicy' } });
-    const tags = { 'reservedip-owner': team.key('retained'), 'reservedip-holder': named.cluster.aks.nodeResourceGroup };
+    const tags = {
+      'reservedip-owner': team.key('retained'),
+      'reservedip-holder': productionSite.cluster.aks.nodeResourceGroup,
+    };
     azure.createIP('my-ips', team.ipName('retained'), { tags });
     await until(() => azure.requests.filter(isWrite).length >= 3);
-    await untilResyncs(azure, named.operator, 2);
+    await untilResyncs(azure, productionSite.operator, 2);
     expect(azure.requests.filter(isWrite)).toHaveLength(3);
   });
 
   test("keeps its address when a new IP with no holder has the class's name for the ReservedIP", async () => {
-    const team = await tenantOf(named);
+    const team = await tenantOf(productionSite);
     await OtherCluster.gone(azure, { environment: 'production' }).reserve(team.key('web'), {
       name: `old-${team.namespace}`,
     });
     azure.createIP('my-ips', team.ipName('web'), { tags: { 'reservedip-owner': team.key('web') } });
-    await untilResyncs(azure, named.operator, 1);
+    await untilResyncs(azure, productionSite.operator, 1);
     await team.reserve('web');
     await team.untilReason('web', 'Stalled', 'SeveralOwnedIPs');
     expect(team.ip('web').tags[ENVIRONMENT]).toBeUndefined();
   });
 
-  test("keeps an unnamed cluster from the IP even under the holder's name, and its live Service serving", async () => {
-    const team = await tenantOf(unnamed);
+  test("keeps another from the IP even under the holder's name, and its live Service serving", async () => {
+    const team = await tenantOf(stagingSite);
     const address = await team.serving('web', { reclaimPolicy: 'Delete' });
     azure.changeIP('my-ips', team.ipName('web'), (ip) => (ip.tags[ENVIRONMENT] = 'production'));
     expect(await messageOf(team, 'Stalled', 'OtherEnvironment')).toContain('environment: production');
@@ -259,12 +243,12 @@ describe('an environment', () => {
     expect(team.ip('web')).toMatchObject({ tags: { [ENVIRONMENT]: 'production' }, properties: { ipAddress: address } });
   });
 
-  test("does not trade its address for one that an unnamed cluster left under the class's name", async () => {
-    const team = await tenantOf(named);
+  test("does not trade its address for one with no environment under the class's name", async () => {
+    const team = await tenantOf(productionSite);
     const blue = OtherCluster.gone(azure, { environment: 'production' });
     const own = await blue.reserve(team.key('web'), { name: `old-${team.namespace}` });
-    const staging = OtherCluster.gone(azure);
-    await untilResyncs(azure, named.operator, 1);
+    const staging = OtherCluster.gone(azure, NO_ENVIRONMENT);
+    await untilResyncs(azure, productionSite.operator, 1);
     await staging.reserve(team.key('web'));
     await team.reserve('web');
     expect(await messageOf(team, 'Stalled', 'SeveralOwnedIPs')).toContain(own.address);
@@ -275,7 +259,7 @@ describe('an environment', () => {
   });
 
   test('gets an address of its own beside that of a live other one', async () => {
-    const team = await tenantOf(named);
+    const team = await tenantOf(productionSite);
     const staging = new OtherCluster(azure, { environment: 'staging' });
     const { address } = await staging.reserve(team.key('web'), { name: `staging-${team.namespace}` });
     expect(await team.reserved('web')).not.toBe(address);
@@ -284,14 +268,13 @@ describe('an environment', () => {
 
 describe('before it creates, the operator', () => {
   test.each([
-    ['EnvironmentUnknown', () => new OtherCluster(azure), {}],
-    ['OtherEnvironment', () => OtherCluster.gone(azure, { environment: 'staging' }), {}],
+    ['EnvironmentUnknown', () => new OtherCluster(azure, NO_ENVIRONMENT), {}],
     ['OwnedInAnotherGroup', () => OtherCluster.gone(azure), { group: 'second-ips' }],
   ])('stalls with %s, and names the IP', async (reason, holder, place) => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     const { name, address } = await holder().reserve(team.key('web'), { name: `old-${team.namespace}`, ...place });
     // For the groups of other classes, the operator goes by its latest lists.
-    await untilResyncs(azure, unnamed.operator, 1, place.group);
+    await untilResyncs(azure, productionSite.operator, 1, place.group);
     await team.reserve('web');
     expect(await messageOf(team, 'Stalled', reason)).toContain(`${name} (${address}`);
     expect(ipsOf(team)).toHaveLength(1);
@@ -299,8 +282,18 @@ describe('before it creates, the operator', () => {
     await team.untilReason('web', 'Ready', 'Reserved');
   });
 
+  test('stalls with OtherEnvironment if its own has no IP and the other is down, since it may be misspelt', async () => {
+    const team = await tenantOf(stagingSite);
+    const { name, address } = await OtherCluster.gone(azure).reserve(team.key('web'), {
+      name: `old-${team.namespace}`,
+    });
+    await team.reserve('web');
+    expect(await messageOf(team, 'Stalled', 'OtherEnvironment')).toContain(`${name} (${address}`);
+    expect(ipsOf(team)).toHaveLength(1);
+  });
+
   test('waits for a list of its group that is newer than the ReservedIP', async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     const mend = azure.fault({
       when: ({ kind }) => kind === 'ipList',
       times: Infinity,
@@ -316,7 +309,7 @@ describe('before it creates, the operator', () => {
   });
 
   test('does not take an IP that only an old list says is its own', async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     const { name, address } = await OtherCluster.gone(azure).reserve(team.key('web'), {
       name: `old-${team.namespace}`,
     });
@@ -327,7 +320,7 @@ describe('before it creates, the operator', () => {
   });
 
   test('checks that the class allows it, and recovers an address either way', async () => {
-    const team = await tenantOf(unnamed);
+    const team = await tenantOf(productionSite);
     await team.reserve('web', { className: 'closed' });
     await team.untilReason('web', 'Stalled', 'CreationForbidden');
     expect(ipsOf(team)).toEqual([]);
@@ -337,13 +330,13 @@ describe('before it creates, the operator', () => {
 });
 
 test('a second IP with the same owner is reported for as long as it exists', async () => {
-  const team = await tenantOf(unnamed);
+  const team = await tenantOf(productionSite);
   const address = await team.reserved('web');
   const twin = azure.createIP('my-ips', `twin-${team.namespace}`, { tags: { 'reservedip-owner': team.key('web') } });
   await untilListed(azure, twin);
   expect(await messageOf(team, 'Ready', 'DuplicateOwner')).toContain(twin.properties.ipAddress);
-  await untilMetric(unnamed, `reservedip_duplicate_address{name="${twin.name}"`);
-  await untilResyncs(azure, unnamed.operator, 1);
+  await untilMetric(productionSite, `reservedip_duplicate_address{name="${twin.name}"`);
+  await untilResyncs(azure, productionSite.operator, 1);
   expect((await team.reservation('web')).status.address).toBe(address);
   azure.destroyIP('my-ips', twin.name);
   await team.untilReason('web', 'Ready', 'Reserved');

@@ -16,14 +16,22 @@ const webIP = (trial) => trial.ipID(`${trial.blue.namespace}_web`);
 async function install(trial, site) {
   const { options, target } = trial;
   const where = ['--cluster', site.id, '--resource-group', options.group, '--namespace', site.operatorNamespace];
-  const printed = await trial.cli('setup', ...where, '--least-privilege', '--endpoint', target.endpoint, '-o', 'json');
+  const printed = await trial.cli(
+    'setup',
+    ...where,
+    '--least-privilege',
+    '--environment',
+    'live-test',
+    '--endpoint',
+    target.endpoint,
+    '-o',
+    'json',
+  );
   trial.facts.setUpAt ??= Date.now();
   const [, repository, tag = ''] = /^(.+?)(?::([\w.-]+))?$/.exec(options.image);
   const values = {
     ...JSON.parse(printed),
     image: { repository, tag },
-    // Without it, a standby that ran beside the holder does not take over unaided.
-    environment: 'live-test',
     resyncSeconds: target.pace.resyncSeconds,
   };
   site.touched = true;

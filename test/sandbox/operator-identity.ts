@@ -1,7 +1,8 @@
 import { IDENTITY_TYPE, type Identity as IdentityResource } from './azure/identities.ts';
 import type { SimulatedAzure } from './azure/index.ts';
 import type { Cluster } from './cluster.ts';
-import type { Values } from './operator/release.ts';
+import { ENVIRONMENT, type Values } from './operator/release.ts';
+import { PROGRAM } from './paths.ts';
 
 export interface Identity {
   id: string;
@@ -46,7 +47,7 @@ async function findIdentity(azure: SimulatedAzure, clientID: string): Promise<Id
 export async function provideIdentity(cluster: Cluster, request: Request) {
   const { sandbox } = cluster;
   const { azure } = sandbox;
-  const { namespace, subject, identity, setupArgs = [], program } = request;
+  const { namespace, subject, identity, setupArgs = [], program = PROGRAM } = request;
   const groups = groupsByClass(request.layers);
 
   if (identity) {
@@ -55,10 +56,13 @@ export async function provideIdentity(cluster: Cluster, request: Request) {
     return { identity, values: [{ azure: { clientID: identity.clientID }, classes }] };
   }
 
+  // An earlier release asks for no environment, and gets one only from the test's values.
+  const environment = request.layers.findLast((it) => it.environment)?.environment ?? ENVIRONMENT;
+  const naming = program === PROGRAM ? ['--environment', environment] : [];
   const values: (Values & { azure: { clientID: string } })[] = [];
   for (const [name, group] of groups) {
     const target = ['--cluster', cluster.aks.id, '--resource-group', group, '--class', name, '--namespace', namespace];
-    const args = ['setup', ...target, '--endpoint', azure.url, '-o', 'json', ...setupArgs];
+    const args = ['setup', ...target, ...naming, '--endpoint', azure.url, '-o', 'json', ...setupArgs];
     values.push(JSON.parse((await sandbox.cli(args, { cluster, program })).stdout) as (typeof values)[number]);
   }
   const [clientID = '', ...others] = new Set(values.map((printed) => printed.azure.clientID));

@@ -28,7 +28,7 @@ kubectl apply -f examples/nginx
 kubectl get reservedip,service
 reserved-ip list
 reserved-ip doctor
-${command('reserved-ip', 'setup', '--cluster', cluster.aks.id, '-g', 'more-ips', '--endpoint', sandbox.azure.url, '--dry-run')}
+${command('reserved-ip', 'setup', '--cluster', cluster.aks.id, '-g', 'more-ips', '--environment', 'production', '--endpoint', sandbox.azure.url, '--dry-run')}
 
 doctor will find one fault, and rightly: the example has no Pod here.
 Ctrl-C here stops it all and removes it.`);

@@ -4,6 +4,7 @@ import { CHART } from '../sandbox/paths.ts';
 
 export const LEAST_VALUES = {
   image: { repository: 'example.com/reserved-ip' },
+  environment: 'production',
   azure: { clientID: '00000000-0000-0000-0000-000000000000' },
   classes: { default: { resourceGroup: 'my-ips' } },
 };

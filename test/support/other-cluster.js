@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { ENVIRONMENT } from '../sandbox/operator/release.ts';
 import { until } from '../sandbox/until.ts';
 
 const LOCK = { properties: { level: 'CanNotDelete' } };
@@ -14,7 +15,8 @@ export function untilListed(azure, { id }) {
 
 /** A simulated AKS cluster with no control plane, for tests in which only its node group and its IPs play a part. */
 export class OtherCluster {
-  constructor(azure, { environment } = {}) {
+  /** With the environment null, it stands for an earlier release that was given none. */
+  constructor(azure, { environment = ENVIRONMENT } = {}) {
     this.azure = azure;
     this.environment = environment;
     this.aks = azure.createCluster({ name: `other-${randomUUID().slice(0, 8)}` });

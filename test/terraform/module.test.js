@@ -49,7 +49,7 @@ async function valuesOfIdleSetup(cluster, ...flags) {
   const { azure } = sandbox;
   const before = azure.requests.length;
   const target = ['--cluster', cluster.id, '--resource-group', 'my-ips', '--endpoint', azure.url];
-  const { stdout } = await sandbox.cli(['setup', ...target, ...flags]);
+  const { stdout } = await sandbox.cli(['setup', ...target, '--environment', 'production', ...flags]);
   const isSetups = ({ write, principalID }) => write && principalID === azure.adminPrincipalID;
   expect(azure.requests.slice(before).filter(isSetups)).toEqual([]);
   const values = parse(stdout);
@@ -76,7 +76,7 @@ test(
         addresses: { 'shop/declared': {}, 'shop/egress': {} },
         cluster_principal_ids: { [name]: cluster.aks.principalID },
       });
-      expect(await valuesOfIdleSetup(cluster.aks, '--environment', 'production')).toEqual(values);
+      expect(await valuesOfIdleSetup(cluster.aks)).toEqual(values);
 
       azure.setOutbound(cluster.aks.id, { ips: [address_ids['shop/egress']] });
       const tenant = await Tenant.create(cluster, 'shop');

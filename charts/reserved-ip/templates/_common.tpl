@@ -39,6 +39,9 @@ namespace: {{ .Release.Namespace | quote }}
 {{- if not .Values.classes }}
 {{- fail "classes needs at least one class, such as default. For Azure, `reserved-ip setup` prints the values. For MetalLB, set classes.default.addresses." }}
 {{- end }}
+{{- if and (eq .Values.provider "azure") (not .Values.environment) }}
+{{- fail "environment is required. It is a name such as production, which all the clusters that are to have the same addresses share. It keeps any other cluster, such as staging, from taking them while those are down." }}
+{{- end }}
 {{- $config := pick .Values "provider" "environment" "classes" "resyncSeconds" "logLevel" "bindAddress" "webhook" "metrics" "leaderElection" }}
 {{- $_ := set $config "installation" (dict "name" (include "reserved-ip.name" .) "namespace" .Release.Namespace) }}
 {{- $settings := omit (get .Values .Values.provider | default dict) "clientID" "tenantID" "credentialsSecret" }}

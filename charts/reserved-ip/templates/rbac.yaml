@@ -32,7 +32,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  # Its UID tells this cluster from one that a backup came from.
+  # Its age tells this cluster's addresses from those that an earlier one of the same name left behind.
   - apiGroups: [""]
     resources: [namespaces]
     resourceNames: [kube-system]
@@ -75,15 +75,6 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
-  {{- if eq .Values.provider "azure" }}
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [{{ $name }}-seen-holders]
-    verbs: [get, update]
-  {{- end }}
 {{- range $kind, $metadata := dict "ClusterRole" "reserved-ip.clusterMetadata" "Role" "reserved-ip.metadata" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

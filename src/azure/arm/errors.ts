@@ -258,7 +258,17 @@ export function missingMFA({ code, detail, claims, tenantID }: AzureAnswer): Fin
 export const CHECK_THE_ROUTE = 'If this lasts, check DNS, the firewall, and any proxy and its CA.';
 
 export function setupCommand(group = 'GROUP', ...flags: string[]): string {
-  return command('reserved-ip', 'setup', '--cluster', 'CLUSTER_ID', '--resource-group', group, ...flags);
+  return command(
+    'reserved-ip',
+    'setup',
+    '--cluster',
+    'CLUSTER_ID',
+    '--resource-group',
+    group,
+    '--environment',
+    'ENVIRONMENT',
+    ...flags,
+  );
 }
 
 /** Most az commands act in the default subscription, even when they are given an id from another. */

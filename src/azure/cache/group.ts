@@ -1,18 +1,19 @@
 import { Failure, type Finding } from '../../api/finding.ts';
 import type { Pending, Released, Report, Task } from '../../binding/provider.ts';
+import { requireEnvironment } from '../../config/load.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import { Memo } from './memo.ts';
 import { WriteGuard } from '../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
 import { isFrozen, isTransient, setupCommand } from '../arm/errors.ts';
-import { type ClusterInfo, discoverPrincipal, isNodeGroup } from '../cluster.ts';
+import { type ClusterInfo, discoverPrincipal, type HolderState, isNodeGroup } from '../cluster.ts';
 import { ensureGrant, type Grant, grantTarget } from '../ip/grant.ts';
 import type { PublicIP } from '../ip/model.ts';
-import { type ClusterIdentity, type Holder, otherHolderOf } from '../ip/ownership.ts';
+import { type ClusterIdentity, otherHolderOf } from '../ip/ownership.ts';
 import { OutboundObserver } from '../outbound/path.ts';
 import { azureReasons } from '../reasons.ts';
-import { HolderCache, type SeenHolders } from './holders.ts';
+import { HolderCache } from './holders.ts';
 import type { CachedIP, Writer } from './ip.ts';
 import { byOwner, GroupIPs } from './ips.ts';
 import { GroupLocks } from './locks.ts';
@@ -132,13 +133,13 @@ export class Subscription implements GroupContext {
   readonly openedAt: number;
   readonly #groups = new Map<string, Group>();
 
-  constructor(arm: Arm, clusterInfo: ClusterInfo, config: AzureConfig, seenHolders: SeenHolders) {
+  constructor(arm: Arm, clusterInfo: ClusterInfo, config: AzureConfig) {
     this.arm = arm;
     this.guard = new WriteGuard(arm.clock);
     this.clusterInfo = clusterInfo;
-    this.identity = { nodeResourceGroup: clusterInfo.nodeResourceGroup, environment: config.environment };
+    this.identity = { nodeResourceGroup: clusterInfo.nodeResourceGroup, environment: requireEnvironment(config) };
     this.principal = new Memo(arm.clock, () => discoverPrincipal(arm, clusterInfo, config.azure));
-    this.holders = new HolderCache(arm, seenHolders);
+    this.holders = new HolderCache(arm);
     this.outbound = new OutboundObserver(arm, clusterInfo, config.azure.clusterID);
     this.classGroups = [
       ...new Set(Object.values(config.classes).map(({ resourceGroup }) => this.group(resourceGroup))),
@@ -162,7 +163,7 @@ export class Subscription implements GroupContext {
   }
 
   /** Undefined unless another cluster holds the IP. */
-  async holderOf(ip: PublicIP | undefined): Promise<Holder | undefined> {
+  async holderOf(ip: PublicIP | undefined): Promise<HolderState | undefined> {
     const other = ip && otherHolderOf(ip, this.clusterInfo.nodeResourceGroup);
     return other === undefined ? undefined : this.holders.get(other);
   }

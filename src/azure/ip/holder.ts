@@ -2,10 +2,11 @@ import { command, type Finding } from '../../api/finding.ts';
 import { reasons } from '../../api/reasons.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
+import type { HolderState } from '../cluster.ts';
 import { type OutboundPath, servesOutbound } from '../outbound/path.ts';
 import { azureReasons } from '../reasons.ts';
 import { type Attachment, attachmentOf, holderOf, isGateway, type PublicIP } from './model.ts';
-import { type Holder, mayInherit } from './ownership.ts';
+import { HAND_OVER_ALL, namesEnvironment } from './ownership.ts';
 import type { Situation } from './plan.ts';
 
 export interface Holding {
@@ -25,10 +26,10 @@ export function holdingOf(ip: PublicIP, circumstances: Circumstances): Holding {
   const use = attachment && useOf(ip, attachment, circumstances);
 
   if (holder) {
-    const inherits = mayInherit(ip, environment, holder);
-    if (!inherits || holder.state !== 'gone') {
+    const inherits = namesEnvironment(ip, environment);
+    if (!inherits || holder !== 'gone') {
       const active = standby({ ip, reservation, holder, inherits, use });
-      return { mayHold: false, active, takesOver: inherits && holder.state !== 'unreadable' };
+      return { mayHold: false, active, takesOver: inherits && holder !== 'unreadable' };
     }
   }
   if (use === 'elsewhere') {
@@ -63,7 +64,7 @@ function isUsersGateway(attachment: Attachment, { spec }: ReservedIP, path: Outb
 interface Standby {
   ip: PublicIP;
   reservation: ReservedIP;
-  holder: Holder;
+  holder: HolderState;
   inherits: boolean;
   use: Use | undefined;
 }
@@ -73,10 +74,10 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
     command('reserved-ip', 'handover', metadata.name, '-n', metadata.namespace, ...flags);
   const other = `The cluster with the node resource group ${holderOf(ip)}`;
 
-  if (holder.state === 'gone') {
+  if (holder === 'gone') {
     return azureReasons.HandoverRequired(
-      `${other} held the address and is gone. This cluster ran beside it, and the IP names no environment, so this one may be staging and does not take over.`,
-      { fix: 'If the address is meant for this cluster, run:', command: handover('--to', 'THIS_CONTEXT') },
+      `${other} held the address and is gone. The IP names no environment, so it may be another's, and this cluster does not take over.`,
+      { fix: "If that cluster's addresses are meant for this one, run:", command: HAND_OVER_ALL },
     );
   }
   if (use === 'servedHere') {
@@ -97,7 +98,7 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
   });
 }
 
-function takeoverOutlook({ state }: Holder, inherits: boolean): { outlook: string; advice: string } {
+function takeoverOutlook(state: HolderState, inherits: boolean): { outlook: string; advice: string } {
   if (state === 'unreadable') {
     return {
       outlook: 'The operator may not read that group, so it cannot tell when the cluster is gone.',
@@ -108,6 +109,6 @@ function takeoverOutlook({ state }: Holder, inherits: boolean): { outlook: strin
   return {
     outlook: 'The IP names no environment, so this cluster will not take over when that one is deleted.',
     advice:
-      'If this is its standby, set the Helm value environment to the same name in both. If it is another environment, give each its own name, and this one another nameTemplate. ',
+      "Upgrade the chart there with the Helm value environment: to this cluster's if this is its standby. Otherwise choose another, and give this cluster another nameTemplate. ",
   };
 }

@@ -93,7 +93,7 @@ async function searchByOwner(work: Work, reads: boolean): Promise<Search> {
     resourceGroup: settings.resourceGroup,
     environment,
     owned: await Promise.all(ips.map(async (ip) => ({ ip, holder: await subscription.holderOf(ip) }))),
-    environmentHasIPs: ips.length > 0 && !!environment && subscription.find(byEnvironment(environment)).length > 0,
+    environmentHasIPs: ips.length > 0 && subscription.find(byEnvironment(environment)).length > 0,
   });
   return { ...result, entries };
 }

@@ -15,20 +15,15 @@ import {
   reservedSince,
 } from './model.ts';
 
+/** Gives a cluster every address that it has a ReservedIP for and whose holder is gone. */
+export const HAND_OVER_ALL = command('reserved-ip', 'handover', '-A', '--to', 'THIS_CONTEXT');
+
 /** Who a cluster is, as far as the tags of an IP can tell. */
 export interface ClusterIdentity {
   nodeResourceGroup: string;
-  environment?: string;
+  environment: string;
 }
 
-/** What a cluster knows of another that holds an IP. */
-export interface Holder {
-  state: HolderState;
-  /** Whether the two have existed at the same time, so that this one may be a standby, or may be staging. */
-  ranBeside: boolean;
-}
-
-/** A cluster with no environment is another environment too. */
 export function isOfAnotherEnvironment(ip: PublicIP, environment: string | undefined): boolean {
   return ![undefined, environment].includes(environmentOf(ip));
 }
@@ -43,12 +38,6 @@ export function otherHolderOf(ip: PublicIP, nodeResourceGroup: string): string |
   return sameName(holder, nodeResourceGroup) ? undefined : holder;
 }
 
-/** Whether this cluster takes the IP over unaided, once its holder is gone. */
-export function mayInherit(ip: PublicIP, environment: string | undefined, { state, ranBeside }: Holder): boolean {
-  if (environmentOf(ip) !== undefined) return namesEnvironment(ip, environment);
-  return !ranBeside && ['gone', 'deleting'].includes(state);
-}
-
 /** Those of the others that have the same owner in the same environment. */
 export function duplicatesOf(ip: PublicIP, others: PublicIP[]): PublicIP[] {
   const owner = ownerOf(ip);
@@ -57,7 +46,7 @@ export function duplicatesOf(ip: PublicIP, others: PublicIP[]): PublicIP[] {
   );
 }
 
-/** Environments with no name are told apart by their holders. */
+/** An IP with no environment will get its holder's. */
 function mayShareEnvironment(a: PublicIP, b: PublicIP): boolean {
   if (environmentOf(a) && environmentOf(b)) return environmentOf(a) === environmentOf(b);
   return !holderOf(a) || !holderOf(b) || sameName(holderOf(a), holderOf(b));
@@ -93,14 +82,14 @@ function predates(ip: PublicIP, time = ''): boolean {
 export interface OwnedIP {
   ip: PublicIP;
   /** Undefined unless another cluster holds it. */
-  holder?: Holder;
+  holder?: HolderState;
 }
 
 export interface OwnerSearch {
   reservation: ReservedIP;
   /** That of its class. */
   resourceGroup: string;
-  environment: string | undefined;
+  environment: string;
   /** From the groups of all classes. */
   owned: OwnedIP[];
   /** Whether any IP of those groups names `environment`. */
@@ -128,9 +117,9 @@ export function findByOwner(search: OwnerSearch): OwnerSearchResult {
   return obstacle ? { obstacle } : { found };
 }
 
-/** Another environment that is gone, while this one has nothing, may be this one misspelt or left unnamed. */
+/** Another environment that is gone, while this one has nothing, may be this one misspelt. */
 function belongsElsewhere({ ip, holder }: OwnedIP, { environment, environmentHasIPs }: OwnerSearch): boolean {
-  return isOfAnotherEnvironment(ip, environment) && (holder?.state === 'alive' || environmentHasIPs);
+  return isOfAnotherEnvironment(ip, environment) && (holder === 'alive' || environmentHasIPs);
 }
 
 export function severalOwnedIPs(candidates: PublicIP[], reservation: ReservedIP): Finding {
@@ -145,9 +134,9 @@ export function severalOwnedIPs(candidates: PublicIP[], reservation: ReservedIP)
 
 function environmentInDoubt({ ip }: OwnedIP, { environment }: OwnerSearch): Finding | undefined {
   if (!isOfAnotherEnvironment(ip, environment)) return undefined;
-  const cause = `${describeIP(ip)} is of another environment than this cluster, which has ${environment ?? 'none'}, and no other cluster is seen to use it. So nothing is created.`;
+  const cause = `${describeIP(ip)} is of another environment than this cluster, which has ${environment}, and no other cluster is seen to use it. So nothing is created.`;
   return azureReasons.OtherEnvironment(cause, {
-    fix: `If this cluster is to have that address, set the Helm value environment: ${environmentOf(ip)}. If it is a new environment, give it a name and a resource group of its own, or wait until a cluster of ${environmentOf(ip)} runs again.`,
+    fix: `If this cluster is to have that address, set the Helm value environment: ${environmentOf(ip)}. If it is a new environment, give it a resource group of its own, or wait until a cluster of ${environmentOf(ip)} runs again.`,
   });
 }
 
@@ -171,18 +160,17 @@ function otherFamily({ ip }: OwnedIP, { reservation }: OwnerSearch): Finding | u
   });
 }
 
-function holderInDoubt({ ip, holder }: OwnedIP, { reservation, environment }: OwnerSearch): Finding | undefined {
-  if (!holder || namesEnvironment(ip, environment) || mayInherit(ip, environment, holder)) return undefined;
+function holderInDoubt({ ip, holder }: OwnedIP, { environment }: OwnerSearch): Finding | undefined {
+  if (!holder || namesEnvironment(ip, environment)) return undefined;
   const cause = `${describeIP(ip)} has this ReservedIP's name as its owner, but names no environment, so it may be another's. Nothing is used or created.`;
-  if (holder.state !== 'gone') {
+  if (holder !== 'gone') {
     return azureReasons.EnvironmentUnknown(cause, {
-      fix: 'Set the Helm value environment in both clusters, this one first: to the same name if this one is to have that address, or else to different names.',
+      fix: `Upgrade the chart in its holder with the Helm value environment: to ${environment} if this cluster is to have that address, or else to another name.`,
     });
   }
-  const { name, namespace } = reservation.metadata;
   return azureReasons.EnvironmentUnknown(cause, {
-    fix: `Its holder is gone. If the address is not for this cluster, rebuild that one with the Helm value environment set. If it is, recreate the ReservedIP with spec.azure.name: ${ip.name}, and run:`,
-    command: command('reserved-ip', 'handover', name, '-n', namespace, '--to', 'THIS_CONTEXT'),
+    fix: `Its holder is gone. If the address is another environment's, hand it over to a cluster of that one. If it is this cluster's, run:`,
+    command: HAND_OVER_ALL,
   });
 }
 

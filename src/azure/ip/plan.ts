@@ -8,7 +8,7 @@ import { reasons } from '../../api/reasons.ts';
 import { knownAddress, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { tooManyRetained } from '../../config/classes.ts';
 import type { IPLocation } from '../arm/ids.ts';
-import { regionName } from '../cluster.ts';
+import { type HolderState, regionName } from '../cluster.ts';
 import type { OutboundFacts } from '../outbound/path.ts';
 import { azureReasons } from '../reasons.ts';
 import { type Holding, holdingOf } from './holder.ts';
@@ -22,7 +22,7 @@ import {
   ownerOf,
   type PublicIP,
 } from './model.ts';
-import { type Holder, isOfAnotherEnvironment, namesEnvironment, severalOwnedIPs } from './ownership.ts';
+import { isOfAnotherEnvironment, namesEnvironment, severalOwnedIPs } from './ownership.ts';
 import { newIP, type Wanted, withSpec } from './settings.ts';
 
 /** No step deletes: that is `planRelease`'s alone. */
@@ -60,7 +60,7 @@ export interface Situation extends Wanted {
   /** Undefined when the IP does not exist. */
   ip: PublicIP | undefined;
   /** Undefined unless another cluster holds the IP. */
-  holder?: Holder;
+  holder?: HolderState;
   /** What `findByOwner` has against creating an IP. */
   obstacle?: Finding;
   /** Any other IP of the classes that has the address which the reservation wants. */
@@ -171,7 +171,7 @@ function ofAnotherEnvironment(ip: PublicIP, { environment }: Situation): Finding
   if (!isOfAnotherEnvironment(ip, environment)) return undefined;
   const its = environmentOf(ip);
   return azureReasons.OtherEnvironment(
-    `The IP ${ip.name} belongs to the environment ${its}, and this cluster has ${environment ?? 'none'}.`,
+    `The IP ${ip.name} belongs to the environment ${its}, and this cluster has ${environment}.`,
     {
       fix: `If this cluster is to have that address, set the Helm value environment: ${its}. If not, give its class another nameTemplate, and recreate this ReservedIP without any address that it has recorded or pinned.`,
     },

@@ -26,7 +26,7 @@ export interface Wanted {
   reservation: ReservedIP;
   settings: AzureClass;
   clusterInfo: ClusterInfo;
-  environment?: string;
+  environment: string;
   now: Date;
   /** Left as they are, because Azure has refused a write that had them. */
   omitted?: Setting[];
@@ -109,7 +109,7 @@ function withHolderTags(ip: PublicIPAddress, wanted: Wanted): PublicIPAddress {
 function missingHolderTags(ip: PublicIPAddress, { clusterInfo, environment, now }: Wanted): Tags {
   return {
     ...(!sameName(holderOf(ip), clusterInfo.nodeResourceGroup) && { [HOLDER_TAG]: clusterInfo.nodeResourceGroup }),
-    ...(environment && !environmentOf(ip) && { [ENVIRONMENT_TAG]: environment }),
+    ...(!environmentOf(ip) && { [ENVIRONMENT_TAG]: environment }),
     ...(!tagOf(ip, SINCE_TAG) && { [SINCE_TAG]: now.toISOString() }),
   };
 }

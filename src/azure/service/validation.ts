@@ -93,7 +93,7 @@ function ofAnotherEnvironment({ label, reservation, ip }: NamedIP, { config }: L
   // A ReservedIP may have read the IP since the last list.
   const isSaidToBe = reservation && conditionOf(reservation, 'Ready')?.reason === azureReasons.OtherEnvironment.reason;
   if (!isForeign && !isSaidToBe) return undefined;
-  return `${label} belongs to another environment than this cluster, which has ${config.environment ?? 'none'}. Claim a ReservedIP of this environment with ${CLAIM}.`;
+  return `${label} belongs to another environment than this cluster's. Claim a ReservedIP of this environment with ${CLAIM}.`;
 }
 
 function heldByAnotherCluster({ label, reservation, ip }: NamedIP, listers: Listers): string | undefined {

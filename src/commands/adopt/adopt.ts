@@ -8,6 +8,7 @@ import { AZURE_FIELDS } from '../../azure/service/fields.ts';
 import { isHandWritten, isManaged } from '../../binding/decision.ts';
 import { pinOf } from '../../binding/parking.ts';
 import { readInstalledConfig, withAzureFlags } from '../../config/load.ts';
+import { requireEnvironment } from '../../config/load.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
 import { counted } from '../doctor/evidence.ts';
@@ -188,6 +189,7 @@ export async function planAzureAdoption(
   request: AdoptRequest,
   given: AdoptContext,
 ): Promise<AdoptPlan> {
+  requireEnvironment(config, given.kube.connection.context);
   const clusterInfo = await discoverClusterInfo(given.kube, config.azure);
   const arm = armForPerson(clusterInfo.subscriptionID, config.azure, given.clock);
   const context: Context = { ...given, ...request, arm, config, clusterInfo };

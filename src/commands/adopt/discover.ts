@@ -200,7 +200,18 @@ function judge(sharers: Sharers, ips: PublicIP[], clusterID: string, context: Co
   const classes = classesFor(ips, context);
   if (!isRescue && classes.length === 0) {
     const group = groupIn(ips[0]!.id)!;
-    const setup = command('reserved-ip', 'setup', '--cluster', clusterID, '-g', group, '--class', 'NAME');
+    const setup = command(
+      'reserved-ip',
+      'setup',
+      '--cluster',
+      clusterID,
+      '-g',
+      group,
+      '--class',
+      'NAME',
+      '--environment',
+      'ENVIRONMENT',
+    );
     return {
       left: `${describeSharers(sharers)} is in the group ${group}, which no class uses, and is left as it is. Add a class with this, upgrade the chart with its output, and run adopt again:\n  ${setup}`,
     };

@@ -6,6 +6,7 @@ import { derivedGUID, locationOf } from '../../azure/arm/ids.ts';
 import { ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
 import { newIP } from '../../azure/ip/settings.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
+import { requireEnvironment } from '../../config/load.ts';
 import { RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { groupsOf } from '../shared/installation.ts';
 import { sideBySide, uninterruptible, waitFor } from '../shared/steps.ts';
@@ -63,7 +64,7 @@ async function proveGrant({ namespace, className, group }: Place, context: Conte
   };
   const service = await kube.create(SERVICES, throwAway(namespace, GRANT_PROBE, { [CLAIM]: GRANT_PROBE }));
   const settings = { ...config.classes[className]!, prefixID: undefined };
-  const { environment } = config;
+  const environment = requireEnvironment(config);
   await waitFor('Azure to make an IP', context, async () => {
     if (await readAtRest(arm, { group, name })) return undefined;
     await arm.putIP(

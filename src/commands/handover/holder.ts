@@ -26,6 +26,7 @@ import { azureReasons } from '../../azure/reasons.ts';
 import { azureRules } from '../../azure/service/rules.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
 import { classNamed } from '../../config/classes.ts';
+import { requireEnvironment } from '../../config/load.ts';
 import type { AzureClass, AzureConfig, Config } from '../../config/schema.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Clock } from '../../runtime/clock.ts';
@@ -118,8 +119,8 @@ export class AzureHolders implements Holders {
     ]);
     if (sameName(from?.nodeResourceGroup, to.nodeResourceGroup)) throw new Error('--from and --to are one cluster.');
     return new AzureHolders(armForPerson(to.subscriptionID, config.azure, clock), {
-      source: from && { nodeResourceGroup: from.nodeResourceGroup, environment: azureConfigOf(source!).environment },
-      target: { ...to, environment: config.environment },
+      source: from && { nodeResourceGroup: from.nodeResourceGroup, environment: environmentIn(source!) },
+      target: { ...to, environment: environmentIn(target) },
       config,
       force,
     });
@@ -265,6 +266,10 @@ function azureConfigOf({ config, kube }: InstalledCluster): AzureConfig {
   throw new Error(`Only clusters on Azure can hand an address over, and ${kube.connection.context} is not one.`);
 }
 
+function environmentIn(cluster: InstalledCluster): string {
+  return requireEnvironment(azureConfigOf(cluster), cluster.kube.connection.context);
+}
+
 type Ends = Pick<Custody, 'held' | 'attached' | 'sideEffects'>;
 
 /** What Azure says of the clusters that a handover with no source leaves out. */
@@ -323,8 +328,9 @@ function changeOfEnvironment(ip: PublicIP, { environment: to }: ClusterIdentity)
   const from = environmentOf(ip);
   if (from === to) return [];
   if (!from) return [`Put ${ip.ipAddress} in the environment ${to}, whose clusters alone can then use it`];
-  const change = `Take ${ip.ipAddress} out of the environment ${from}, whose clusters can then no longer use it`;
-  return [to ? `${change}, and put it in ${to}` : change];
+  return [
+    `Take ${ip.ipAddress} out of the environment ${from}, whose clusters can then no longer use it, and put it in ${to}`,
+  ];
 }
 
 /** A cluster that is being deleted lets go by itself. Any other must be made to. */

@@ -26,6 +26,7 @@ import { duplicatesOf, isOfAnotherEnvironment } from '../../azure/ip/ownership.t
 import { specialSKU, unfitness } from '../../azure/ip/plan.ts';
 import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { classNamed, isOpenTo } from '../../config/classes.ts';
+import { requireEnvironment } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { listReservations, NAMESPACES, requestFreshRead } from '../../kube/resources.ts';
@@ -36,7 +37,6 @@ import {
   type InteractiveScope,
   type InventoryCommandContext,
   inventoryContext,
-  knowsEnvironment,
   type Scope,
 } from '../shared/installation.ts';
 import {
@@ -193,7 +193,10 @@ export async function prepareImport(
   scope: InteractiveScope,
 ): Promise<Import> {
   const { arm, config } = scope;
-  const wanted = { ...request, environment: knowsEnvironment(scope) ? config.environment : entry.environment };
+  const wanted = {
+    ...request,
+    environment: requireEnvironment(config, scope.installed && scope.kube?.connection.context),
+  };
   const ip = await readExisting(arm, locationOf(entry.resourceID));
   await refuseIfUnusable(ip, scope);
   const refuseSecondIP = async (undo?: () => Promise<void>): Promise<void> => {
@@ -229,25 +232,24 @@ async function refuseIfUnusable(ip: PublicIP, scope: Scope): Promise<void> {
 /** Those that would share an environment with the IP, once it is imported. */
 async function otherIPsOfOwner(ip: PublicIP, wanted: WantedOwnership, scope: InteractiveScope): Promise<PublicIP[]> {
   const { owner, environment } = wanted;
-  // A holder tells two unnamed environments apart only while the IP stays where it is.
+  // Another IP with no environment is told from this one by its holder only while this one stays where it is.
   const staysHere = ownerOf(ip) === owner && sameName(holderOf(ip), scope.clusterInfo?.nodeResourceGroup);
   const holder = staysHere ? {} : { [HOLDER_TAG]: undefined };
   const imported = { ...ip, tags: tagsWith(ip, { ...holder, [OWNER_TAG]: owner, [ENVIRONMENT_TAG]: environment }) };
   return duplicatesOf(imported, await ownedInAnyClass(owner, scope)).filter(
-    (other) => !knowsEnvironment(scope) || !isOfAnotherEnvironment(other, environment),
+    (other) => !isOfAnotherEnvironment(other, environment),
   );
 }
 
-function secondIP(others: PublicIP[], { owner, environment }: WantedOwnership): Error {
+function secondIP(others: PublicIP[], { owner }: WantedOwnership): Error {
   const [other] = others as [PublicIP];
-  const areNamed = environment !== undefined && environmentOf(other) !== undefined;
-  const naming = areNamed ? '' : ' If the two are for different environments, name both environments first.';
+  const naming = environmentOf(other) ? '' : " If that IP is another environment's, import it into that one first.";
   return new Error(
     `${owner} already has ${describeIPs(others)}, and an owner has one address in an environment.${naming} Give --as another name, or import that IP under another, or give it up with: ${command('reserved-ip', 'release', other.ipAddress ?? other.name)}`,
   );
 }
 
-/** A first environment shuts out a holder that has none, just as a change shuts out the old one. */
+/** A first environment may shut out the holder, just as a change shuts out the old one. */
 function whoLosesEnvironment(
   { environment, holder }: AzureEntry,
   wanted: WantedOwnership,
@@ -262,7 +264,7 @@ function whoLosesEnvironment(
 function stepsOf(ip: PublicIP, wanted: WantedOwnership, takesFrom: string | undefined, now: number): string[] {
   const { owner, environment } = wanted;
   const [doomed, oldOwner = owner] = [tagsLeftByAKS(ip), ownerOf(ip)];
-  const retag = environment ? `Put it in the environment ${environment}` : 'Remove its environment';
+  const retag = `Put it in the environment ${environment}`;
   return [
     doomed.length > 0 && `Remove the cloud provider's tags (${doomed.join(', ')}), and wait until it forgets them`,
     planImport(ip, wanted, now).step !== 'done' && `Make ${owner} the owner of ${ip.name}`,

@@ -2,7 +2,7 @@ import type { Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
-import { groupIn, ipID, locationByClass, locationOf, nameFromTemplate, sameName } from '../../azure/arm/ids.ts';
+import { groupIn, ipID, locationByClass, locationOf, sameName } from '../../azure/arm/ids.ts';
 import { type HolderState, regionName } from '../../azure/cluster.ts';
 import {
   attachmentOf,
@@ -17,7 +17,6 @@ import {
 } from '../../azure/ip/model.ts';
 import {
   findByOwner,
-  type Holder,
   isOfAnotherEnvironment,
   namesEnvironment,
   otherHolderOf,
@@ -34,7 +33,8 @@ export const NEW_NODE_GROUP = 'the new cluster';
 
 /** Azure as a new cluster would find it. */
 export interface Outlook {
-  config: Pick<AzureConfig, 'environment' | 'classes'>;
+  config: Pick<AzureConfig, 'classes'>;
+  environment: string;
   subscriptionID: string;
   /** Unknown with no cluster at hand. The new one is then taken to be where each IP is. */
   location: string | undefined;
@@ -44,18 +44,15 @@ export interface Outlook {
   now: Date;
 }
 
-/** Gives what the operator's own planner would do for a ReservedIP in a cluster that has seen no other. */
+/** Gives what the operator's own planner would do for a ReservedIP in a new cluster. */
 export function prospector(outlook: Outlook): (reservation: ReservedIP) => Prospect {
-  const { config, subscriptionID, ips, now } = outlook;
-  const { environment } = config;
+  const { config, environment, subscriptionID, ips, now } = outlook;
   const byOwner = Map.groupBy(ips.all, ownerOf);
   const environmentHasIPs = ips.all.some((ip) => namesEnvironment(ip, environment));
 
-  const holderFor = (ip: PublicIP | undefined): Holder | undefined => {
+  const holderFor = (ip: PublicIP | undefined): HolderState | undefined => {
     const holder = ip && otherHolderOf(ip, NEW_NODE_GROUP);
-    if (!holder) return undefined;
-    const state = outlook.stateOf(holder);
-    return { state, ranBeside: state === 'alive' };
+    return holder === undefined ? undefined : outlook.stateOf(holder);
   };
   const search = (reservation: ReservedIP, { resourceGroup }: AzureClass): OwnerSearchResult => {
     if (reservation.spec.azure?.name) return {};
@@ -117,7 +114,7 @@ function prospectWith(ip: PublicIP, active: Finding | undefined, before: Situati
 
 /** Which IPs are this environment's, as they are now. */
 export interface Perspective extends Pick<Outlook, 'stateOf'> {
-  environment: string | undefined;
+  environment: string;
   predecessors: string[];
 }
 
@@ -161,44 +158,18 @@ function userOf(ip: PublicIP): string | undefined {
   return tag ? `Service ${tagOf(ip, tag)}` : describeAttachment(attachment!);
 }
 
-export interface Clues {
-  config: Pick<AzureConfig, 'environment' | 'classes'>;
-  ips: ClassIPs;
-  reservations: ReservedIP[];
-  /** The node resource group of the cluster at hand. */
-  atHand: string | undefined;
-}
-
 /**
  * The node resource groups of the clusters that the new one replaces, which count as gone. With no cluster at hand and
- * no IP that names the environment, the best clue decides: when in doubt an address is ours, so that its loss is shown.
+ * no IP that names the environment, an IP that names none may be ours, so its loss is shown.
  */
-export function predecessorsOf({ config, ips, reservations, atHand }: Clues): string[] {
-  const { environment, classes } = config;
-  const named = holdersOf(ips.all.filter((ip) => namesEnvironment(ip, environment)));
+export function predecessorsOf(ips: PublicIP[], environment: string, atHand: string | undefined): string[] {
+  const named = holdersOf(ips.filter((ip) => namesEnvironment(ip, environment)));
   if (atHand) return [atHand, ...named.filter((holder) => !sameName(holder, atHand))];
-  if (named.length > 0) return named;
-
-  const ledTo = reservations.flatMap((reservation) => {
-    const ip = ips.at(locationByClass(reservation, classes[reservation.spec.className]!));
-    return ip && ownerOf(ip) === keyOf(reservation) ? ip : [];
-  });
-  const holders = [ledTo, ips.all.filter((ip) => hasNameOfAClass(ip, classes)), ips.all].map((clue) =>
-    holdersOf(clue.filter((ip) => !isOfAnotherEnvironment(ip, environment))),
-  );
-  return holders.find(({ length }) => length > 0) ?? [];
+  return named.length > 0 ? named : holdersOf(ips.filter((ip) => !environmentOf(ip)));
 }
 
 /** Each once, in a fixed order. */
 export function holdersOf(ips: PublicIP[]): string[] {
   const holders = ips.flatMap((ip) => holderOf(ip) ?? []);
   return [...new Map(holders.map((holder) => [holder.toLowerCase(), holder])).values()].sort();
-}
-
-function hasNameOfAClass(ip: PublicIP, classes: AzureConfig['classes']): boolean {
-  const [namespace = '', name = ''] = ownerOf(ip)?.split('/') ?? [];
-  return Object.values(classes).some(
-    ({ resourceGroup, nameTemplate }) =>
-      sameName(resourceGroup, groupIn(ip.id)) && sameName(nameFromTemplate(nameTemplate, namespace, name), ip.name),
-  );
 }

@@ -16,6 +16,7 @@ import {
 import { attachmentWithID, cloudProviderTagOf, describeAttachment, type PublicIP } from '../../azure/ip/model.ts';
 import { INTERNAL } from '../../azure/service/fields.ts';
 import { azureRules } from '../../azure/service/rules.ts';
+import { requireEnvironment } from '../../config/load.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { ClassIPs, doomedAmong, readDoomed } from '../shared/azure-state.ts';
 import { armForPerson } from '../shared/installation.ts';
@@ -101,14 +102,15 @@ function groupOf({ spec }: ReservedIP, { classes }: AzureConfig): string {
 }
 
 async function observe(config: AzureConfig, request: ForecastRequest): Promise<Observed> {
-  const { reservations, old, clock } = request;
+  const { old, clock } = request;
+  const environment = requireEnvironment(config, old?.kube.connection.context);
   const clusterInfo = old && (await discoverOld(old, config));
   const atHand = clusterInfo?.nodeResourceGroup;
   const subscriptionID = subscriptionOf(config, clusterInfo);
   const arm = armForPerson(subscriptionID, config.azure, clock);
 
   const { ips, problems, notes } = await readClasses(arm, config, request, atHand);
-  const predecessors = predecessorsOf({ config, ips, reservations, atHand });
+  const predecessors = predecessorsOf(ips.all, environment, atHand);
   const states = await readStates(arm, [...holdersOf(ips.all), ...predecessors]);
   const unseen = predecessors.filter((it) => !sameName(it, atHand) && states.get(it.toLowerCase()) !== 'gone');
   const nodeGroups = await Promise.all(unseen.map((group) => readNodeGroup(arm, group)));
@@ -120,7 +122,7 @@ async function observe(config: AzureConfig, request: ForecastRequest): Promise<O
   return {
     subscriptionID,
     location: location && regionName(location),
-    environment: config.environment,
+    environment,
     predecessors,
     ips: ips.all,
     unreserved: inNodeGroups.filter(cloudProviderTagOf),

@@ -12,7 +12,8 @@ import { asksFor } from '../../azure/service/fields.ts';
 import { usesAddress } from '../../binding/view.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { type Grantee, leftBehindAmong, liveGrantees, ownedInAnyClass } from '../shared/azure-state.ts';
-import { type InteractiveScope, knowsEnvironment, type Scope } from '../shared/installation.ts';
+import { requireEnvironment } from '../../config/load.ts';
+import { type InteractiveScope, type Scope } from '../shared/installation.ts';
 import type { AzureEntry, Change } from '../shared/inventory.ts';
 import { atomic, sharedRead, uninterruptible, waitFor } from '../shared/steps.ts';
 import { changedMeanwhile, readAtRest, readExisting } from '../shared/take-ip.ts';
@@ -59,9 +60,10 @@ async function readUnchanged(entry: AzureEntry, { arm }: Scope): Promise<PublicI
 }
 
 function refuseOtherEnvironment(ip: PublicIP, scope: Scope): void {
-  const { environment } = scope.config;
+  const { config, installed, kube } = scope;
+  const environment = installed ? requireEnvironment(config, kube?.connection.context) : config.environment;
   if (!isOfAnotherEnvironment(ip, environment)) return;
-  const ours = knowsEnvironment(scope) ? `, and this command acts for ${environment ?? 'a cluster that has none'}` : '';
+  const ours = environment ? `, and this command acts for ${environment}` : '';
   throw new Error(
     `${ip.name} belongs to the environment ${environmentOf(ip)}${ours}. Run this with the --context of a cluster of that environment, or if none is left, with ${command('--environment', environmentOf(ip)!)}.`,
   );

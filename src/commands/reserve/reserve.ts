@@ -28,7 +28,7 @@ import {
 import { isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
 import { unfitness } from '../../azure/ip/plan.ts';
 import { azureSpecOf, newIP, type Wanted } from '../../azure/ip/settings.ts';
-import { type AzureFlags, checkFlag, withAzureFlags } from '../../config/load.ts';
+import { type AzureFlags, checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import { azureClassSchema, type AzureConfig } from '../../config/schema.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
 import { ownedIn } from '../shared/azure-state.ts';
@@ -98,13 +98,14 @@ export interface Reserved {
 export async function reserveIP(request: ReserveRequest, options: WaitOptions): Promise<Reserved> {
   const { reservation, config } = request;
   const { clock, ui } = options;
+  const environment = requireEnvironment(config);
   const subscriptionID = config.azure.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
   if (!subscriptionID) throw new Error('Give --subscription, or set AZURE_SUBSCRIPTION_ID.');
   const arm = armForPerson(subscriptionID, config.azure, clock);
   const settings = config.classes.default!;
   const { hasGroup, location } = await readGroup(arm, settings.resourceGroup, request.location);
   const clusterInfo = { subscriptionID, location, nodeResourceGroup: '' };
-  const wanted = { reservation, settings, clusterInfo, environment: config.environment, now: new Date(clock.now()) };
+  const wanted = { reservation, settings, clusterInfo, environment, now: new Date(clock.now()) };
   const reserver = new Reserver(arm, wanted, { ...options, pollMs: POLL_MS });
   // What is refused here has changed nothing, so its message needs no word on going on.
   if (hasGroup) await reserver.plan();
@@ -214,17 +215,17 @@ export type ReservePlan = { step: 'write'; body: PublicIPAddress } | { step: 'do
 /** Throws rather than give the owner a second address, or use another's. */
 export function planReserve({ owned, named }: Found, wanted: Wanted): ReservePlan {
   const { reservation, environment, clusterInfo } = wanted;
-  const [ip, ...others] = owned.filter((it) => !environment || !isOfAnotherEnvironment(it, environment));
+  const [ip, ...others] = owned.filter((it) => !isOfAnotherEnvironment(it, environment));
   if (!ip) {
     if (named) throw nameTaken(named, reservation);
     return { step: 'write', body: withoutHolder(newIP(wanted)) };
   }
   if (others.length > 0) {
     throw new Error(
-      `${keyOf(reservation)} already has several addresses: ${describeIPs([ip, ...others])}. Give the --environment of the one that you mean, or release the others.`,
+      `${keyOf(reservation)} already has several addresses: ${describeIPs([ip, ...others])}. Release those that you do not mean, or import them into their own environments.`,
     );
   }
-  refuseOtherEnvironment(ip, wanted);
+  refuseWithoutEnvironment(ip, wanted);
   refuseOtherSKU(ip, reservation);
   const unfit = unfitness(ip, reservation.spec, clusterInfo.location);
   if (unfit) throw new Failure(unfit);
@@ -243,13 +244,10 @@ function nameTaken(ip: PublicIP, reservation: ReservedIP): Error {
   );
 }
 
-function refuseOtherEnvironment(ip: PublicIP, { reservation, environment }: Wanted): void {
-  const its = environmentOf(ip);
-  if (its === environment) return;
-  const has = `${keyOf(reservation)} already has ${describeIP(ip)}`;
-  if (its) throw new Error(`${has}. If that is the one, add --environment ${its}. If not, name this environment.`);
+function refuseWithoutEnvironment(ip: PublicIP, { reservation, environment }: Wanted): void {
+  if (environmentOf(ip) === environment) return;
   throw new Error(
-    `${has}, which names no environment, so it may be another's. If it is this one's, run: ${importCommand(ip, reservation)} --environment ${environment}`,
+    `${keyOf(reservation)} already has ${describeIP(ip)}, which names no environment, so it may be another's. If it is this one's, run: ${importCommand(ip, reservation)} --environment ${environment}`,
   );
 }
 

@@ -3,8 +3,8 @@ import type { Arm, ManagedCluster } from '../../azure/arm/client.ts';
 import { azCommandOn, hasCode } from '../../azure/arm/errors.ts';
 import { groupIn, lastSegment } from '../../azure/arm/ids.ts';
 import { isNodeGroup, readHolderState } from '../../azure/cluster.ts';
-import { environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
-import { type ClusterIdentity, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { environmentOf, holderOf, ownerOf } from '../../azure/ip/model.ts';
+import { type ClusterIdentity, HAND_OVER_ALL, otherHolderOf } from '../../azure/ip/ownership.ts';
 import type { UserInterface } from '../shared/steps.ts';
 
 /** Before this minor version of Kubernetes, managed system pools forbid every mutating webhook. */
@@ -53,62 +53,33 @@ function azAKS(verb: string, id: string, ...flags: string[]): string {
   return azCommandOn(id, 'aks', verb, '-g', groupIn(id)!, '-n', lastSegment(id), ...flags);
 }
 
-const KEEP_APART = 'give this cluster a group of its own, or its class another nameTemplate in the Helm values';
-
-/** Another cluster that holds addresses in the group. */
-interface Neighbour extends ClusterIdentity {
-  isLive: boolean;
-}
-
-/** Only a person knows whether a second cluster on a group is a standby or another environment. */
+/** Says what this cluster will get of the addresses that others have in the group. Only a person knows if that is meant. */
 export async function explainEnvironments(
   arm: Arm,
   group: string,
-  cluster: ClusterIdentity,
+  { nodeResourceGroup, environment: ours }: ClusterIdentity,
   ui: UserInterface,
 ): Promise<void> {
-  const held = (await arm.listIPs(group)).filter((ip) => ownerOf(ip) && otherHolderOf(ip, cluster.nodeResourceGroup));
-  for (const ips of Map.groupBy(held, (ip) => holderOf(ip)!.toLowerCase()).values()) {
-    const explanation = explanationOf(await neighbourWith(arm, ips), group, cluster.environment);
-    if (explanation) ui[explanation.isSettled ? 'say' : 'warn'](explanation.text);
+  const others = (await arm.listIPs(group)).filter((ip) => ownerOf(ip) && otherHolderOf(ip, nodeResourceGroup));
+  for (const [ip] of Map.groupBy(others, (it) => `${holderOf(it)!.toLowerCase()} ${environmentOf(it)}`).values()) {
+    const [holder, theirs] = [holderOf(ip!)!, environmentOf(ip!)];
+    const isLive = ['alive', 'unreadable'].includes(await readHolderState(arm, holder));
+    const has = `The ${isLive ? 'live' : 'deleted'} cluster with the node resource group ${holder} holds addresses in ${group}`;
+    if (theirs === ours) {
+      const then = isLive ? 'stands by for them, and takes over unaided once that one is deleted' : 'gets them back';
+      ui.say(`${has}, for the environment ${theirs}. This cluster ${then}.`);
+      continue;
+    }
+    const tagThem = isLive
+      ? `upgrade the chart in that cluster with the Helm value environment: ${ours}`
+      : `install the chart, apply the ReservedIPs, and run: ${HAND_OVER_ALL}`;
+    const lines = [
+      theirs
+        ? `${has}, for the environment ${theirs}. As it is, this cluster can never use them.`
+        : `${has}, which name no environment. As it is, this cluster takes none of them over.`,
+      `If it is to stand by or to succeed that one, ${theirs ? `repeat this with --environment ${theirs}` : tagThem}`,
+      'If it is another environment, give it a group of its own, or its class another nameTemplate in the Helm values.',
+    ];
+    ui.warn(lines.join('\n  '));
   }
-}
-
-async function neighbourWith(arm: Arm, ips: PublicIP[]): Promise<Neighbour> {
-  const nodeResourceGroup = holderOf(ips[0]!)!;
-  const isLive = ['alive', 'unreadable'].includes(await readHolderState(arm, nodeResourceGroup));
-  return { nodeResourceGroup, isLive, environment: ips.map(environmentOf).find(Boolean) };
-}
-
-/** `isSettled` when the flag leaves nothing to decide. */
-function explanationOf(
-  { nodeResourceGroup, isLive, environment: theirs }: Neighbour,
-  group: string,
-  ours: string | undefined,
-): { text: string; isSettled: boolean } | undefined {
-  const other = `${isLive ? 'live' : 'deleted'} cluster with the node resource group ${nodeResourceGroup}`;
-  const holds = `The ${other} holds addresses in ${group}, for ${theirs ? `the environment ${theirs}` : 'no named environment'}.`;
-  if (theirs && theirs === ours) {
-    const outlook = isLive ? 'stands by for them, and takes over unaided once that one is deleted' : 'gets them back';
-    return { text: `${holds} This cluster ${outlook}.`, isSettled: true };
-  }
-  if (theirs) return { text: `${holds} ${choiceBesideNamed(theirs, ours)}`, isSettled: false };
-  return isLive ? { text: `${holds} ${choiceBesideUnnamed(ours)}`, isSettled: false } : undefined;
-}
-
-function choiceBesideNamed(theirs: string, ours: string | undefined): string {
-  return [
-    'As it is, this cluster can never use them.',
-    `If it is to stand by or to succeed that one, repeat this with --environment ${theirs}.`,
-    `If it is another environment, ${ours ? '' : 'name it with --environment, and '}${KEEP_APART}.`,
-  ].join('\n  ');
-}
-
-function choiceBesideUnnamed(ours: string | undefined): string {
-  const name = ours ?? 'NAME';
-  return [
-    'As it is, this cluster takes none of them over when that one is deleted, unless you run handover.',
-    `If it is a standby, ${ours ? '' : 'repeat this with --environment NAME, and '}set the Helm value environment: ${name} in that cluster too.`,
-    `If it is another environment, such as staging, give each cluster an environment of its own, and ${KEEP_APART}.`,
-  ].join('\n  ');
 }

@@ -6,7 +6,7 @@ import { type AzureError, hasCode } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
 import { controlPlanePrincipal } from '../../azure/cluster.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
-import { type AzureFlags, checkAzureFlags, checkFlag } from '../../config/load.ts';
+import { type AzureFlags, checkAzureFlags, checkFlag, requireEnvironment } from '../../config/load.ts';
 import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
 import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { armForPerson } from '../shared/installation.ts';
@@ -43,7 +43,6 @@ export interface SetupRequest extends AzureFlags {
   clusterResourceGroup?: string;
   resourceGroup: string;
   class: string;
-  environment?: string;
   namespace: string;
   identityName: string;
   dryRun?: boolean;
@@ -108,7 +107,7 @@ async function converge(
     await explainEnvironments(
       arm,
       wanted.group,
-      { nodeResourceGroup: cluster.nodeResourceGroup!, environment: request.environment },
+      { nodeResourceGroup: cluster.nodeResourceGroup!, environment: requireEnvironment(request) },
       ui,
     );
   if (!request.principalId) warnOfUnknownPrincipal(cluster, ui);
@@ -161,7 +160,7 @@ function checkRequest(request: SetupRequest): void {
   const dnsLabel = azureConfigSchema.shape.classes.keyType;
   checkAzureFlags(request);
   checkFlag('--class', request.class, dnsLabel);
-  checkFlag('--environment', request.environment, azureConfigSchema.shape.environment);
+  requireEnvironment(request);
   checkFlag('--namespace', request.namespace, dnsLabel);
   checkFlag('--identity-name', request.identityName, dnsLabel.min(3, 'must have at least 3 characters'));
   checkFlag('--prefix-id', request.prefixId, azureClassSchema.shape.prefixID);

@@ -97,11 +97,6 @@ function unlessElsewhere(error: unknown): undefined {
   if (!(error instanceof Failure)) throw error;
 }
 
-/** Without a cluster, no --environment means that nobody has said, and not that there is none. */
-export function knowsEnvironment({ config, installed }: Scope): boolean {
-  return !!installed || config.environment !== undefined;
-}
-
 export function groupsOf(classes: AzureClass[]): string[] {
   const groups = classes.map(({ resourceGroup }) => resourceGroup);
   return groups.filter((group, index) => groups.findIndex((other) => sameName(other, group)) === index);

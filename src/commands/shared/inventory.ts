@@ -1,11 +1,10 @@
 import { isIP } from 'node:net';
 import { listAll } from '@azure/arm-network/api/publicIPAddresses';
 import { sameAddress } from '../../api/address.ts';
-import { command } from '../../api/finding.ts';
 import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { IP_NAME_PATTERN } from '../../api/schema.ts';
 import type { Arm } from '../../azure/arm/client.ts';
-import { ifForbidden } from '../../azure/arm/errors.ts';
+import { ifForbidden, setupCommand } from '../../azure/arm/errors.ts';
 import { groupIn, ipID, locationOf, recordedLocation, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
 import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
 import { isNodeGroup } from '../../azure/cluster.ts';
@@ -251,7 +250,7 @@ async function whyMissing(reference: string, groups: string[], scope: Scope): Pr
   }
   if (await isInNodeGroup(ip, scope)) return howToRescue(ip, groups[0]!);
   const group = groupIn(ip.id)!;
-  const setup = command('reserved-ip', 'setup', '--cluster', 'CLUSTER_ID', '-g', group, '--class', 'NAME');
+  const setup = setupCommand(group, '--class', 'NAME');
   return `${missing} It is in ${group}, which no class uses. Add a class for that group with: ${setup}`;
 }
 

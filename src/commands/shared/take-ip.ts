@@ -198,7 +198,7 @@ export type ImportStep =
 export interface WantedOwnership {
   owner: string;
   /** Undefined for none. */
-  environment?: string;
+  environment: string;
   settleMs: number;
 }
 

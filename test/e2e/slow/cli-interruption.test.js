@@ -95,7 +95,17 @@ describe('import', () => {
 
 test('setup stops after each write, prints no values, and goes on from there', async () => {
   const { id } = shared.azure.createCluster({ name: 'fresh' });
-  const args = ['setup', '--cluster', id, '-g', 'fresh-ips', '--endpoint', shared.azure.url];
+  const args = [
+    'setup',
+    '--cluster',
+    id,
+    '-g',
+    'fresh-ips',
+    '--environment',
+    'production',
+    '--endpoint',
+    shared.azure.url,
+  ];
   const isOurs = ({ write, principalID }) => write && principalID !== shared.operator.principalID;
   const runs = [];
   for (let ended; (ended = await interruptAt(isOurs, SIGNALS[runs.length % 3], shared, args));) runs.push(ended);

@@ -9,7 +9,9 @@ const shared = sharedInstallation();
 async function setUp(...flags) {
   const { azure, cluster, sandbox } = shared;
   const target = ['--cluster', cluster.aks.id, '--resource-group', 'my-ips', '--endpoint', azure.url];
-  return JSON.parse((await sandbox.cli(['setup', ...target, '-o', 'json', ...flags])).stdout);
+  return JSON.parse(
+    (await sandbox.cli(['setup', ...target, '--environment', 'production', '-o', 'json', ...flags])).stdout,
+  );
 }
 
 test.each([

@@ -5,9 +5,12 @@ import type { Cluster } from '../cluster.ts';
 import { until } from '../until.ts';
 
 export const RELEASE = 'reserved-ip';
+/** That of an installation on Azure whose values name none. */
+export const ENVIRONMENT = 'production';
 
 export interface Values {
   provider?: string;
+  environment?: string | null;
   classes?: Record<string, { resourceGroup?: string } | null>;
   [key: string]: unknown;
 }

@@ -27,6 +27,7 @@ spec:
     image:
       repository: registry.example.com/reserved-ip
     # `reserved-ip setup` prints the rest.
+    environment: production
     azure:
       clientID: 00000000-0000-0000-0000-000000000000
     classes:

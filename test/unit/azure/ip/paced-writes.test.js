@@ -22,8 +22,6 @@ const taskFor = (spec) => ({
   confirm: async () => {},
 });
 
-const seenHolders = { add: async () => {}, has: async () => true };
-
 let azure, subscription;
 
 beforeEach(async () => {
@@ -31,12 +29,10 @@ beforeEach(async () => {
   for (const group of ['my-ips', 'blue', 'green']) azure.createGroup(group);
   const options = { ...clientOptions({ cloud: 'AzurePublicCloud', endpoint: azure.url, clock }), ...transport(azure) };
   const clusterInfo = { subscriptionID: azure.subscriptionID, location: azure.location, nodeResourceGroup: 'blue' };
-  subscription = new Subscription(
-    new Arm(adminCredential(azure), azure.subscriptionID, options),
-    clusterInfo,
-    { azure: {}, classes: { default: CLASS } },
-    seenHolders,
-  );
+  subscription = new Subscription(new Arm(adminCredential(azure), azure.subscriptionID, options), clusterInfo, {
+    azure: {},
+    classes: { default: CLASS },
+  });
   for (const kind of ['writes', 'deletes']) options.limiter.noteRemaining(kind, -50);
   duringTheWait.mockReset();
 });
