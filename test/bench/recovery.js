@@ -12,6 +12,7 @@ export async function leaveAddresses(azure, names, group = GROUP) {
   for (const name of names) {
     const tags = {
       'reservedip-owner': `${NAMESPACE}/${name}`,
+      'reservedip-environment': 'production',
       'reservedip-holder': `MC_clusters_blue_${azure.location}`,
       'reservedip-since': new Date().toISOString(),
     };

@@ -8,14 +8,14 @@ const OWNER = 'reservedip-owner';
 const HOLDER = 'reservedip-holder';
 const ENVIRONMENT = 'reservedip-environment';
 
-// Blue is production, and green has no environment. The tests run one at a time, because lagging lists affect them all.
+// Blue is production, and green is test. The tests run one at a time, because lagging lists affect them all.
 const shared = sharedInstallation({
   values: { environment: 'production', classes: { edge: { resourceGroup: 'edge-ips', lock: false } } },
 });
 let greenCluster;
 beforeAll(async () => {
   greenCluster = await shared.sandbox.createCluster({ name: 'green' });
-  await greenCluster.install();
+  await greenCluster.install({ values: { environment: 'test' } });
 });
 afterEach(() => shared.azure.lagLists(0));
 
@@ -88,14 +88,13 @@ describe('import', () => {
     await tenant.reserved('web');
     const ip = existingIP(tenant, 'staging');
     const args = ['import', ip.name, '--as', tenant.key('web')];
-    await expect(noCluster(...args)).rejects.toThrow('name both environments');
+    await expect(noCluster(...args)).rejects.toThrow(/Give --environment.*such as staging/);
     await expect(noCluster(...args, '--environment', 'Not valid')).rejects.toThrow('--environment must');
     await noCluster(...args, '--environment', 'staging');
-    await noCluster(...args);
     expect(ip.tagsNow()).toEqual({ [OWNER]: tenant.key('web'), [ENVIRONMENT]: 'staging' });
   });
 
-  test('it changes an environment, or shuts out an unnamed holder, only after asking', async () => {
+  test('it changes an environment, or shuts out the holder of an IP that names none, only after asking', async () => {
     const tenant = await Tenant.create(shared.cluster);
     const named = existingIP(tenant, 'named', { [OWNER]: tenant.key('a'), [ENVIRONMENT]: 'staging' });
     const held = existingIP(tenant, 'held', { [OWNER]: tenant.key('b'), [HOLDER]: greenCluster.aks.nodeResourceGroup });
@@ -191,6 +190,42 @@ describe('release', () => {
   });
 });
 
+describe('with the chart of an earlier release that has no environment', () => {
+  const KEY = 'reserved-ip/reserved-ip';
+  let data;
+  beforeAll(async () => {
+    ({ data } = await greenCluster.api.get('ConfigMap', KEY));
+    const older = data['config.yaml'].replace(/^environment: .*\n/m, '');
+    await greenCluster.api.patch('ConfigMap', KEY, { data: { 'config.yaml': older } });
+  });
+  afterAll(() => greenCluster.api.patch('ConfigMap', KEY, { data }));
+
+  test('a command that would set an owner or a holder, or plan for a new one, says what to set', async () => {
+    const tenant = await Tenant.create(greenCluster);
+    const ip = existingIP(tenant, 'legacy');
+    for (const args of [
+      ['import', ip.name, '--as', tenant.key('web')],
+      ['release', ip.name, '--yes'],
+      ['adopt', '-n', tenant.namespace, '--yes'],
+      ['handover', '-A', '--to', 'green', '--yes'],
+      ['plan'],
+    ]) {
+      await expect(green(...args)).rejects.toThrow('The chart in the context green has no environment. Upgrade it');
+    }
+    expect(shared.azure.ip('my-ips', ip.name).etag).toBe(ip.etag);
+  });
+
+  test('list, export and doctor still read', async () => {
+    const tenant = await Tenant.create(greenCluster);
+    const address = await tenant.reserved('web');
+    for (const name of ['list', 'export'])
+      expect((await green(name, '-n', tenant.namespace)).stdout).toContain(address);
+    const args = ['doctor', '-n', tenant.namespace, '-o', 'json'];
+    const { stdout } = await shared.sandbox.cli(args, { cluster: greenCluster, allowFailure: true });
+    expect(stdout).toContain('EnvironmentMissing');
+  });
+});
+
 describe('handover', () => {
   test.each([
     ['under the name that the class gives', (tenant) => tenant.ipName('web'), 'HandoverRequired'],
@@ -235,7 +270,7 @@ describe('handover', () => {
 
     await handOver('blue', 'green', '--yes');
     await inGreen.untilShows('web', address);
-    expect(inBlue.ip('web').tags).not.toHaveProperty(ENVIRONMENT);
+    expect(inBlue.ip('web').tags[ENVIRONMENT]).toBe('test');
     expect(bindingOf(await inBlue.service('web'))).toEqual(HELD);
 
     await handOver('green', 'blue', '--yes');

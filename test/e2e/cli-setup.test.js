@@ -78,6 +78,7 @@ test('a dry run and a repeat write nothing, and a group keeps its tags', async (
 
   const first = await setup(cluster, 'tagged');
   expect(first.values).toEqual({
+    environment: 'production',
     azure: { clientID: expect.any(String), endpoint: shared.azure.url },
     classes: { default: { resourceGroup: 'tagged' } },
   });

@@ -110,7 +110,7 @@ describe('a standby that would take over', () => {
 test('a standby that would not take over fails with what to set, though no Service claims it', async () => {
   await standBy({});
   const { problems } = await untilFaults(['fault HeldByAnotherCluster']);
-  expect(problems.find(({ status }) => status === 'fault').fix).toContain('set the Helm value environment');
+  expect(problems.find(({ status }) => status === 'fault').fix).toContain('with the Helm value environment');
 });
 
 test('an address that is not pinned gives a hint, which its command ends', async () => {

@@ -133,7 +133,7 @@ describe('plan', () => {
     const operator = await shared.cluster.helm([
       ...chart,
       '--set',
-      'classes.default.resourceGroup=a,azure.credentialsSecret=a',
+      'environment=a,classes.default.resourceGroup=a,azure.credentialsSecret=a',
     ]);
     const gateway = await shared.cluster.kubectl(['kustomize', join(inRepository('examples'), 'gateway-api')]);
     const { stdout, stderr, status } = await plan(`${operator.stdout}---\n${gateway.stdout}`);

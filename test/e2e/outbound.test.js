@@ -14,13 +14,13 @@ afterEach(() => sandbox.stop());
 
 const reserveArgs = (...flags) => [
   ...['reserve', 'shop/egress', '-g', 'my-ips', '--subscription', azure.subscriptionID, '--endpoint', azure.url],
-  ...flags,
+  ...['--environment', 'production', ...flags],
 ];
 const reserve = (...flags) => sandbox.cli(reserveArgs(...flags));
 const writes = () => azure.requests.filter(({ write }) => write);
 
 test('an address that was reserved with no cluster is the outbound address of one cluster, and of the next', async () => {
-  const { stdout } = await reserve('--outbound', '--environment', 'production', '--location', azure.location);
+  const { stdout } = await reserve('--outbound', '--location', azure.location);
   const [, id] = /--load-balancer-outbound-ips (\S+)/.exec(stdout);
   const { address } = parse(stdout).spec;
   expect(azure.locks(id)).toHaveLength(1);
@@ -85,11 +85,21 @@ describe('reserve', () => {
     expect(azure.history.map(({ address }) => address)).toEqual([parse(stdout).spec.address]);
   });
 
+  test('needs an environment', async () => {
+    const args = reserveArgs().slice(0, -2);
+    await expect(sandbox.cli(args)).rejects.toThrow(/Give --environment.*such as staging/);
+    expect(writes()).toEqual([]);
+  });
+
   test.each([
     ['The name is taken', { 'reservedip-owner': 'mail/smtp' }, []],
-    ['add --environment staging', { 'reservedip-owner': 'shop/egress', 'reservedip-environment': 'staging' }, []],
-    ['names no environment', { 'reservedip-owner': 'shop/egress' }, ['--environment', 'production']],
-    ['cannot change', { 'reservedip-owner': 'shop/egress' }, ['--outbound', '--sku', 'StandardV2']],
+    ['environment staging', { 'reservedip-owner': 'shop/egress', 'reservedip-environment': 'staging' }, []],
+    ['names no environment', { 'reservedip-owner': 'shop/egress' }, []],
+    [
+      'cannot change',
+      { 'reservedip-owner': 'shop/egress', 'reservedip-environment': 'production' },
+      ['--outbound', '--sku', 'StandardV2'],
+    ],
   ])('changes nothing, and says "%s"', async (message, tags, flags) => {
     azure.createIP('my-ips', 'shop_egress', { tags });
     await expect(reserve(...flags)).rejects.toThrow(message);

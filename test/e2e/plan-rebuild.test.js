@@ -29,7 +29,7 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
   const [web, mail, api] = await Promise.all(['web', 'mail', 'api'].map((name) => shop.serving(name)));
   await shop.expose('admin');
   const [admin] = await shop.untilShows('admin');
-  // Another cluster with no environment shares the group, under a nameTemplate of its own.
+  // A cluster of an earlier release, with no environment, shares the group, under a nameTemplate of its own.
   azure.createGroup('MC_staging');
   const tags = { 'reservedip-owner': 'shop/beta', 'reservedip-holder': 'MC_staging' };
   azure.createIP('my-ips', 'staging-beta', { tags });
@@ -61,7 +61,10 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
     loadBalancer('shop', 'api'),
     loadBalancer('shop', 'admin'),
   ];
-  const values = { classes: { default: { resourceGroup: 'my-ips', nameTemplate: 'prod-{namespace}-{name}' } } };
+  const values = {
+    environment: 'production',
+    classes: { default: { resourceGroup: 'my-ips', nameTemplate: 'prod-{namespace}-{name}' } },
+  };
   const valuesFlags = ['--values', blue.write('values.json', JSON.stringify(values)), '--endpoint', azure.url];
   const writes = blue.writesBy('admin').length;
   const plan = await runPlan(sandbox, files, valuesFlags);

@@ -26,7 +26,7 @@ class Site {
   }
 
   /** Gives the address of an IP that the cluster serves. */
-  serve(cluster, owner, { name = owner.replace('/', '_'), environment, isAttached = true } = {}) {
+  serve(cluster, owner, { name = owner.replace('/', '_'), environment = 'production', isAttached = true } = {}) {
     const tags = {
       'reservedip-owner': owner,
       'reservedip-holder': this.nodeGroup(cluster),
@@ -43,7 +43,7 @@ class Site {
     azure.attach(id, `${loadBalancer}/frontendIPConfigurations/${FRONTEND}`);
   }
 
-  plan(objects, { environment, args = [], ...settings } = {}) {
+  plan(objects, { environment = 'production', args = [], ...settings } = {}) {
     const printed = {
       azure: { clientID: azure.tenantID, endpoint: azure.url },
       classes: { default: { resourceGroup: this.group } },
@@ -97,22 +97,18 @@ test('an address is found by its owner under another nameTemplate', async () => 
   expect([plan.ok, resultsOf(plan.reservations)]).toEqual([true, { 'shop/web': `same ${address}` }]);
 });
 
-test.each([
-  ['named', 'production', 'staging'],
-  ['unnamed', undefined, undefined],
-])('of %s environments in one group, only this one is counted', async (_, environment, other) => {
+test.each(['staging', null])('beside IPs with the environment %s, only its own are counted', async (other) => {
   const site = new Site();
-  const address = site.serve('blue', 'shop/web', { environment });
+  const address = site.serve('blue', 'shop/web');
   site.serve('stage', 'shop/web', { name: 'staging-web', environment: other });
   site.serve('stage', 'shop/beta', { name: 'staging-beta', environment: other });
-  const plan = await site.plan([...app('shop'), reservedIP('shop', 'beta')], { environment });
+  const plan = await site.plan([...app('shop'), reservedIP('shop', 'beta')]);
   const beta = other ? 'new' : 'blocked EnvironmentUnknown';
   expect(resultsOf(plan.reservations)).toEqual({ 'shop/web': `same ${address}`, 'shop/beta': beta });
   expect(plan).toMatchObject({ leftBehind: [], lost: [] });
 });
 
 test.each([
-  ['omit the environment', {}, 'OtherEnvironment'],
   ['misspell the environment', { environment: 'prodution' }, 'OtherEnvironment'],
   ['name a group that does not exist', { environment: 'production', resourceGroup: 'absent' }, 'GroupNotFound'],
   ['close the class', { environment: 'production', namespaces: ['other'] }, 'NamespaceNotAllowed'],
@@ -123,10 +119,19 @@ test.each([
   expect(plan).toMatchObject({ ok: false, reservations: [{ result: 'blocked', reason }], services: [{ reason }] });
 });
 
+test('an address with no environment is not inherited, and one that the manifests lack is lost', async () => {
+  const site = new Site();
+  site.serve('blue', 'shop/web', { environment: null });
+  const address = site.serve('blue', 'shop/mail', { environment: null });
+  const { reservations, lost } = await site.plan(app('shop'));
+  expect(resultsOf(reservations)).toEqual({ 'shop/web': 'blocked HandoverRequired' });
+  expect(lost.map((it) => it.address)).toContain(address);
+});
+
 test("a stray IP under the class's name does not pass for the one that names the environment", async () => {
   const site = new Site();
   site.serve('blue', 'shop/web', { name: 'prod-web', environment: 'production' });
-  site.serve('old', 'shop/web', { isAttached: false });
+  site.serve('old', 'shop/web', { environment: null, isAttached: false });
   const { reservations } = await site.plan(app('shop'), { environment: 'production' });
   expect(resultsOf(reservations)).toEqual({ 'shop/web': 'blocked SeveralOwnedIPs' });
 });

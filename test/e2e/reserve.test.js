@@ -42,6 +42,7 @@ describe('a new address', () => {
     expect(ip.tags).toEqual({
       'reservedip-owner': team.key('web'),
       'reservedip-holder': cluster.aks.nodeResourceGroup.toLowerCase(),
+      'reservedip-environment': 'production',
       'reservedip-since': expect.stringMatching(/^\d{4}-\d\d-\d\dT.*Z$/),
     });
     expect(azure.locks(ip.id)).toMatchObject([{ name: 'reserved-ip', properties: { level: 'CanNotDelete' } }]);
@@ -185,7 +186,11 @@ describe('a change that Azure will not make', () => {
 
   test.concurrent("does not keep a new cluster from a dead one's address", async () => {
     const team = await newTenant();
-    const tags = { 'reservedip-owner': team.key('web'), 'reservedip-holder': 'mc_deleted' };
+    const tags = {
+      'reservedip-owner': team.key('web'),
+      'reservedip-holder': 'mc_deleted',
+      'reservedip-environment': 'production',
+    };
     const { properties } = shared.azure.createIP('my-ips', team.ipName('web'), { tags });
     expect(await team.serving('web', { azure: { dnsLabel: 'taken' } })).toBe(properties.ipAddress);
     expect(team.ip('web').tags['reservedip-holder']).toBe(shared.cluster.aks.nodeResourceGroup.toLowerCase());

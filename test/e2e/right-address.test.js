@@ -12,7 +12,7 @@ const shared = sharedInstallation({
     const tags = {
       'reservedip-owner': 'shop/web',
       'reservedip-holder': holder,
-      'reservedip-environment': 'production',
+      'reservedip-environment': 'staging',
     };
     azure.createIP('my-ips', 'shop_web', { tags });
   },

@@ -25,22 +25,22 @@ test('--environment is printed in the values, and a standby of that environment 
 });
 
 test.each([
-  [{}, [], /takes none of them over.*standby, repeat this with --environment NAME.*staging.*nameTemplate/s],
-  [{}, ['--environment', 'production'], /standby, set the Helm value environment: production in that cluster too/],
-  [{ environment: 'production' }, [], /never use them.*--environment production.*name it with --environment/s],
-  [{ environment: 'production' }, ['--environment', 'staging'], /never use them.*another nameTemplate/s],
-  [{ environment: 'production', isDeleted: true }, [], /deleted cluster.*repeat this with --environment production/s],
-])('beside %j with %j, it explains the choice and still sets up', async (neighbour, flags, explanation) => {
-  expect(await setupBeside(neighbour, ...flags)).toMatchObject({
+  [{}, 'production', /takes none of them over.*Helm value environment: production.*nameTemplate/s],
+  [{ isDeleted: true }, 'production', /deleted cluster.*takes none of them over.*handover -A --to/s],
+  [{ environment: 'production' }, 'staging', /never use them.*--environment production.*another nameTemplate/s],
+  [{ environment: 'production', isDeleted: true }, 'staging', /deleted cluster.*with --environment production/s],
+])('beside %j as %s, it explains the choice and still sets up', async (neighbour, name, explanation) => {
+  expect(await setupBeside(neighbour, '--environment', name)).toMatchObject({
     status: 0,
     stderr: expect.stringMatching(explanation),
   });
 });
 
-test('a plain rebuild has no choice to make, and no environment in its values', async () => {
-  const { stdout, stderr } = await setupBeside({ isDeleted: true });
-  expect(parse(stdout)).not.toHaveProperty('environment');
-  expect(stderr).not.toContain('environment');
+test('with no environment it changes nothing, and says what one is for', async () => {
+  const before = sandbox.azure.requests.length;
+  const { status, stderr } = await setupBeside({});
+  expect([status, stderr]).toEqual([1, expect.stringMatching(/Give --environment.*such as staging/)]);
+  expect(sandbox.azure.requests.slice(before)).toEqual([]);
 });
 
 test('a name that the chart would refuse is refused', async () => {

@@ -5,7 +5,7 @@ let sandbox;
 beforeAll(async () => (sandbox = await Sandbox.start({ azure: false })));
 afterAll(() => sandbox?.stop());
 
-const VALID = 'classes: {default: {resourceGroup: my-ips}}';
+const VALID = 'environment: production\nclasses: {default: {resourceGroup: my-ips}}';
 /** Names a port of this machine on which nothing listens. Every run below stops before it would connect. */
 const KUBECONFIG = JSON.stringify({
   'current-context': 'test',

@@ -24,7 +24,7 @@ export class InProcessProvider {
       sleep: async (ms) => this.skip(ms),
     };
     const parsed = Object.entries(classes).map(([name, settings]) => [name, azureClassSchema.parse(settings)]);
-    this.config = { azure: { principalID }, classes: Object.fromEntries(parsed) };
+    this.config = { environment: 'production', azure: { principalID }, classes: Object.fromEntries(parsed) };
     for (const { resourceGroup } of Object.values(classes)) azure.createGroup(resourceGroup);
   }
 
@@ -41,7 +41,7 @@ export class InProcessProvider {
       ...transport(azure),
     });
     const clusterInfo = { subscriptionID: azure.subscriptionID, location: azure.location, nodeResourceGroup: 'blue' };
-    this.subscription = new Subscription(arm, clusterInfo, this.config, { add() {}, has: () => false });
+    this.subscription = new Subscription(arm, clusterInfo, this.config);
     await this.list();
   }
 

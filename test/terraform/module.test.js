@@ -24,7 +24,15 @@ async function rootModule() {
   const write = (inputs) => {
     const root = {
       provider: { azurerm: providerFor(azure) },
-      module: { ips: { source: './ips', resource_group_name: 'my-ips', location: azure.location, ...inputs } },
+      module: {
+        ips: {
+          source: './ips',
+          resource_group_name: 'my-ips',
+          location: azure.location,
+          environment: 'production',
+          ...inputs,
+        },
+      },
       output: { module: { value: '${module.ips}' } },
     };
     return host.write('root/main.tf.json', JSON.stringify(root));
@@ -72,7 +80,6 @@ test(
       const cluster = await sandbox.createCluster({ name });
       const { values, addresses, address_ids } = await root.apply({
         oidc_issuer_urls: { [name]: cluster.issuerURL },
-        environment: 'production',
         addresses: { 'shop/declared': {}, 'shop/egress': {} },
         cluster_principal_ids: { [name]: cluster.aks.principalID },
       });

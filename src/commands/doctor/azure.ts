@@ -8,7 +8,7 @@ import { azureRules } from '../../azure/service/rules.ts';
 import { currentSyncError, type SyncError } from '../../azure/service/sync-errors.ts';
 import { mistakesIn } from '../../azure/service/warnings.ts';
 import { withAzureFlags } from '../../config/load.ts';
-import { azureSettingsSchema } from '../../config/schema.ts';
+import { azureSettingsSchema, ENVIRONMENT_PURPOSE } from '../../config/schema.ts';
 import { privateRisksOf } from '../shared/private.ts';
 import { type AzureEvidence, gatherAzure, type Settings } from './azure-gather.ts';
 import {
@@ -36,6 +36,7 @@ import {
   type ChecksContext,
   eventsOf,
   type Evidence,
+  fault,
   hint,
   problemOf,
   type ProviderChecks,
@@ -141,12 +142,20 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...checkSettings(it),
     ],
     checkCluster: () => [
+      ...checkEnvironment(evidence),
       ...checkOwners(azure, evidence),
       ...checkRescuedIPs(azure, services),
       ...checkOutboundOfAKS(azure, reservations),
       ...checkLeftoverGrants(azure, reservations),
     ],
   };
+}
+
+function checkEnvironment({ config }: Evidence): Result[] {
+  if (config?.provider !== 'azure' || config.environment) return [];
+  const cause = 'The installed chart has no environment, so no new cluster inherits its addresses unaided.';
+  const fix = `Upgrade it with the Helm value environment. ${ENVIRONMENT_PURPOSE}`;
+  return [fault('lifetime', problemOf(azureReasons.EnvironmentMissing(cause, { fix })))];
 }
 
 /** With the attachment that Azure shows now, in place of the one that the operator last saw. */

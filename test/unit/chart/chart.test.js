@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { parse, stringify } from 'yaml';
+import { ENVIRONMENT_PURPOSE } from '../../../src/config/schema.ts';
 import { CHART } from '../../sandbox/paths.ts';
 import { LEAST_VALUES, render, savedOnWindows, template } from '../../support/chart.js';
 
@@ -20,6 +21,10 @@ describe.each(['helm', 'helm3'])('with %s', (binary) => {
   test('a values file saved on Windows renders as a clean one', () => {
     const text = stringify(LEAST_VALUES);
     expect(template(savedOnWindows(text), binary)).toBe(template(text, binary));
+  });
+
+  test('environment is required on Azure, and the error says what it is for', () => {
+    expect(() => templateWith({ environment: undefined })).toThrow(`environment is required. ${ENVIRONMENT_PURPOSE}`);
   });
 
   test('image.repository is required', () => {

@@ -1,11 +1,15 @@
 import { parseConfig } from '../../../src/config/load.ts';
 
 const parse = (config) => parseConfig(JSON.stringify(config), 'config.yaml');
-const withClass = (settings) => ({ classes: { default: { resourceGroup: 'my-ips', ...settings } } });
+const withClass = (settings) => ({
+  environment: 'production',
+  classes: { default: { resourceGroup: 'my-ips', ...settings } },
+});
 
-test('a class with a group is all that is needed', () => {
+test('an environment and a class with a group are all that is needed', () => {
   expect(parse(withClass())).toEqual({
     provider: 'azure',
+    environment: 'production',
     resyncSeconds: 300,
     logLevel: 'info',
     webhook: { port: 9443 },
@@ -28,6 +32,7 @@ test('a class with a group is all that is needed', () => {
 
 test.each([
   [{}, 'classes: needs at least one class'],
+  [{ ...withClass(), environment: undefined }, 'environment: is required. It is a name such as production'],
   [{ ...withClass(), resyncSeconds: 0 }, 'resyncSeconds: '],
   [{ ...withClass(), webhook: { url: 'http://host' } }, 'webhook.url: must look like https://host:port'],
   [{ ...withClass(), azure: { principalID: "x' or '1" } }, 'azure.principalID: must be a GUID'],

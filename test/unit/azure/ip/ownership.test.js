@@ -1,10 +1,6 @@
 import { duplicatesOf, findByOwner, isLeftBehind } from '../../../../src/azure/ip/ownership.ts';
 import { reservedIP } from '../../../support/manifests.js';
 
-const ALIVE = { state: 'alive', ranBeside: true };
-const PREDECESSOR = { state: 'gone', ranBeside: false };
-const FORMER_NEIGHBOUR = { state: 'gone', ranBeside: true };
-
 function ipNamed(name, { group = 'my-ips', environment, holder, since, ...properties } = {}) {
   const tags = {
     'reservedip-owner': 'shop/web',
@@ -22,39 +18,42 @@ describe('findByOwner', () => {
 
   test.each([
     ['nothing', [], {}, 'create'],
-    ["a live other environment's", [owned(ALIVE, staging)], {}, 'create'],
+    ["a live other environment's", [owned('alive', staging)], {}, 'create'],
     [
       "a gone other environment's, where this one has IPs",
-      [owned(PREDECESSOR, staging)],
-      { ...production, environmentHasIPs: true },
+      [owned('gone', staging)],
+      { environmentHasIPs: true },
       'create',
     ],
-    [
-      "a gone other environment's, where this one has none",
-      [owned(PREDECESSOR, staging)],
-      production,
-      'OtherEnvironment',
-    ],
-    ["a gone environment's, in an unnamed cluster", [owned(PREDECESSOR, staging)], {}, 'OtherEnvironment'],
+    ["a gone other environment's, where this one has none", [owned('gone', staging)], {}, 'OtherEnvironment'],
     ['one that no other cluster holds', [owned(undefined)], {}, 'old'],
-    ["a predecessor's", [owned(PREDECESSOR)], production, 'old'],
-    ["a predecessor's that is being deleted", [owned({ state: 'deleting', ranBeside: false })], {}, 'old'],
-    ["this environment's, held by a live cluster", [owned(ALIVE, production)], production, 'old'],
-    ["its own beside a live other environment's", [owned(ALIVE, staging, 'theirs'), owned(PREDECESSOR)], {}, 'old'],
-    ["a live unnamed cluster's", [owned(ALIVE)], production, 'EnvironmentUnknown'],
+    ["a predecessor's", [owned('gone', production)], {}, 'old'],
+    ["a predecessor's that is being deleted", [owned('deleting', production)], {}, 'old'],
+    ["this environment's, held by a live cluster", [owned('alive', production)], {}, 'old'],
     [
-      'that of a cluster which it may not read',
-      [owned({ state: 'unreadable', ranBeside: false })],
+      "its own beside a live other environment's",
+      [owned('alive', staging, 'theirs'), owned('gone', production)],
+      {},
+      'old',
+    ],
+    ...['alive', 'deleting', 'gone', 'unreadable'].map((state) => [
+      `one with no environment, whose holder is ${state}`,
+      [owned(state)],
       {},
       'EnvironmentUnknown',
-    ],
-    ["a gone neighbour's", [owned(FORMER_NEIGHBOUR)], {}, 'EnvironmentUnknown'],
-    ['two', [owned(undefined), owned(PREDECESSOR, {}, 'older')], {}, 'SeveralOwnedIPs'],
+    ]),
+    ['two', [owned(undefined), owned('gone', {}, 'older')], {}, 'SeveralOwnedIPs'],
     ["one in another class's group", [owned(undefined, { group: 'second' })], {}, 'OwnedInAnotherGroup'],
     ['one of the other family', [owned(undefined, { publicIPAddressVersion: 'IPv6' })], {}, 'UnusableIP'],
   ])('that finds %s', (_, ips, cluster, expected) => {
     const reservation = reservedIP('shop', 'web', { ipFamily: 'IPv4' });
-    const { found, obstacle } = findByOwner({ reservation, resourceGroup: 'My-IPs', owned: ips, ...cluster });
+    const { found, obstacle } = findByOwner({
+      reservation,
+      resourceGroup: 'My-IPs',
+      owned: ips,
+      ...production,
+      ...cluster,
+    });
     expect(obstacle?.reason ?? found?.ip.name ?? 'create').toBe(expected);
     if (obstacle) ips.forEach(({ ip }) => expect(obstacle.message).toContain(`/${ip.name} (`));
   });

@@ -30,6 +30,7 @@ beforeEach(async () => {
   const options = { ...clientOptions({ cloud: 'AzurePublicCloud', endpoint: azure.url, clock }), ...transport(azure) };
   const clusterInfo = { subscriptionID: azure.subscriptionID, location: azure.location, nodeResourceGroup: 'blue' };
   subscription = new Subscription(new Arm(adminCredential(azure), azure.subscriptionID, options), clusterInfo, {
+    environment: 'production',
     azure: {},
     classes: { default: CLASS },
   });

@@ -66,7 +66,7 @@ const ips = fc
     ownTags: fc.record({
       'reservedip-owner': mostly('shop/web', 'Shop/Web', 'mail/web', undefined),
       'reservedip-holder': fc.constantFrom(HERE, 'MC_Blue', 'mc_green', 'mc_green', undefined),
-      'reservedip-environment': mostly(undefined, 'production', 'Production', 'staging'),
+      'reservedip-environment': mostly('production', undefined, undefined, 'Production', 'staging'),
       'reservedip-since': mostly('2029-01-01T00:00:00.000Z', undefined),
       'k8s-azure-service': mostly(undefined, undefined, 'shop/web'),
     }),
@@ -89,8 +89,8 @@ const situations = fc
       prefixID: mostly(undefined, 'a-prefix'),
       create: mostly(true, false),
     }),
-    holder: fc.record({ state: fc.constantFrom('alive', 'deleting', 'gone', 'unreadable'), ranBeside: fc.boolean() }),
-    environment: sometimes('production'),
+    holder: fc.constantFrom('alive', 'deleting', 'gone', 'unreadable'),
+    environment: fc.constant('production'),
     users: mostly([], [loadBalancer('shop', 'web')]),
   })
   .map((situation) => ({
@@ -152,16 +152,14 @@ describe('planIP', () => {
     });
   });
 
-  const succeeds = (holder, ip, environment) => !holder.ranBeside || (environment && environmentOf(ip) === environment);
-
   test('lets a cluster write or bind only if it holds the IP, or may take it over', async () => {
     const cases = ['holder', 'no holder', 'gone', 'alive', 'deleting', 'unreadable', 'in use elsewhere'];
     await checkPlans(cases, (plan, { ip, holder, environment }, reach) => {
       if (!ip || plan.step === 'refuse') return;
       const isHolder = holderOf(ip) === HERE;
       const isElsewhere = Boolean((ip.natGateway ?? ip.ipConfiguration)?.id.includes('mc_green'));
-      reach(isHolder ? 'holder' : isElsewhere ? 'in use elsewhere' : (holder?.state ?? 'no holder'));
-      const mayTake = !isElsewhere && (!holder || (holder.state === 'gone' && succeeds(holder, ip, environment)));
+      reach(isHolder ? 'holder' : isElsewhere ? 'in use elsewhere' : (holder ?? 'no holder'));
+      const mayTake = !isElsewhere && (!holder || (holder === 'gone' && environmentOf(ip) === environment));
       if (plan.step === 'update') assert(isHolder || mayTake);
       if (plan.holds) assert(isHolder);
       if (plan.active?.severity === 'good') assert(isHolder && !isElsewhere);

@@ -82,10 +82,8 @@ describe('an IP on a NAT gateway', () => {
 });
 
 test.each([
-  [undefined, undefined, []],
   ['production', 'production', []],
   [undefined, 'production', [expect.stringMatching(/^Put .* in the environment production/)]],
-  ['production', undefined, [expect.stringMatching(/out of the environment production.*use it$/)]],
   ['staging', 'production', [expect.stringMatching(/out of the environment staging.*put it in production$/)]],
 ])('a move from the environment %s to %s says what changes', (from, to, sideEffects) => {
   const custody = custodyBetween(ip({ environment: from }), 'mc_blue', { ...GREEN, environment: to });

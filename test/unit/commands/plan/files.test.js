@@ -133,6 +133,7 @@ describe('values', () => {
   const configFrom = (...layers) =>
     configFromValues(layers.map((values, index) => ({ name: `${index}.yaml`, text: stringify(values) })));
   const printed = (name, resourceGroup) => ({
+    environment: 'production',
     azure: { clientID: '00000000-0000-0000-0000-000000000000' },
     classes: { [name]: { resourceGroup } },
   });
@@ -154,6 +155,10 @@ describe('values', () => {
     const defaults = fileURLToPath(new URL('../../../../charts/reserved-ip/values.yaml', import.meta.url));
     const own = join(folderWith({ 'values.yaml': stringify(values) }), 'values.yaml');
     expect(await readValues([defaults, own])).toMatchObject({ provider, classes: values.classes });
+  });
+
+  test('values for Azure need an environment, as the chart does', () => {
+    expect(() => configFrom(printed('default', 'a'), { environment: null })).toThrow('environment: is required');
   });
 
   test('a misspelt key is refused, as Helm would refuse it', () => {
