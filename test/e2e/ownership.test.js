@@ -260,8 +260,8 @@ describe('an environment', () => {
 
   test('gets an address of its own beside that of a live other one', async () => {
     const team = await tenantOf(productionSite);
-    const staging = new OtherCluster(azure, { environment: 'staging' });
-    const { address } = await staging.reserve(team.key('web'), { name: `staging-${team.namespace}` });
+    const qa = new OtherCluster(azure, { environment: 'qa' });
+    const { address } = await qa.reserve(team.key('web'), { name: `qa-${team.namespace}` });
     expect(await team.reserved('web')).not.toBe(address);
   });
 });

@@ -14,7 +14,11 @@ const duringTheWait = jest.fn();
 const clock = { ...systemClock, sleep: duringTheWait };
 
 const CLASS = { resourceGroup: 'my-ips', nameTemplate: '{namespace}_{name}', role: 'None', lock: false, create: true };
-const heldBy = (holder) => ({ 'reservedip-owner': 'shop/web', 'reservedip-holder': holder });
+const heldBy = (holder) => ({
+  'reservedip-owner': 'shop/web',
+  'reservedip-holder': holder,
+  'reservedip-environment': 'production',
+});
 const taskFor = (spec) => ({
   reservation: reservedIP('shop', 'web', spec),
   servedBy: [],

@@ -8,7 +8,11 @@ import { reservedIP } from '../../../support/manifests.js';
 const PLAN = '/subscriptions/hub/resourceGroups/security/providers/Microsoft.Network/ddosProtectionPlans/shield';
 const INTERNET = { ipTagType: 'RoutingPreference', tag: 'Internet' };
 const POLICY = { ddosCustomPolicy: { id: 'their-policy' } };
-const TAGS = { 'reservedip-holder': 'mc_blue', 'reservedip-since': '2030-01-01T00:00:00.000Z' };
+const TAGS = {
+  'reservedip-holder': 'mc_blue',
+  'reservedip-environment': 'production',
+  'reservedip-since': '2030-01-01T00:00:00.000Z',
+};
 const PLAIN = { id: 'id', name: 'legacy', tags: TAGS, idleTimeoutInMinutes: 4 };
 const CONFIGURED = {
   ...PLAIN,
@@ -23,6 +27,7 @@ const wanting = (azure, settings = {}) => ({
   reservation: reservedIP('shop', 'web', { className: 'default', ipFamily: 'IPv4', azure }),
   settings,
   clusterInfo: { location: 'westeurope', nodeResourceGroup: 'mc_blue' },
+  environment: 'production',
   now: new Date(0),
 });
 
