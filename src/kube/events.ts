@@ -31,7 +31,8 @@ export class EventRecorder {
   async record<T extends KubeObject>({ apiVersion, kind }: Resource<T>, object: T, finding: Finding): Promise<void> {
     const { reason, message, severity, fix } = finding;
     const { name, namespace, uid } = object.metadata;
-    if (this.#isRepeat(hash('sha256', `${uid} ${reason} ${message}`, 'base64'))) return;
+    const identity = hash('sha256', `${uid} ${reason} ${message}`, 'base64');
+    if (this.#isRepeat(identity)) return;
 
     const normal = (severity === 'good' && !fix) || severity === 'wait';
     log[normal ? 'info' : 'warn']({ kind, key: keyOf(object), reason }, message);
@@ -48,7 +49,11 @@ export class EventRecorder {
         lastTimestamp: now,
         source: { component: PROGRAM },
       })
-      .catch((error: unknown) => log.debug({ kind, key: keyOf(object), error }, 'an Event was not recorded'));
+      .catch((error: unknown) => {
+        // Nobody has seen it, so the next one is no repeat.
+        this.#recordedAt.delete(identity);
+        log.debug({ kind, key: keyOf(object), error }, 'an Event was not recorded');
+      });
   }
 
   #isRepeat(identity: string): boolean {
