@@ -1,3 +1,6 @@
+// Azure's cloud provider backs off for up to five minutes after a failed sync, as while a new grant spreads. Any change
+// to a Service's annotations makes it sync at once, and such a change is called a prompt. A sync that Azure refuses
+// uses up the cluster's own quota of reads, so prompts are rationed.
 import { canonicalAddress } from '../../api/address.ts';
 import { PROMPTED_AT, SHARED_FRONTEND } from '../../api/names.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
@@ -6,14 +9,14 @@ import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
 import { isManaged } from '../../binding/decision.ts';
 import type { Claimant, Leadership, ProviderContext, ServiceRules } from '../../binding/provider.ts';
 import { SERVICES } from '../../kube/resources.ts';
-import { type Clock, repeat } from '../../runtime/clock.ts';
+import { type Clock, msSince, repeat } from '../../runtime/clock.ts';
 import type { Result } from '../../runtime/work-queue.ts';
 import { BUCKETS } from '../arm/rate-limiter.ts';
 
 const WORKERS = 2;
 const TICK_MS = 500;
 
-/** Makes the cloud provider sync a Service now, and not at the end of its backoff, by changing an annotation. */
+/** Writes the prompts that the schedule calls for, and those that the sharers of an address need when one leaves it. */
 export class Prompter {
   readonly #context: ProviderContext;
   readonly #rules: ServiceRules;
@@ -79,150 +82,102 @@ export class Prompter {
   }
 }
 
-/** The least time between the probes of one class. It leaves the attach itself a few seconds of fifteen. */
+/** The least time between probes. It leaves the attach itself a few seconds of fifteen. */
 const PAUSE_MS = 10_000;
+/** What probes may use of the reads that Azure allows the cluster, on which all of the cloud provider's work depends. */
+const READS_PER_SECOND = BUCKETS.reads.perSecond / 10;
 
+/** A Service that is bound, and that the cloud provider has yet to attach. */
 interface Waiting {
-  reservationKey: string;
-  /** Its load balancer has failed at least once, so it is backing off and not just queued. */
-  hasFailed: boolean;
-  /** Makes it the better probe: it is known to wait for nothing but the grant. */
-  isRefused: boolean;
-  promptedWithOthers: boolean;
-  promptedUrgently: boolean;
-}
-
-interface ClassState {
-  /** By the key of the Service. */
-  waiting: Map<string, Waiting>;
-  dueAt: number;
+  key: string;
+  className: string;
+  /** Whether it was refused or probed. If not, it may only be waiting in the cloud provider's queue. */
+  isBackingOff: boolean;
+  /** Each Service gets one prompt besides the probes, or a long line of them would cost a write for every pair. */
+  hadExtraPrompt: boolean;
 }
 
 /**
- * Says which Services to prompt, and when. A load balancer that is refused backs off for minutes, and
- * each try costs Azure requests. So one Service in each class probes, and the others follow when one attaches.
- * The classes take turns, and all their probes come out of one budget.
+ * Says which Services to prompt, and when. One timer prompts one waiting Service at a time, as a probe, and the classes
+ * take turns at that. When a Service that was backing off attaches, the others of its class are prompted at once.
  */
 export class PromptSchedule {
-  readonly #classes = new Map<string, ClassState>();
-  readonly #waitingByReservation = new Map<string, { state: ClassState; keys: string[] }>();
+  /** By the key of the reservation, and then of the Service. */
+  readonly #waiting = new Map<string, Map<string, Waiting>>();
+  /** The classes that have been probed, the latest last. */
+  #probedClasses: string[] = [];
   readonly #due = new Set<string>();
   readonly #clock: Clock;
   readonly #frontendCount: () => number;
-  /** An earlier leader may have probed just now. */
-  #probedAt: number;
+  #pausedAt = 0;
 
   constructor(clock: Clock, frontendCount: () => number) {
     this.#clock = clock;
     this.#frontendCount = frontendCount;
-    this.#probedAt = clock.now();
   }
 
   /** Takes in how all the claimants of one reservation stand. */
   update(reservation: ReservedIP, claimants: Claimant[]): void {
-    const reservationKey = keyOf(reservation);
-    const state = this.#stateOf(reservation.spec.className);
-    const succeeded = claimants.some(
-      ({ service, finding }) => finding.severity === 'good' && state.waiting.get(keyOf(service))?.hasFailed,
-    );
+    const { className } = reservation.spec;
+    const before = this.#waiting.get(keyOf(reservation));
+    const after = new Map<string, Waiting>();
+    let hasRecovered = false;
+    for (const { service, finding, prompt } of claimants) {
+      const key = keyOf(service);
+      const waiting = before?.get(key) ?? { key, className, isBackingOff: false, hadExtraPrompt: false };
+      if (finding.severity === 'good' && waiting.isBackingOff) hasRecovered = true;
+      if (prompt === 'backingOff') waiting.isBackingOff = true;
+      if (prompt === 'now') this.#promptOnce(waiting);
+      if (prompt) after.set(key, waiting);
+    }
 
-    const prompted = claimants.filter(({ prompt }) => prompt);
-    const keys = prompted.map(({ service }) => keyOf(service));
-    this.#drop(reservationKey, new Set(keys));
-    if (state.waiting.size === 0) this.#restart(state);
-    for (const claimant of prompted) this.#note(state, reservationKey, claimant);
-    if (keys.length > 0) this.#waitingByReservation.set(reservationKey, { state, keys });
-    if (succeeded) this.#promptOthers(state);
+    if (hasRecovered || this.#waiting.size === 0) this.#pausedAt = this.#clock.now();
+    if (after.size > 0) this.#waiting.set(keyOf(reservation), after);
+    else this.forget(keyOf(reservation));
+    if (!hasRecovered) return;
+    for (const other of this.#allWaiting()) if (other.className === className) this.#promptOnce(other);
   }
 
   forget(reservationKey: string): void {
-    this.#drop(reservationKey, new Set());
+    this.#waiting.delete(reservationKey);
   }
 
   /** The keys of the Services to prompt now. */
   takeDue(): string[] {
-    const [state] = [...this.#classes.values()]
-      .filter(({ waiting }) => waiting.size > 0)
-      .sort((a, b) => a.dueAt - b.dueAt);
-    if (state && this.#mayProbe(state)) this.#probe(state);
+    if (this.#waiting.size > 0 && msSince(this.#pausedAt, this.#clock) >= this.#pauseMs()) this.#probe();
     const due = [...this.#due];
     this.#due.clear();
     return due;
   }
 
-  #mayProbe({ dueAt }: ClassState): boolean {
-    const now = this.#clock.now();
-    return now >= dueAt && now - this.#probedAt >= savingMsFor(this.#frontendCount());
+  #pauseMs(): number {
+    // The cloud provider asks for a refused list again for every frontend.
+    const reads = 3 * this.#frontendCount() + 2;
+    return Math.max(PAUSE_MS, (1000 * reads) / READS_PER_SECOND);
   }
 
-  #probe(state: ClassState): void {
-    const candidates = [...state.waiting];
-    const [key, waiting] = candidates.find(([, { isRefused }]) => isRefused) ?? candidates[0]!;
-    this.#due.add(key);
-    waiting.hasFailed = true;
-    this.#probedAt = this.#clock.now();
-    this.#restart(state);
+  #probe(): void {
+    const turnOf = ({ className }: Waiting): number => this.#probedClasses.indexOf(className);
+    const next = this.#allWaiting().sort(
+      (a, b) => turnOf(a) - turnOf(b) || Number(b.isBackingOff) - Number(a.isBackingOff),
+    )[0]!;
+    next.isBackingOff = true;
+    this.#due.add(next.key);
+    this.#pausedAt = this.#clock.now();
+    this.#probedClasses = [...this.#probedClasses.filter((name) => name !== next.className), next.className];
   }
 
-  #note(state: ClassState, reservationKey: string, { service, prompt }: Claimant): void {
-    const key = keyOf(service);
-    const waiting = state.waiting.get(key) ?? {
-      reservationKey,
-      hasFailed: false,
-      isRefused: false,
-      promptedWithOthers: false,
-      promptedUrgently: false,
-    };
-    state.waiting.set(key, waiting);
-    waiting.isRefused = prompt === 'backingOff';
-    waiting.hasFailed ||= waiting.isRefused;
-    if (prompt === 'now' && !waiting.promptedUrgently) this.#due.add(key);
-    waiting.promptedUrgently ||= prompt === 'now';
+  #promptOnce(waiting: Waiting): void {
+    if (!waiting.hadExtraPrompt) this.#due.add(waiting.key);
+    waiting.hadExtraPrompt = true;
   }
 
-  /** Each is prompted this way only once, or a long line of Services would cost a write for every pair. */
-  #promptOthers(state: ClassState): void {
-    for (const [key, waiting] of state.waiting) {
-      if (!waiting.promptedWithOthers) this.#due.add(key);
-      waiting.promptedWithOthers = true;
-    }
-    this.#restart(state);
-  }
-
-  #drop(reservationKey: string, except: Set<string>): void {
-    const { state, keys = [] } = this.#waitingByReservation.get(reservationKey) ?? {};
-    for (const key of keys.filter((candidate) => !except.has(candidate))) {
-      if (state?.waiting.get(key)?.reservationKey === reservationKey) state.waiting.delete(key);
-    }
-    this.#waitingByReservation.delete(reservationKey);
-  }
-
-  #restart(state: ClassState): void {
-    state.dueAt = this.#clock.now() + PAUSE_MS;
-  }
-
-  #stateOf(className: string): ClassState {
-    const state = this.#classes.get(className) ?? { waiting: new Map(), dueAt: 0 };
-    this.#classes.set(className, state);
-    return state;
+  #allWaiting(): Waiting[] {
+    return [...this.#waiting.values()].flatMap((services) => [...services.values()]);
   }
 }
 
-// The cloud provider makes its requests from the cluster's own bucket of reads, which all of its work depends on.
-
-const SHARE_OF_REFILL = 0.1;
-/** AKS puts one on the load balancer for outbound traffic, and no Service shows it. */
-const OUTBOUND_FRONTENDS = 1;
-
-/** One for each address that a Service shows. */
+/** One for each address that a Service shows, and the one that AKS adds for outbound traffic. */
 export function frontendCountOf(services: Service[]): number {
-  return new Set(services.flatMap(addressesOf)).size + OUTBOUND_FRONTENDS;
-}
-
-/** How long it takes to save up for a prompt that Azure refuses. Infinite where one would empty the bucket. */
-export function savingMsFor(frontendCount: number): number {
-  // It asks for the refused list again for every frontend.
-  const reads = 3 * frontendCount + 2;
-  const { size, perSecond } = BUCKETS.reads;
-  return reads < size ? (1000 * reads) / (perSecond * SHARE_OF_REFILL) : Infinity;
+  return new Set(services.flatMap(addressesOf)).size + 1;
 }

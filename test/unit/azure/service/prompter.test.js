@@ -23,19 +23,20 @@ function promptsDuring(seconds) {
   return prompts;
 }
 
-test('on a small cluster, one Service of each class is prompted every 10 s', () => {
+test('on a small cluster, one Service is prompted every 10 s, and the classes take turns', () => {
   report('a', 'backingOff');
   report('b', 'backingOff');
   report('c', 'backingOff', 'other');
-  expect(promptsDuring(35)).toEqual(['a@10', 'c@12', 'a@20', 'c@22', 'a@30', 'c@32']);
+  expect(promptsDuring(45)).toEqual(['a@10', 'c@20', 'a@30', 'c@40']);
 });
 
 test.each([
-  [1, 20],
   [7, 1],
+  [7, 20],
   [12, 3],
   [40, 1],
   [82, 5],
+  [300, 2],
 ])(
   'with %i frontends and %i classes, refused prompts cost at most 2.5 reads a second, and all get turns',
   (count, classes) => {
@@ -49,11 +50,10 @@ test.each([
   },
 );
 
-test("where one refused prompt would empty the cluster's bucket, only a Service that is losing traffic gets one", () => {
-  frontends = 83;
+test('prompts go on after the clock is set back', () => {
   report('a', 'backingOff');
-  report('b', 'now');
-  expect(promptsDuring(3600)).toEqual(['b@0']);
+  now = -3_600_000;
+  expect(promptsDuring(15)).toEqual(['a@-3600', 'a@-3590']);
 });
 
 test('sharers count as one frontend, and outbound traffic as another', () => {
@@ -62,8 +62,9 @@ test('sharers count as one frontend, and outbound traffic as another', () => {
   expect(frontendCountOf(services)).toBe(3);
 });
 
-test('when one that was refused attaches, all the others follow, each only once', () => {
+test('when one that was refused attaches, all the others of its class follow, each only once', () => {
   for (const name of ['a', 'b', 'c', 'd']) report(name, 'backingOff');
+  report('e', 'backingOff', 'other');
   report('a');
   expect(promptsDuring(1)).toEqual(['b@0', 'c@0', 'd@0']);
   report('b');
