@@ -182,8 +182,9 @@ describe('a misspelt claim', () => {
 
   test.concurrent('holds a Service no longer once it is removed', async () => {
     const team = await Tenant.create(shared.cluster);
-    await team.expose('web', { labels: { [CLAIM]: 'web' } });
-    await team.api.patch('Service', team.key('web'), { metadata: { labels: null } });
+    expect(bindingOf(await team.expose('web', { labels: { [CLAIM]: 'web' } }))).toEqual(HELD);
+    await team.untilServiceReason('web', 'MisspeltClaim');
+    expect(bindingOf(await team.api.patch('Service', team.key('web'), { metadata: { labels: null } }))).toEqual({});
     await team.untilShows('web');
   });
 

@@ -118,6 +118,7 @@ test.each([
   ['reservedip_azure_requests_total', 'method', 'result'],
   ['reservedip_azure_throttled_total', 'kind'],
   ['reservedip_admissions_total', 'decision'],
+  ['reservedip_background_errors_total'],
 ])('%s is served', (...[metric, ...labels]) => {
   expect(Object.keys(find(metric)[0].labels).sort()).toEqual(labels.sort());
 });
@@ -128,6 +129,8 @@ test('an address that nothing uses is counted, and one in use is not', () => {
 });
 
 test('the series of a deleted object go with it', async () => {
+  const hasSeries = async () => (await scrape()).some(({ labels }) => labels.name === 'typo');
+  expect(await hasSeries()).toBe(true);
   await tenant.remove('ReservedIP', 'typo');
-  await until(async () => (await scrape()).every(({ labels }) => labels.name !== 'typo'));
+  await until(async () => !(await hasSeries()));
 });
