@@ -7,7 +7,6 @@ import { ExecAuth } from '@kubernetes/client-node/dist/exec_auth.js';
 import ipaddr from 'ipaddr.js';
 import { messageOf } from '../api/finding.ts';
 import { PROGRAM } from '../api/names.ts';
-import { type Clock, withDeadline } from '../runtime/clock.ts';
 import { metrics } from '../runtime/telemetry.ts';
 
 const PROBE_IDLE_AFTER_MS = 3000;
@@ -200,33 +199,4 @@ function spawnOnTerminal(command: string, args: string[] | undefined, options: S
   const plugin = spawn(command, args ?? [], { ...options, stdio: [isatty(0) ? 'inherit' : 'ignore', 'pipe', 'pipe'] });
   plugin.stderr.on('data', (text: string) => process.stderr.write(text));
   return plugin;
-}
-
-const DEADLINE_MS = 5000;
-
-/** The API server's time, to about a second, whatever this machine's clock says. */
-export class ServerClock {
-  readonly #connection: Connection;
-  readonly #clock: Clock;
-  #offsetMs = NaN;
-
-  constructor(connection: Connection, clock: Clock) {
-    this.#connection = connection;
-    this.#clock = clock;
-  }
-
-  /** NaN before the first `sync`. It runs on while the API server is away. */
-  now(): number {
-    return this.#clock.monotonic() + this.#offsetMs;
-  }
-
-  /** Any answer has the time, even a refusal. */
-  async sync(): Promise<void> {
-    const response = await withDeadline(DEADLINE_MS, (signal) =>
-      this.#connection.send({ method: 'GET', path: '/version', signal }),
-    );
-    const time = Date.parse(response.resume().headers.date ?? '');
-    if (Number.isNaN(time)) throw new Error("the API server's answer has no Date header");
-    this.#offsetMs = time - this.#clock.monotonic();
-  }
 }

@@ -5,7 +5,6 @@ import * as x509 from '@peculiar/x509';
 import { PROGRAM } from '../api/names.ts';
 import type { Config } from '../config/schema.ts';
 import { hasStatus, type KubeClient } from '../kube/client.ts';
-import { ServerClock } from '../kube/connection.ts';
 import { Informer } from '../kube/informer.ts';
 import { type Secret, SECRETS, WEBHOOK_CONFIGURATIONS, type WebhookConfiguration } from '../kube/resources.ts';
 import type { Clock } from '../runtime/clock.ts';
@@ -26,12 +25,10 @@ const encode = (text: string): string => Buffer.from(text).toString('base64');
  * Keeps the webhook's certificate in a Secret, and trusted in `caBundle`. Every replica does this, since
  * each must serve before any leads; a write that loses a race is dropped, so they agree on one.
  * A renewal goes in three steps, with no gap: trust the new one, serve it, stop trusting the old one.
- * Dates go by the API server's clock, since that is the one which judges them, and is the same for all replicas.
  */
 export class CertificateKeeper {
   readonly #kube: KubeClient;
   readonly #clock: Clock;
-  readonly #serverClock: ServerClock;
   readonly #installation: Config['installation'];
   readonly #secretName: string;
   readonly #host: string;
@@ -45,7 +42,6 @@ export class CertificateKeeper {
     const { name, namespace } = installation;
     this.#kube = kube;
     this.#clock = clock;
-    this.#serverClock = new ServerClock(kube.connection, clock);
     this.#installation = installation;
     this.#secretName = `${name}-webhook`;
     this.#host = webhook.url ? new URL(webhook.url).hostname.replace(/^\[|\]$/g, '') : `${name}.${namespace}.svc`;
@@ -58,9 +54,9 @@ export class CertificateKeeper {
     });
   }
 
-  /** Whether the API server would accept the dates of the certificate that this replica serves. */
+  /** Whether this replica serves a certificate that is valid now. */
   get ready(): boolean {
-    return this.#served !== undefined && isValidAt(this.#served.cert, this.#serverClock.now());
+    return this.#served !== undefined && isValidAt(this.#served.cert, this.#clock.now());
   }
 
   async start(signal: AbortSignal): Promise<void> {
@@ -85,7 +81,6 @@ export class CertificateKeeper {
   }
 
   async #reconcile(): Promise<Result> {
-    await this.#serverClock.sync();
     const pair = await this.#storedPair();
     const trustedMs = this.#trusted?.cert === pair.cert ? this.#clock.now() - this.#trusted.since : 0;
     await this.#trust(pair.cert, trustedMs >= DISTRUST_OLD_AFTER_MS && this.#served?.cert === pair.cert);
@@ -108,9 +103,9 @@ export class CertificateKeeper {
   async #storedPair(): Promise<KeyPair> {
     const [secret] = this.#secrets.all();
     const stored = { cert: decode(secret?.data?.['tls.crt']), key: decode(secret?.data?.['tls.key']) };
-    if (isFit(stored, this.#host, this.#serverClock.now())) return stored;
+    if (isUsable(stored, this.#host, this.#clock.now())) return stored;
 
-    const pair = await issueKeyPair(this.#host, this.#serverClock.now());
+    const pair = await issueKeyPair(this.#host, this.#clock.now());
     const data = { 'tls.crt': encode(pair.cert), 'tls.key': encode(pair.key) };
     const { namespace } = this.#installation;
     const metadata = { name: this.#secretName, namespace, labels: { 'app.kubernetes.io/name': PROGRAM } };
@@ -119,7 +114,7 @@ export class CertificateKeeper {
     return pair;
   }
 
-  /** Makes `caBundle` hold `cert` and what this replica serves. With `alone`, it holds nothing else. */
+  /** Puts `cert` and what this replica serves in `caBundle`. With `alone`, nothing else stays there. */
   async #trust(cert: string, alone: boolean): Promise<void> {
     const [configuration] = this.#webhooks.all();
     const webhooks = (configuration?.webhooks ?? []).flatMap(({ name, clientConfig }) => {
@@ -139,8 +134,8 @@ const DAY_MS = 86_400_000;
 const LIFETIME_MS = 365 * DAY_MS;
 const RENEW_BEFORE_MS = 90 * DAY_MS;
 
-/** Both in PEM. The certificate signs itself, so it is also what `caBundle` must hold. */
-export interface KeyPair {
+/** Both in PEM. The certificate signs itself, so it is also what `caBundle` must contain. */
+interface KeyPair {
   cert: string;
   key: string;
 }
@@ -150,7 +145,7 @@ export async function issueKeyPair(host: string, now: number): Promise<KeyPair> 
   const keys = await crypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     name: `CN=reserved-ip webhook ${crypto.randomUUID()}`,
-    // Another API server's clock may be behind.
+    // The clock of the API server, or of another replica, may be behind.
     notBefore: new Date(now - DAY_MS),
     notAfter: new Date(now + LIFETIME_MS),
     signingAlgorithm: algorithm,
@@ -165,7 +160,7 @@ export async function issueKeyPair(host: string, now: number): Promise<KeyPair> 
 }
 
 /** False for a pair that is damaged, is for another host, is not valid yet, or is due for renewal. */
-export function isFit({ cert, key }: KeyPair, host: string, now: number): boolean {
+function isUsable({ cert, key }: KeyPair, host: string, now: number): boolean {
   try {
     const certificate = new X509Certificate(cert);
     const named = isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host);
@@ -176,11 +171,11 @@ export function isFit({ cert, key }: KeyPair, host: string, now: number): boolea
   }
 }
 
-export function isValidAt(cert: string, time: number): boolean {
+function isValidAt(cert: string, time: number): boolean {
   const { validFromDate, validToDate } = new X509Certificate(cert);
   return validFromDate.getTime() <= time && time < validToDate.getTime();
 }
 
-export function expiryOf(cert: string): number {
+function expiryOf(cert: string): number {
   return new X509Certificate(cert).validToDate.getTime();
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { createServer, type Server } from 'node:http';
+import { setFlagsFromString } from 'node:v8';
 import pRetry from 'p-retry';
 import { collectDefaultMetrics } from 'prom-client';
 import { messageOf } from '../api/finding.ts';
@@ -204,12 +205,19 @@ export interface RunOptions extends ConnectionOptions {
 
 /** Runs the operator until SIGTERM or SIGINT. */
 export async function run(options: RunOptions): Promise<void> {
+  // V8 would otherwise let its heap grow to several times what is live.
+  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=20');
   const text = await readFile(options.config, 'utf8').catch((error: unknown) => {
     throw new Error(`Cannot read the file given as --config: ${messageOf(error)}`);
   });
   const config = parseConfig(text, options.config);
   log.level = config.logLevel;
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  // Node would exit, and with it the webhook, which fails closed.
+  process.on('unhandledRejection', (error) => {
+    log.error({ error }, 'work in the background failed');
+    metrics.backgroundErrors.inc();
+  });
 
   const stop = new AbortController();
   for (const name of ['SIGTERM', 'SIGINT']) process.once(name, () => stop.abort());

@@ -1,31 +1,44 @@
+// The webhook's HTTPS server. It fails closed, so no request may take it down: a body has a limit on its size and on
+// its number of values, and only so many bytes of large bodies are parsed at a time.
 import type { IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { messageOf } from '../api/finding.ts';
 import { MAX_REVIEW_BYTES, MAX_REVIEW_VALUES } from '../api/names.ts';
 import type { RecheckContext } from '../binding/recheck.ts';
 import type { ClusterView } from '../binding/view.ts';
 import { JSONScanner } from '../kube/json-stream.ts';
 import { withDeadline } from '../runtime/clock.ts';
-import { KeyedSemaphore, Semaphore } from '../runtime/semaphore.ts';
+import { Semaphore } from '../runtime/semaphore.ts';
 import { log, metrics } from '../runtime/telemetry.ts';
 import { answerReview } from './admit.ts';
 
 /** Longer than the API server keeps an idle connection, so that it never writes to one that we have just closed. */
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_DEADLINE_MS = 10_000;
+/** A review of an ordinary Service is a few KiB, and waits for no other. */
+const SMALL_BYTES = 32 * 1024;
+/** Larger ones are read and answered this much at a time, or alone. The rest wait unread. */
+const BYTES_AT_A_TIME = 1024 * 1024;
+/** The API server has the whole body at hand, so only another sender would keep the others waiting this long. */
+const LARGE_BODY_DEADLINE_MS = 4000;
 
 /** `view` gives undefined until the caches are full. The server has no certificate until it is given one. */
 export function createWebhookServer(view: () => ClusterView | undefined, context: RecheckContext): Server {
-  const bodies = new BodyReader();
+  const largeBodies = new Semaphore(BYTES_AT_A_TIME);
   const answer = async (request: IncomingMessage): Promise<object> => {
     if (request.method !== 'POST' || request.url?.split('?')[0] !== '/mutate') {
-      throw new Refusal(404, 'only POST /mutate is served');
+      throw new HTTPError(404, 'only POST /mutate is served');
     }
     const current = view();
-    if (!current) throw new Refusal(503, 'this replica has not read the cluster yet');
-    return bodies.with(request, (body) => answerReview(body, current, context));
+    if (!current) throw new HTTPError(503, 'this replica has not read the cluster yet');
+
+    const bytes = Number(request.headers['content-length'] ?? MAX_REVIEW_BYTES);
+    assertWithinLimits(bytes, 0);
+    if (bytes <= SMALL_BYTES) return answerReview(await parse(request, bytes), current, context);
+    return largeBodies.run(async () => {
+      const body = await withDeadline(LARGE_BODY_DEADLINE_MS, (signal) => parse(request, bytes, signal));
+      return answerReview(body, current, context);
+    }, bytes);
   };
 
   const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_DEADLINE_MS };
@@ -46,24 +59,15 @@ type Answer = [status: number, body: object];
 
 /** As a Status, whose message the API server passes on to its client. */
 function answerTo(error: unknown): Answer {
-  const code = error instanceof Refusal ? error.status : 400;
+  const code = error instanceof HTTPError ? error.status : 400;
   // A JSON error quotes the body, which may hold anything.
   const message = error instanceof SyntaxError ? 'the body is not JSON' : messageOf(error);
   if (code !== 404 && code !== 503) log.warn({ error: message }, 'an admission request was not understood');
   return [code, { apiVersion: 'v1', kind: 'Status', status: 'Failure', code, message }];
 }
 
-/** A review of an ordinary Service is a few KiB, and waits for no other. */
-const SMALL_BYTES = 32 * 1024;
-/** Larger ones are read and answered this much at a time, or alone. The rest wait unread. */
-const BYTES_AT_A_TIME = 1024 * 1024;
-/** A body leaves several times its size in garbage. */
-const COLLECT_AFTER_BYTES = 4 * 1024 * 1024;
-/** The API server has the whole body at hand, so only another sender would keep the others waiting this long. */
-const TURN_MS = 4000;
-
-/** A request that gets an HTTP error in place of a verdict. */
-export class Refusal extends Error {
+/** Answers a request with an HTTP error in place of a verdict. */
+class HTTPError extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -72,42 +76,14 @@ export class Refusal extends Error {
   }
 }
 
-/** Parses the bodies of requests within a fixed amount of memory, however large and however many they are. */
-export class BodyReader {
-  readonly #turns = new Semaphore(BYTES_AT_A_TIME);
-  /** Each sender has a queue of its own in front of that, so that a flood from a Pod cannot crowd out the API server. */
-  readonly #bySender = new KeyedSemaphore(BYTES_AT_A_TIME);
-  #uncollectedBytes = 0;
-
-  /** The body counts as held until `use` has ended. */
-  async with<T>(request: IncomingMessage, use: (body: unknown) => Promise<T>): Promise<T> {
-    const declared = Number(request.headers['content-length'] ?? MAX_REVIEW_BYTES);
-    assertWithinLimits(declared, 0);
-    if (declared <= SMALL_BYTES) return use(await parse(request, declared));
-    const inTurn = async (): Promise<T> => {
-      this.#makeRoomFor(declared);
-      return use(await withDeadline(TURN_MS, (signal) => parse(request, declared, signal)));
-    };
-    return this.#bySender.run(request.socket.remoteAddress ?? '', () => this.#turns.run(inTurn, declared), declared);
-  }
-
-  #makeRoomFor(bytes: number): void {
-    if (this.#uncollectedBytes + bytes > COLLECT_AFTER_BYTES) {
-      collectGarbage();
-      this.#uncollectedBytes = 0;
-    }
-    this.#uncollectedBytes += bytes;
-  }
-}
-
 function assertWithinLimits(bytes: number, values: number): void {
   if (bytes <= MAX_REVIEW_BYTES && values <= MAX_REVIEW_VALUES) return;
   const limit = bytes > MAX_REVIEW_BYTES ? `${MAX_REVIEW_BYTES / 2 ** 20} MiB` : `${MAX_REVIEW_VALUES} JSON values`;
-  throw new Refusal(413, `the Service is too large: with its old version it can have at most ${limit}`);
+  throw new HTTPError(413, `the Service is too large: with its old version it can have at most ${limit}`);
 }
 
 async function parse(request: IncomingMessage, mostBytes: number, overdue?: AbortSignal): Promise<unknown> {
-  overdue?.addEventListener('abort', () => request.destroy(new Refusal(408, 'the body came too slowly')));
+  overdue?.addEventListener('abort', () => request.destroy(new HTTPError(408, 'the body came too slowly')));
   const scanner = new JSONScanner();
   const body = Buffer.allocUnsafe(mostBytes);
   let size = 0;
@@ -117,15 +93,4 @@ async function parse(request: IncomingMessage, mostBytes: number, overdue?: Abor
     size += chunk.copy(body, size);
   }
   return JSON.parse(body.toString('utf8', 0, size));
-}
-
-let collect: (() => void) | undefined;
-
-/** V8 lets over 100 MiB of large texts and buffers pile up before it collects by itself. This takes tens of milliseconds. */
-export function collectGarbage(): void {
-  if (!collect) {
-    setFlagsFromString('--expose-gc');
-    collect = runInNewContext('gc') as () => void;
-  }
-  collect();
 }

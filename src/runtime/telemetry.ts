@@ -80,6 +80,10 @@ export const metrics = {
     'address',
     'owner',
   ),
+  backgroundErrors: counter(
+    'reservedip_background_errors_total',
+    'Failures that nothing handled. Each is logged as an error.',
+  ),
   admissions: counter('reservedip_admissions_total', 'Admission reviews, by decision.', 'decision'),
   admissionSeconds: histogram('reservedip_admission_duration_seconds', 'Time to answer an admission review.'),
   certificateExpiry: gauge(

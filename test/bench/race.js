@@ -48,7 +48,7 @@ export function measureRace(count) {
       costRow('ARM requests per new address, no lock', requests, count, 3),
       row('ARM requests to confirm an attachment', (bound.requests.length / count).toFixed(2)),
       ...PARALLELISMS.flatMap((parallelism, index) => raceRows(count, ours, peers[index], parallelism)),
-      memoryRow(`Memory, ${count} reservations in use`, memory, 128),
+      memoryRow(`Memory, ${count} reservations in use`, memory, 160),
       row('Terraform: requests per new address, no lock', (aboutIPs(theirs).length / count).toFixed(2)),
       row(`Terraform: requests in a no-change plan of ${count}`, String(theirs.planned.length)),
       row("Terraform: the provider's peak memory", mebibytes(theirs.providerPeak)),

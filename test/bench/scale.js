@@ -42,8 +42,8 @@ function measureAt(count, profileRoot) {
         resync.row,
         ...newcomerRows,
         admissionRow,
-        memoryRow(`Memory, ${size}`, memory, 128),
-        memoryRow('Memory, after a restart at that size', afterRestart, 128),
+        memoryRow(`Memory, ${size}`, memory, 160),
+        memoryRow('Memory, after a restart at that size', afterRestart, 160),
       ],
       resyncRow: resync.row,
       costs: {

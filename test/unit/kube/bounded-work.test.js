@@ -2,7 +2,6 @@ import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as fc from 'fast-check';
 import { JSONScanner, parseList, parseSequence } from '../../../src/kube/json-stream.ts';
-import { BodyReader } from '../../../src/operator/webhook-server.ts';
 import { FreshLister } from '../../../src/kube/fresh-lister.ts';
 import { Semaphore } from '../../../src/runtime/semaphore.ts';
 
@@ -64,22 +63,6 @@ test('a semaphore starts work in order as it fits, the too heavy alone, and goes
   expect(await startedAfter(jobs[0].resolve)).toBe('01');
   expect(await startedAfter(jobs[1].reject)).toBe('012');
   expect(await startedAfter(jobs[2].resolve)).toBe('0123');
-});
-
-test("a large review waits for only one of another sender's, and a small one for none", async () => {
-  const bodies = new BodyReader();
-  const answered = [];
-  const send = (remoteAddress, text) => {
-    const body = Buffer.from(JSON.stringify(text));
-    const request = { headers: { 'content-length': body.length }, socket: { remoteAddress } };
-    const answer = (parsed) => nextTurn().then(() => answered.push(parsed.trim()));
-    return bodies.with(Object.assign(Readable.from([body]), request), answer);
-  };
-  const large = (name) => name.padEnd(2_000_000);
-  const flood = ['a', 'b', 'c'].map((name) => send('pod', large(name)));
-  await Promise.all([...flood, send('server', large('large')), send('server', 'small')]);
-  expect(answered.filter((name) => name !== 'small')).toEqual(['a', 'large', 'b', 'c']);
-  expect(answered.indexOf('small')).toBeLessThan(2);
 });
 
 describe('a fresh lister', () => {
