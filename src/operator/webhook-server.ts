@@ -2,6 +2,8 @@
 // its number of values, and only so many bytes of large bodies are parsed at a time.
 import type { IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { messageOf } from '../api/finding.ts';
 import { MAX_REVIEW_BYTES, MAX_REVIEW_VALUES } from '../api/names.ts';
 import type { RecheckContext } from '../binding/recheck.ts';
@@ -19,12 +21,18 @@ const REQUEST_DEADLINE_MS = 10_000;
 const SMALL_BYTES = 32 * 1024;
 /** Larger ones are read and answered this much at a time, or alone. The rest wait unread. */
 const BYTES_AT_A_TIME = 1024 * 1024;
+/** A body leaves several times its size in garbage, and V8 lets enough of that pile up to reach the memory limit. */
+const COLLECT_AFTER_BYTES = 4 * 1024 * 1024;
 /** The API server has the whole body at hand, so only another sender would keep the others waiting this long. */
 const LARGE_BODY_DEADLINE_MS = 4000;
 
 /** `view` gives undefined until the caches are full. The server has no certificate until it is given one. */
 export function createWebhookServer(view: () => ClusterView | undefined, context: RecheckContext): Server {
   const largeBodies = new Semaphore(BYTES_AT_A_TIME);
+  setFlagsFromString('--expose-gc');
+  const collectGarbage = runInNewContext('gc') as () => void;
+  let uncollectedBytes = 0;
+
   const answer = async (request: IncomingMessage): Promise<object> => {
     if (request.method !== 'POST' || request.url?.split('?')[0] !== '/mutate') {
       throw new HTTPError(404, 'only POST /mutate is served');
@@ -36,6 +44,11 @@ export function createWebhookServer(view: () => ClusterView | undefined, context
     assertWithinLimits(bytes, 0);
     if (bytes <= SMALL_BYTES) return answerReview(await parse(request, bytes), current, context);
     return largeBodies.run(async () => {
+      if (uncollectedBytes + bytes > COLLECT_AFTER_BYTES) {
+        collectGarbage();
+        uncollectedBytes = 0;
+      }
+      uncollectedBytes += bytes;
       const body = await withDeadline(LARGE_BODY_DEADLINE_MS, (signal) => parse(request, bytes, signal));
       return answerReview(body, current, context);
     }, bytes);
