@@ -5,10 +5,11 @@ import { command, type Finding } from '../../api/finding.ts';
 import { ADDRESS } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
-import { knownAddress, type ReservedIPSpec } from '../../api/reserved-ip.ts';
+import { knownAddress, type ReservedIP, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { tooManyRetained } from '../../config/classes.ts';
+import type { AzureClass } from '../../config/schema.ts';
 import type { IPLocation } from '../arm/ids.ts';
-import { type HolderState, regionName } from '../cluster.ts';
+import { type ClusterInfo, type HolderState, regionName } from '../cluster.ts';
 import type { OutboundFacts } from '../outbound/path.ts';
 import { azureReasons } from '../reasons.ts';
 import { type Holding, holdingOf } from './holder.ts';
@@ -23,7 +24,7 @@ import {
   type PublicIP,
 } from './model.ts';
 import { isOfAnotherEnvironment, namesEnvironment, severalOwnedIPs } from './ownership.ts';
-import { newIP, type Wanted, withSpec } from './settings.ts';
+import { newIP, type Setting, withSpec } from './settings.ts';
 
 /** No step deletes: that is `planRelease`'s alone. */
 export type Plan =
@@ -32,29 +33,34 @@ export type Plan =
   | { step: 'refuse'; finding: Finding }
   | ({ step: 'none'; ip: PublicIP; holds: boolean; outbound?: Situation['outbound'] } & Omit<Holding, 'mayHold'>);
 
-/** The next step towards a reservation's spec. */
-export function planIP(situation: Situation): Plan {
+/** The next step towards a reservation's spec. An update leaves the `omitted` settings as they are. */
+export function planIP(situation: Situation, omitted: Setting[] = []): Plan {
   const { ip, reservation, settings, retained } = situation;
   const finding = ip
     ? whyNotUse(ip, situation)
     : (whyNotCreate(situation) ?? tooManyRetained(reservation, settings, retained));
   if (finding) return { step: 'refuse', finding };
-  return ip ? planExisting(ip, situation) : { step: 'create', body: newIP(situation) };
+  return ip ? planExisting(ip, situation, omitted) : { step: 'create', body: newIP(situation) };
 }
 
-function planExisting(ip: PublicIP, situation: Situation): Plan {
+function planExisting(ip: PublicIP, situation: Situation, omitted: Setting[]): Plan {
   const { mayHold, ...holding } = { ...holdingOf(ip, situation), outbound: situation.outbound };
   if (!mayHold && ip.ipAddress) return { step: 'none', ip, holds: false, ...holding };
   if (isBusy(ip)) return { step: 'wait' };
   if (!mayHold) return { step: 'refuse', finding: creationFailedElsewhere(ip) };
 
-  const body = withSpec(ip, situation);
+  const body = withSpec(ip, situation, omitted);
   const isSettled = ip.provisioningState === 'Succeeded' && !!ip.ipAddress && isDeepStrictEqual(body, ip);
   return isSettled ? { step: 'none', ip, holds: true, ...holding } : { step: 'update', body };
 }
 
 /** All that a plan reads. */
-export interface Situation extends Wanted {
+export interface Situation {
+  reservation: ReservedIP;
+  settings: AzureClass;
+  clusterInfo: ClusterInfo;
+  environment: string;
+  now: Date;
   /** Where the IP is, or where it would be created. */
   location: IPLocation;
   /** Undefined when the IP does not exist. */

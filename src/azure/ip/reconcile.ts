@@ -1,88 +1,156 @@
+// Brings one reservation's IP a step closer to its spec: observe, plan, write, report. It never waits for one of Azure's
+// operations to end. It answers "pending", and the work queue calls it again.
 import { about, Failure, type Finding } from '../../api/finding.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import { givenUp, type Pending, type Report, type Task } from '../../binding/provider.ts';
-import type { AzureClass } from '../../config/schema.ts';
 import { FIND_WHAT_UNDOES_IT, isTransient } from '../arm/errors.ts';
 import { locate } from '../arm/ids.ts';
-import type { Group, Subscription } from '../cache/group.ts';
+import type { Group } from '../cache/group.ts';
 import type { CachedIP } from '../cache/ip.ts';
 import { azureReasons } from '../reasons.ts';
 import { type Grant, roleGUIDOf } from './grant.ts';
-import { attachmentOf, isFrontendOf, type PublicIP } from './model.ts';
-import { type Observation, observe, type Work } from './observe.ts';
+import { attachmentOf, isFrontendOf } from './model.ts';
+import { type Observation, observe, type Reconciliation } from './observe.ts';
 import { addressLost, type Plan, planIP } from './plan.ts';
 import { arrivalOf, isAlreadyKnown, operationPending, reportOf } from './report.ts';
 import { fieldsOf, type Setting, unmet } from './settings.ts';
 import { applyDeferred, changeOf, writeIP } from './write.ts';
 
-export interface EnsureContext {
-  settings: AzureClass;
-  subscription: Subscription;
-  /** When this process first saw the ReservedIP, by the monotonic clock. */
-  firstSeenAt: number;
-  /** The addresses that a new one may have been meant to be. */
-  leftBehind: () => Promise<PublicIP[]>;
-}
-
-type Pass = Work &
-  Pick<EnsureContext, 'leftBehind'> & {
-    grant?: Grant;
-    /** Set if something keeps removing the grant. The cluster may have the right another way, so Ready stays. */
-    ungranted?: Finding;
-    /** Set once Azure has refused an update: the settings to leave out now, and then in each further try. */
-    omissions?: Setting[][];
-  };
-
-/** Takes one step for a reservation. It never waits for an operation to end. */
-export async function ensureIP(task: Task, context: EnsureContext): Promise<Report | Pending> {
-  const { settings, subscription, firstSeenAt } = context;
-  const location = locate(task.reservation, settings);
+export async function ensureIP(
+  task: Task,
+  {
+    firstSeenAt,
+    ...context
+  }: Pick<Reconciliation, 'settings' | 'subscription' | 'leftBehind'> & { firstSeenAt: number },
+): Promise<Report | Pending> {
+  const work = { ...task, ...context, listedSince: firstSeenAt };
+  const { reservation, settings, subscription, fresh } = work;
+  const location = locate(reservation, settings);
   const group = subscription.group(location.group);
-  const problem = await group.problem(task.fresh);
-  if (problem) return reportGroupProblem(task.reservation, problem, group);
+  const problem = await group.problem(fresh);
+  if (problem) return reportGroupProblem(reservation, problem, group);
 
   try {
-    const listedSince = task.fresh ? subscription.arm.clock.monotonic() : firstSeenAt;
+    const listedSince = fresh ? subscription.arm.clock.monotonic() : work.listedSince;
     const named = await group.ips.named(location.name);
     if (named.operation.msUntilPoll > 0) return operationPending(named);
     // The grant comes first: it takes longest to work, and without it a new address would be of no use.
-    const pass = { ...context, task, named, listedSince, ...(await grantFor(task, context, group)) };
-    return await reconcile(pass, firstEvidence(pass));
+    const grant = await grantOn(group, work);
+    return await reconcile({ ...work, listedSince, grant }, named);
   } catch (error) {
     const cause = await group.problemBehind(error);
-    if (cause) return reportGroupProblem(task.reservation, cause, group);
+    if (cause) return reportGroupProblem(reservation, cause, group);
     throw error;
   }
 }
 
-/** Observes, plans, applies and reports. A plan that needs better evidence than it has is dropped, and made again from that. */
-async function reconcile(pass: Pass, evidence: Evidence): Promise<Report | Pending> {
-  const observed = { ...(await observe(pass, evidence !== 'cache')), omitted: pass.omissions?.[0] };
-  const plan = planIP(observed);
-
-  const needed = evidenceNeededFor(plan, observed, pass);
-  if (isWeaker(evidence, needed)) {
-    const again = (): Promise<Report | Pending> => reconcile(pass, needed);
-    return needed === 'readInTurn' ? pass.named.inTurn('writes', again) : again();
-  }
-  if (observed.unlisted) throw observed.unlisted;
-  noteServices(observed.cached, pass.task);
-
-  const refusal = await apply(plan, observed, pass.task);
-  return refusal ? reconcileWithFewerSettings(refusal, observed, pass) : report(plan, observed, pass);
+function reportGroupProblem(reservation: ReservedIP, problem: Finding, group: Group): Report {
+  const known = knownAddress(reservation);
+  const isLost = known !== undefined && problem.reason === azureReasons.GroupNotFound.reason;
+  return { ready: isLost ? addressLost(known, `the resource group ${group.name} does not exist`) : problem };
 }
 
-/** Gives Azure's reason if it refuses an update of a good IP, and throws any other failure. */
-async function apply(
-  plan: Plan,
-  { cached }: Observation,
-  { confirm, reservation }: Task,
-): Promise<Finding | undefined> {
+async function grantOn(group: Group, { fresh, settings, subscription }: Reconciliation): Promise<Grant | undefined> {
+  const roleGUID = roleGUIDOf(settings.role);
+  if (!roleGUID) return undefined;
+  if (fresh) {
+    group.retryGrant(roleGUID);
+    await subscription.principal.reload();
+  }
+  return group.grant(roleGUID, fresh);
+}
+
+/** `named` is the IP that the status records, or else the one that the spec or the class names. */
+async function reconcile(work: Reconciliation, named: CachedIP): Promise<Report | Pending> {
+  const whole = await takeStep(work, named);
+  if (!whole.refusal) return report(whole, work);
+
+  // A setting that Azure refuses must not block another, take a good address out of use, or keep a new cluster from
+  // it. So each setting is tried alone, and then none. What is left follows when the accepted write has ended.
+  const changed = unmet(whole.observed.ip!, work, 'changeable');
+  const allButOne = changed.length > 1 ? changed.map((one) => changed.filter((other) => other !== one)) : [];
+  for (const omitted of changed.length > 0 ? [...allButOne, changed] : []) {
+    const partial = await takeStep(work, named, omitted);
+    if (partial.refusal) continue;
+    const outcome = await report(partial, work);
+    const unfinished = about(fieldsOf(changed, work.reservation), whole.refusal);
+    return 'ready' in outcome ? { ...outcome, unfinished } : outcome;
+  }
+  throw new Failure(whole.refusal);
+}
+
+/** A plan that has been carried out, and what it was made from. */
+interface Step {
+  plan: Plan;
+  observed: Observation;
+  /** Why Azure refused to update a good IP. Any other failure is thrown. */
+  refusal?: Finding;
+}
+
+/**
+ * What a plan is made from, weakest first. The cache may come from a list that is minutes old. `readJustBefore` is a
+ * read that is made after the wait for the rate limit, so that the write follows it at once.
+ */
+const EVIDENCE = ['cache', 'read', 'readJustBefore'] as const;
+type Evidence = (typeof EVIDENCE)[number];
+
+/** Observes, plans and writes. A plan that needs better evidence than it has is dropped, and made again from that. */
+async function takeStep(work: Reconciliation, named: CachedIP, omitted: Setting[] = []): Promise<Step> {
+  /** Gives the step, or the evidence that it lacked. */
+  const attempt = async (evidence: Evidence): Promise<Step | Evidence> => {
+    const observed = await observe(work, named, evidence !== 'cache');
+    const plan = planIP(observed, omitted);
+    const needed = evidenceNeededFor(plan, observed, work);
+    if (EVIDENCE.indexOf(evidence) < EVIDENCE.indexOf(needed)) return needed;
+    if (observed.unlisted) throw observed.unlisted;
+    observed.cached.servedBy = servicesOn(work);
+    return { plan, observed, refusal: await apply(plan, observed, work) };
+  };
+
+  // An IP that seems absent is read only once its plan is known, since a creation would need another read.
+  const mustRead = omitted.length > 0 || (named.isStale && !named.seemsAbsent);
+  let evidence: Evidence = mustRead ? 'read' : 'cache';
+  for (;;) {
+    const result: Step | Evidence =
+      evidence === 'readJustBefore'
+        ? await named.inTurn('writes', () => attempt('readJustBefore'))
+        : await attempt(evidence);
+    if (typeof result !== 'string') return result;
+    evidence = result;
+  }
+}
+
+/** The cache will do for a plan that changes nothing in the status, and for an update, which If-Match guards. */
+function evidenceNeededFor(plan: Plan, observed: Observation, work: Reconciliation): Evidence {
+  if (observed.unlisted) return 'read';
+  if (plan.step === 'create') return 'readJustBefore';
+  if (plan.step === 'wait' || work.fresh || observed.isStale || attachmentMayHaveChanged(observed, work)) return 'read';
+  if (plan.step === 'none' || plan.step === 'refuse') {
+    return isAlreadyKnown(reportOf(plan, work), work.reservation) ? 'cache' : 'read';
+  }
+  return 'cache';
+}
+
+function attachmentMayHaveChanged({ cached, ip, clusterInfo }: Observation, work: Reconciliation): boolean {
+  if (cached.servedBy !== undefined) return cached.servedBy !== servicesOn(work);
+  const isOnOurLoadBalancer = isFrontendOf(clusterInfo.nodeResourceGroup, ip && attachmentOf(ip));
+  return isOnOurLoadBalancer !== work.servedBy.length > 0;
+}
+
+/** The UIDs of the Services that show the address, as a text to compare. */
+function servicesOn({ servedBy }: Reconciliation): string {
+  return servedBy
+    .map(({ metadata }) => metadata.uid)
+    .sort()
+    .join();
+}
+
+async function apply(plan: Plan, { cached }: Observation, work: Reconciliation): Promise<Step['refusal']> {
   if (plan.step === 'wait') cached.operation.schedulePoll();
   if (!('body' in plan)) return undefined;
   try {
-    await writeIP(cached, reservation, changeOf(cached.ip, plan.body), async () => {
-      if (plan.step === 'create') await confirm();
+    await writeIP(cached, work.reservation, changeOf(cached.ip, plan.body), async () => {
+      if (plan.step === 'create') await work.confirm();
       await cached.put(plan.body);
     });
     return undefined;
@@ -93,131 +161,28 @@ async function apply(
   }
 }
 
-/** A setting that Azure refuses must not hold up another, take a good address out of use, or keep a new cluster from it. */
-async function reconcileWithFewerSettings(
-  refusal: Finding,
-  observed: Observation,
-  pass: Pass,
-): Promise<Report | Pending> {
-  const changed = unmet(observed.ip!, observed, 'changeable');
-  const omissions = pass.omissions?.slice(1) ?? omissionsAfter(refusal, changed);
-  if (omissions.length === 0) throw new Failure(refusal);
-  const outcome = await reconcile({ ...pass, omissions }, 'read');
-  if (!('ready' in outcome)) return outcome;
-  return { ...outcome, unfinished: about(fieldsOf(changed, observed.reservation), refusal) };
-}
-
-async function report(plan: Plan, observed: Observation, pass: Pass): Promise<Report | Pending> {
+/** For an IP that is as planned, this also adds what readiness does not wait for: the lock and the deferred settings. */
+async function report({ plan, observed }: Step, work: Reconciliation): Promise<Report | Pending> {
+  const { reservation, settings, subscription, fresh } = work;
   const { cached } = observed;
   if (plan.step !== 'none' && plan.step !== 'refuse') return operationPending(cached);
   const { isCreation } = cached.operation;
   cached.operation.settle();
-  if (plan.step === 'refuse') return reportOf(plan, pass);
-  if (!pass.omissions && unmet(plan.ip, observed, 'deferred').length === 0) cached.guard.noteAsAsked(cached.id);
-  const leftBehind = isCreation ? await pass.leftBehind() : [];
-  const event = arrivalOf(plan, pass.task.reservation, { isCreation, leftBehind });
-  const outcome = {
-    ...reportOf(plan, pass),
-    event,
-    unfinished: pass.ungranted,
-    protection: await protect(plan, observed, pass),
-  };
-  return plan.holds ? { ...outcome, ...(await applyDeferred(plan.ip, observed, pass, outcome.ready)) } : outcome;
-}
+  if (plan.step === 'refuse') return reportOf(plan, work);
 
-function reportGroupProblem(reservation: ReservedIP, problem: Finding, group: Group): Report {
-  const known = knownAddress(reservation);
-  const isLost = known !== undefined && problem.reason === azureReasons.GroupNotFound.reason;
-  return { ready: isLost ? addressLost(known, `the resource group ${group.name} does not exist`) : problem };
-}
-
-async function grantFor(
-  { fresh, reservation }: Task,
-  { settings, subscription }: EnsureContext,
-  group: Group,
-): Promise<Pick<Pass, 'grant' | 'ungranted'>> {
-  const roleGUID = roleGUIDOf(settings.role);
-  if (!roleGUID) return {};
-  if (fresh) {
-    group.retryGrant(roleGUID);
-    await subscription.principal.reload();
+  const { ip, holds } = plan;
+  const left = [...unmet(ip, work, 'deferred'), ...(holds ? unmet(ip, work, 'changeable') : [])];
+  if (left.length === 0) cached.guard.noteAsAsked(cached.id);
+  const leftBehind = isCreation ? await work.leftBehind() : [];
+  const outcome: Report = { ...reportOf(plan, work), event: arrivalOf(plan, reservation, { isCreation, leftBehind }) };
+  if (work.grant?.isGivenUp) {
+    // The cluster may have the right in another way, so Ready stays.
+    const { group } = locate(reservation, settings);
+    outcome.unfinished = givenUp(`The cluster's grant on the group ${group}`, FIND_WHAT_UNDOES_IT, reservation);
   }
-  const grant = await group.grant(roleGUID, fresh);
-  if (!grant.isGivenUp) return { grant };
-  return { ungranted: givenUp(`The cluster's grant on the group ${group.name}`, FIND_WHAT_UNDOES_IT, reservation) };
-}
-
-async function protect(
-  { ip, holds }: Extract<Plan, { step: 'none' }>,
-  { location }: Observation,
-  { task: { reservation, fresh }, settings, subscription }: Pass,
-): Promise<Finding | undefined> {
-  if (!settings.lock || reservation.spec.reclaimPolicy !== 'Retain') return undefined;
-  const { locks } = subscription.group(location.group);
-  return locks.protect(ip, { mayLock: holds, reservation, fresh });
-}
-
-/**
- * What a plan is made from, weakest first. The cache may come from a list that is minutes old. `readInTurn` is a read
- * made after the wait for the rate limit, so that the write follows it at once.
- */
-const EVIDENCE = ['cache', 'read', 'readInTurn'] as const;
-export type Evidence = (typeof EVIDENCE)[number];
-
-export function isWeaker(a: Evidence, b: Evidence): boolean {
-  return EVIDENCE.indexOf(a) < EVIDENCE.indexOf(b);
-}
-
-/** An IP that seems absent is read only once its plan is known, since a creation would need another read. */
-export function firstEvidence({ named }: Work): Evidence {
-  return named.isStale && !named.seemsAbsent ? 'read' : 'cache';
-}
-
-/** The cache will do for a plan that changes nothing in the status, and for an update, which If-Match guards. */
-export function evidenceNeededFor(plan: Plan, observed: Observation, work: Work): Evidence {
-  if (observed.unlisted) return 'read';
-  if (plan.step === 'create') return 'readInTurn';
-  if (plan.step === 'wait' || work.task.fresh || observed.isStale || attachmentMayHaveChanged(observed, work.task))
-    return 'read';
-  if (plan.step === 'none' || plan.step === 'refuse') {
-    return isAlreadyKnown(reportOf(plan, work), work.task.reservation) ? 'cache' : 'read';
+  if (settings.lock && reservation.spec.reclaimPolicy === 'Retain') {
+    const { locks } = subscription.group(cached.location.group);
+    outcome.protection = await locks.protect(ip, { mayLock: holds, reservation, fresh });
   }
-  return 'cache';
-}
-
-export function noteServices(cached: CachedIP, task: Task): void {
-  cached.servedBy = fingerprintOf(task);
-}
-
-function attachmentMayHaveChanged({ cached, ip, clusterInfo }: Observation, task: Task): boolean {
-  if (cached.servedBy !== undefined) return cached.servedBy !== fingerprintOf(task);
-  return isFrontendOf(clusterInfo.nodeResourceGroup, ip && attachmentOf(ip)) !== task.servedBy.length > 0;
-}
-
-function fingerprintOf({ servedBy }: Task): string {
-  return servedBy
-    .map(({ metadata }) => metadata.uid)
-    .sort()
-    .join();
-}
-
-/** These refuse something in the body without saying what. Others, such as a lock, refuse any write. */
-const VAGUE = [azureReasons.PolicyDenied, azureReasons.AzureRefused];
-
-/**
- * What to leave out of the next writes, in turn, after Azure has refused one that changed `settings`: each one, and
- * then all but each one. The fewest come first, because a policy may accept two settings only together. The last
- * leaves out all.
- */
-export function omissionsAfter(refusal: Finding, settings: Setting[]): Setting[][] {
-  const isRefusal = ({ reason }: { reason: string }): boolean => reason === refusal.reason;
-  const blamed = settings.filter(({ refusedAs }) => refusedAs?.some(isRefusal));
-  const suspects = blamed.length > 0 || VAGUE.some(isRefusal) ? settings.filter((it) => !blamed.includes(it)) : [];
-  const omissions = [
-    blamed,
-    ...suspects.map((suspect) => settings.filter((it) => it === suspect || blamed.includes(it))),
-    ...suspects.map((suspect) => settings.filter((it) => it !== suspect)),
-    settings,
-  ].filter(({ length }) => length > 0);
-  return [...new Map(omissions.map((it) => [it.map(({ field }) => field).join(), it])).values()];
+  return holds ? { ...outcome, ...(await applyDeferred(ip, observed, work, outcome.ready)) } : outcome;
 }

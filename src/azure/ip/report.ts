@@ -1,3 +1,4 @@
+// Puts a plan that has nothing left to do into words: the facts and the findings of a ReservedIP's status.
 import { command, type Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
@@ -9,7 +10,6 @@ import type { CachedIP } from '../cache/ip.ts';
 import { type OutboundPath, servesOutbound } from '../outbound/path.ts';
 import { outboundFinding } from '../outbound/report.ts';
 import { azureReasons } from '../reasons.ts';
-import type { Grant } from './grant.ts';
 import {
   attachmentOf,
   describeAttachment,
@@ -19,7 +19,7 @@ import {
   type PublicIP,
   reservedSince,
 } from './model.ts';
-import type { Work } from './observe.ts';
+import type { Reconciliation } from './observe.ts';
 import { duplicatesOf } from './ownership.ts';
 import { type Plan, specialSKU } from './plan.ts';
 import { fixedDifference } from './settings.ts';
@@ -30,10 +30,11 @@ export function operationPending({ location, operation }: CachedIP): Pending {
 }
 
 /** What a plan with nothing left to do says of the reservation. */
-export function reportOf(plan: Extract<Plan, { step: 'none' | 'refuse' }>, work: Work & { grant?: Grant }): Report {
+export function reportOf(plan: Extract<Plan, { step: 'none' | 'refuse' }>, work: Reconciliation): Report {
   if (plan.step === 'refuse') return { ready: plan.finding };
   const { ip, active, takesOver } = plan;
   const attachment = attachmentOf(ip);
+  const grant = work.grant?.isGivenUp ? undefined : work.grant;
   const isActive = active.severity === 'good';
   return {
     facts: {
@@ -47,24 +48,24 @@ export function reportOf(plan: Extract<Plan, { step: 'none' | 'refuse' }>, work:
         takesOver,
         attachedTo: attachment?.id,
         sku: specialSKU(ip),
-        ...work.grant,
+        ...grant,
       },
     },
     ready: readiness(ip, work),
     active,
-    unclaimed: isActive && work.task.servedBy.length === 0 ? whatElseHas(ip, plan.outbound?.path) : undefined,
+    unclaimed: isActive && work.servedBy.length === 0 ? whatElseHas(ip, plan.outbound?.path) : undefined,
     outbound: outboundFinding({
       ...plan.outbound,
       ip,
-      isWanted: !!work.task.reservation.spec.outbound,
+      isWanted: !!work.reservation.spec.outbound,
       isActive,
-      grant: work.grant,
+      grant,
       classIPs: () => work.subscription.classGroups.flatMap(({ ips }) => ips.existing),
     }),
   };
 }
 
-/** For an IP that this cluster holds, and that no Service shows. */
+/** For an IP that this cluster has, and that no Service shows. */
 function whatElseHas(ip: PublicIP, path: OutboundPath | undefined): Finding | undefined {
   const attachment = attachmentOf(ip);
   if (!attachment) return undefined;
@@ -75,10 +76,10 @@ function whatElseHas(ip: PublicIP, path: OutboundPath | undefined): Finding | un
 }
 
 /** The address works, but a rebuilt cluster might not get it. */
-function readiness(ip: PublicIP, { task, settings, subscription }: Work): Finding {
+function readiness(ip: PublicIP, { reservation, settings, subscription }: Reconciliation): Finding {
   const group = groupIn(ip.id);
   const reserved = `${ip.ipAddress} is reserved as ${ip.name} in the resource group ${group}.`;
-  const owned = subscription.ownedBy(keyOf(task.reservation));
+  const owned = subscription.ownedBy(keyOf(reservation));
   const duplicates = duplicatesOf(ip, owned);
   if (duplicates.length > 0) {
     return azureReasons.DuplicateOwner(
@@ -90,14 +91,14 @@ function readiness(ip: PublicIP, { task, settings, subscription }: Work): Findin
     );
   }
   if (sameName(group, settings.resourceGroup))
-    return fixedDifference(ip, { reservation: task.reservation, settings }, reserved) ?? reasons.Reserved(reserved);
+    return fixedDifference(ip, { reservation, settings }, reserved) ?? reasons.Reserved(reserved);
   return azureReasons.ReservedOutsideClass(
-    `${reserved} Its class has changed, so a rebuilt cluster would look for ${locationByClass(task.reservation, settings).name} in ${settings.resourceGroup} and miss it.`,
+    `${reserved} Its class has changed, so a rebuilt cluster would look for ${locationByClass(reservation, settings).name} in ${settings.resourceGroup} and miss it.`,
     { fix: 'Restore the class, or recreate the ReservedIP in a class that has its group.' },
   );
 }
 
-/** How this cluster came to hold the address, if its status does not say yet that it does. */
+/** How this cluster came by the address, if the status does not name it as the holder yet. */
 export function arrivalOf(
   { ip, holds }: Extract<Plan, { step: 'none' }>,
   { status }: ReservedIP,

@@ -1,11 +1,12 @@
+// The settings of a public IP that a user can choose, as one table. The body of a new IP, each update, the report of a
+// setting that cannot be changed, the manifests that commands print and the reference all follow from its rows.
 import { isDeepStrictEqual } from 'node:util';
 import type { PublicIPAddress } from '@azure/arm-network';
-import type { Finding, Reason } from '../../api/finding.ts';
+import type { Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
 import type { AzureClass } from '../../config/schema.ts';
 import { sameName } from '../arm/ids.ts';
-import type { ClusterInfo } from '../cluster.ts';
 import { azureReasons } from '../reasons.ts';
 import {
   ENVIRONMENT_TAG,
@@ -19,20 +20,12 @@ import {
   tagOf,
   type Tags,
 } from './model.ts';
-import { specialSKU } from './plan.ts';
+import { type Situation, specialSKU } from './plan.ts';
 
-/** What the body of an IP is made from. */
-export interface Wanted {
-  reservation: ReservedIP;
-  settings: AzureClass;
-  clusterInfo: ClusterInfo;
-  environment: string;
-  now: Date;
-  /** Left as they are, because Azure has refused a write that had them. */
-  omitted?: Setting[];
-}
-
-type Chooser = Pick<Wanted, 'reservation' | 'settings' | 'omitted'>;
+/** The part of a situation that the body of an IP is made from. */
+export type Wanted = Pick<Situation, 'reservation' | 'settings' | 'clusterInfo' | 'environment' | 'now'>;
+/** The part that chooses the settings: the ReservedIP and its class. */
+type Specs = Pick<Situation, 'reservation' | 'settings'>;
 
 export function newIP(wanted: Wanted): PublicIPAddress {
   const { reservation, clusterInfo } = wanted;
@@ -44,24 +37,29 @@ export function newIP(wanted: Wanted): PublicIPAddress {
     tags: { [OWNER_TAG]: keyOf(reservation) },
   };
   // All that is chosen is sent, even where it is Azure's default, because a policy reads only the request.
-  const atCreation = chosen(wanted).filter(({ timing }) => timing !== 'deferred');
+  const atCreation = SETTINGS.filter((it) => it.timing !== 'deferred' && valueOf(it, wanted) !== undefined);
   return withHolderTags(withSettings(plain, atCreation, wanted), wanted);
 }
 
-/** The IP with what the spec sets, and with everything else as it was: a PUT drops what it leaves out. */
-export function withSpec(ip: PublicIPAddress, wanted: Wanted): PublicIPAddress {
-  return withHolderTags(withSettings(ip, unmet(ip, wanted, 'changeable'), wanted), wanted);
+/** The IP with what the spec sets, but for `omitted`, and with all else as it was: a PUT drops what it leaves out. */
+export function withSpec(ip: PublicIPAddress, wanted: Wanted, omitted: Setting[] = []): PublicIPAddress {
+  const changed = unmet(ip, wanted, 'changeable').filter((it) => !omitted.includes(it));
+  return withHolderTags(withSettings(ip, changed, wanted), wanted);
 }
 
-export function withSettings(ip: PublicIPAddress, settings: Setting[], chooser: Chooser): PublicIPAddress {
-  const choices = choicesOf(chooser);
-  return settings.reduce((body, it) => ({ ...body, ...it.write(body, it.wanted(choices), choices) }), ip);
+export function withSettings(ip: PublicIPAddress, settings: Setting[], specs: Specs): PublicIPAddress {
+  return settings.reduce(
+    (body, it) => ({ ...body, ...it.write(body, valueOf(it, specs), specs.reservation.spec) }),
+    ip,
+  );
 }
 
 /** The settings of one timing that are chosen, and that the IP does not have. */
-export function unmet(ip: PublicIPAddress, chooser: Chooser, timing: Timing): Setting[] {
-  const choices = choicesOf(chooser);
-  return chosen(chooser).filter((it) => it.timing === timing && !it.isMet(ip, it.wanted(choices)));
+export function unmet(ip: PublicIPAddress, specs: Specs, timing: Timing): Setting[] {
+  return SETTINGS.filter((it) => {
+    const value = it.timing === timing ? valueOf(it, specs) : undefined;
+    return value !== undefined && !it.isMet(ip, value);
+  });
 }
 
 /** `spec.azure` for the manifest of an IP that exists. Applying it changes nothing. */
@@ -73,12 +71,12 @@ export function azureSpecOf(ip: PublicIP): AzureSpec {
 }
 
 /** `reserved` says where the address is. */
-export function fixedDifference(ip: PublicIP, chooser: Chooser, reserved: string): Finding | undefined {
-  const differences = unmet(ip, chooser, 'fixed').map((it) => {
+export function fixedDifference(ip: PublicIP, specs: Specs, reserved: string): Finding | undefined {
+  const differences = unmet(ip, specs, 'fixed').map((it) => {
     const [has = "Azure's default"] = Object.values(it.read?.(ip) ?? {})
       .flat()
       .filter((value) => typeof value === 'string');
-    return `${it.field} is ${String(it.wanted(choicesOf(chooser)))}, but the IP has ${has}.`;
+    return `${it.field} is ${String(valueOf(it, specs))}, but the IP has ${has}.`;
   });
   if (differences.length === 0) return undefined;
   return azureReasons.FixedSettingDiffers(
@@ -93,35 +91,20 @@ export function fieldsOf(settings: Setting[], { spec }: ReservedIP): string {
   return settings.map(({ field }) => field.replace('.N.', `.${spec.className}.`)).join(', ');
 }
 
-function choicesOf({ reservation: { spec }, settings }: Chooser): Choices {
-  return { spec, azure: spec.azure ?? {}, ipClass: settings };
+function valueOf(setting: Setting, { reservation, settings }: Specs): unknown {
+  return setting.wanted(reservation.spec, settings);
 }
 
-function chosen(chooser: Chooser): Setting[] {
-  const choices = choicesOf(chooser);
-  return SETTINGS.filter((it) => it.wanted(choices) !== undefined && !chooser.omitted?.includes(it));
-}
-
-function withHolderTags(ip: PublicIPAddress, wanted: Wanted): PublicIPAddress {
-  return { ...ip, tags: mergeTags(ip.tags, missingHolderTags(ip, wanted)) };
-}
-
-function missingHolderTags(ip: PublicIPAddress, { clusterInfo, environment, now }: Wanted): Tags {
-  return {
+function withHolderTags(ip: PublicIPAddress, { clusterInfo, environment, now }: Wanted): PublicIPAddress {
+  const missing: Tags = {
     ...(!sameName(holderOf(ip), clusterInfo.nodeResourceGroup) && { [HOLDER_TAG]: clusterInfo.nodeResourceGroup }),
     ...(!environmentOf(ip) && { [ENVIRONMENT_TAG]: environment }),
     ...(!tagOf(ip, SINCE_TAG) && { [SINCE_TAG]: now.toISOString() }),
   };
+  return { ...ip, tags: mergeTags(ip.tags, missing) };
 }
 
 export type AzureSpec = NonNullable<ReservedIPSpec['azure']>;
-
-/** Where settings are chosen: in the ReservedIP, and in its class. */
-export interface Choices {
-  spec: ReservedIPSpec;
-  azure: AzureSpec;
-  ipClass: AzureClass;
-}
 
 /**
  * - `fixed`: sent at creation. A difference is reported, and nothing is written or recreated.
@@ -137,14 +120,12 @@ export interface Setting<Value = unknown> {
   property: string;
   timing: Timing;
   /** Undefined leaves the IP as it is. */
-  wanted(choices: Choices): Value | undefined;
+  wanted(spec: ReservedIPSpec, ipClass: AzureClass): Value | undefined;
   isMet(ip: PublicIPAddress, value: Value): boolean;
   /** The properties to replace. Each must keep the parts that are not this setting's. */
-  write(ip: PublicIPAddress, value: Value, choices: Choices): PublicIPAddress;
+  write(ip: PublicIPAddress, value: Value, spec: ReservedIPSpec): PublicIPAddress;
   /** What a manifest says of an IP that exists. Azure's default is left undefined. */
   read?(ip: PublicIPAddress): AzureSpec;
-  /** The refusals that only this setting causes. */
-  refusedAs?: Reason[];
 }
 
 const setting = <Value>(row: Setting<Value>): Setting => row;
@@ -172,7 +153,7 @@ export const SETTINGS: Setting[] = [
     field: 'spec.azure.sku',
     property: 'sku.name',
     timing: 'fixed',
-    wanted: ({ azure }) => azure.sku,
+    wanted: ({ azure }) => azure?.sku,
     isMet: (ip, name) => ip.sku?.name === name,
     write: ({ sku }, name) => ({ sku: { ...sku, name } }),
     read: (ip) => ({ sku: specialSKU(ip) }),
@@ -181,7 +162,7 @@ export const SETTINGS: Setting[] = [
     field: 'spec.azure.zones',
     property: 'zones',
     timing: 'fixed',
-    wanted: ({ azure }) => azure.zones,
+    wanted: ({ azure }) => azure?.zones,
     isMet: (ip, zones) => isDeepStrictEqual(onlyZone(ip.zones), onlyZone(zones)),
     write: (_, zones) => ({ zones }),
     read: (ip) => ({ zones: onlyZone(ip.zones) as AzureSpec['zones'] }),
@@ -190,7 +171,7 @@ export const SETTINGS: Setting[] = [
     field: 'spec.azure.routingPreference',
     property: 'ipTags',
     timing: 'fixed',
-    wanted: ({ azure }) => azure.routingPreference,
+    wanted: ({ azure }) => azure?.routingPreference,
     isMet: (ip, preference) => sameName(routingOf(ip), preference),
     write: ({ ipTags = [] }, tag) => ({ ipTags: [...ipTags, { ipTagType: ROUTING_TAG, tag }] }),
     read: (ip) => ({ routingPreference: sameName(routingOf(ip), 'Internet') ? 'Internet' : undefined }),
@@ -199,22 +180,21 @@ export const SETTINGS: Setting[] = [
     field: 'spec.azure.dnsLabel',
     property: 'dnsSettings.domainNameLabel',
     timing: 'changeable',
-    wanted: ({ azure }) => azure.dnsLabel,
+    wanted: ({ azure }) => azure?.dnsLabel,
     isMet: (ip, label) => ip.dnsSettings?.domainNameLabel === label,
     write: ({ dnsSettings }, domainNameLabel, { azure }) => ({
       // A first label comes with its scope, or the address would get the very name that the scope is there to avoid.
       dnsSettings: dnsSettings?.domainNameLabel
         ? { ...dnsSettings, domainNameLabel, fqdn: undefined }
-        : { domainNameLabel, domainNameLabelScope: azure.dnsLabelScope },
+        : { domainNameLabel, domainNameLabelScope: azure?.dnsLabelScope },
     }),
     read: (ip) => ({ dnsLabel: ip.dnsSettings?.domainNameLabel }),
-    refusedAs: [azureReasons.DNSLabelTaken],
   }),
   setting<NonNullable<AzureSpec['dnsLabelScope']>>({
     field: 'spec.azure.dnsLabelScope',
     property: 'dnsSettings.domainNameLabelScope',
     timing: 'fixed',
-    wanted: ({ azure }) => azure.dnsLabelScope,
+    wanted: ({ azure }) => azure?.dnsLabelScope,
     isMet: ({ dnsSettings }, scope) => !dnsSettings?.domainNameLabel || dnsSettings.domainNameLabelScope === scope,
     write: ({ dnsSettings }, domainNameLabelScope) => ({ dnsSettings: { ...dnsSettings, domainNameLabelScope } }),
     read: (ip) => ({ dnsLabelScope: ip.dnsSettings?.domainNameLabelScope }),
@@ -223,7 +203,7 @@ export const SETTINGS: Setting[] = [
     field: 'spec.azure.reverseFqdn',
     property: 'dnsSettings.reverseFqdn',
     timing: 'deferred',
-    wanted: ({ azure }) => azure.reverseFqdn,
+    wanted: ({ azure }) => azure?.reverseFqdn,
     isMet: (ip, name) => absolute(ip.dnsSettings?.reverseFqdn) === absolute(name),
     write: ({ dnsSettings }, name) => ({ dnsSettings: { ...dnsSettings, reverseFqdn: absolute(name) } }),
     read: (ip) => ({ reverseFqdn: absolute(ip.dnsSettings?.reverseFqdn) || undefined }),
@@ -232,7 +212,7 @@ export const SETTINGS: Setting[] = [
     field: 'spec.azure.idleTimeoutMinutes',
     property: 'idleTimeoutInMinutes',
     timing: 'changeable',
-    wanted: ({ azure }) => azure.idleTimeoutMinutes,
+    wanted: ({ azure }) => azure?.idleTimeoutMinutes,
     isMet: (ip, minutes) => ip.idleTimeoutInMinutes === minutes,
     write: (_, idleTimeoutInMinutes) => ({ idleTimeoutInMinutes }),
     read: ({ idleTimeoutInMinutes: minutes }) =>
@@ -242,17 +222,17 @@ export const SETTINGS: Setting[] = [
     ...tagging,
     field: 'spec.azure.tags',
     // Where the class has the same key, its value wins.
-    wanted: ({ azure: { tags }, ipClass }) =>
+    wanted: ({ azure: { tags } = {} }, ipClass) =>
       tags &&
       Object.fromEntries(Object.entries(mergeTags(tags, ipClass.tags)).filter(([key]) => Object.hasOwn(tags, key))),
   }),
-  setting<Tags>({ ...tagging, field: 'classes.N.tags', wanted: ({ ipClass }) => ipClass.tags }),
+  setting<Tags>({ ...tagging, field: 'classes.N.tags', wanted: (_, ipClass) => ipClass.tags }),
   // One row for the mode and the plan: enabled without its plan, an IP would be billed by itself.
   setting<{ mode: string; planID?: string }>({
     field: 'classes.N.ddosProtection',
     property: 'ddosSettings',
     timing: 'changeable',
-    wanted: ({ ipClass: { ddosProtection, ddosPlanID } }) =>
+    wanted: (_, { ddosProtection, ddosPlanID }) =>
       ddosProtection && { mode: DDOS_MODES[ddosProtection], planID: ddosPlanID },
     isMet: ({ ddosSettings }, { mode, planID }) =>
       (ddosSettings?.protectionMode ?? DDOS_MODES.Inherited) === mode &&
@@ -262,14 +242,13 @@ export const SETTINGS: Setting[] = [
       const ddosProtectionPlan = mode === DDOS_MODES.Enabled ? plan : undefined;
       return { ddosSettings: { ...ddosSettings, protectionMode: mode, ddosProtectionPlan } };
     },
-    refusedAs: [azureReasons.MissingLinkedRight, azureReasons.DDoSPlanNotFound],
   }),
   setting<string>({
     field: 'classes.N.prefixID',
     property: 'publicIPPrefix',
     timing: 'initial',
-    wanted: ({ ipClass }) => ipClass.prefixID,
+    wanted: (_, ipClass) => ipClass.prefixID,
     isMet: (ip, id) => sameName(ip.publicIPPrefix?.id, id),
-    write: (_, id, { spec }) => ({ publicIPPrefix: { id }, ipAddress: spec.address }),
+    write: (_, id, spec) => ({ publicIPPrefix: { id }, ipAddress: spec.address }),
   }),
 ];

@@ -1,3 +1,4 @@
+// Writes to an IP under the guard against undone writes, and paces the settings that Azure may refuse for a long time.
 import type { PublicIPAddress } from '@azure/arm-network';
 import jsonPatch from 'fast-json-patch';
 import { Failure, type Finding } from '../../api/finding.ts';
@@ -7,7 +8,7 @@ import { FIND_WHAT_UNDOES_IT, isTransient } from '../arm/errors.ts';
 import type { CachedIP } from '../cache/ip.ts';
 import { azureReasons } from '../reasons.ts';
 import { contentOf, type PublicIP } from './model.ts';
-import type { Observation, Work } from './observe.ts';
+import type { Observation, Reconciliation } from './observe.ts';
 import { fieldsOf, unmet, withSettings } from './settings.ts';
 
 /** Sends a write to an IP, or throws if Azure keeps undoing it. `change` completes "The ... of the IP". */
@@ -50,12 +51,12 @@ const triesOf = new WeakMap<CachedIP, Tries>();
 
 /**
  * Writes the deferred settings of an IP that is ready, and says in `ready` if they are not there yet. They never make
- * a ReservedIP `Reconciling`: GitOps would hold back the Service, whose DNS record a reverse name may be waiting for.
+ * a ReservedIP `Reconciling`: GitOps would not go on to the Service, whose DNS record a reverse name may be waiting for.
  */
 export async function applyDeferred(
   ip: PublicIP,
   observed: Observation,
-  work: Work,
+  work: Reconciliation,
   ready: Finding,
 ): Promise<Pick<Report, 'ready' | 'recheckMs'>> {
   const { cached, reservation } = observed;
@@ -66,10 +67,13 @@ export async function applyDeferred(
   }
 
   const now = work.subscription.arm.clock.monotonic();
-  const tries = triesFor(cached, work, now);
+  const version = `${reservation.metadata.uid}/${reservation.metadata.generation}`;
+  const earlier = triesOf.get(cached);
+  const tries = earlier?.version === version && !work.fresh ? earlier : { version, firstAt: now, nextAt: now };
+  triesOf.set(cached, tries);
   if (now >= tries.nextAt) {
     tries.nextAt = now + Math.min(Math.max(SHORTEST_PAUSE_MS, (now - tries.firstAt) / 2), LONGEST_PAUSE_MS);
-    tries.refusal = await write(observed, withSettings(ip, settings, observed), tries.refusal);
+    tries.refusal = await writeDeferred(observed, withSettings(ip, settings, observed), tries.refusal);
   }
   const { cause = '', fix, command } = tries.refusal ?? {};
   const pending = `${ready.cause} It does not have its ${fieldsOf(settings, reservation)} yet. ${cause}`.trimEnd();
@@ -80,16 +84,8 @@ export async function applyDeferred(
   };
 }
 
-function triesFor(cached: CachedIP, { task: { reservation, fresh } }: Work, now: number): Tries {
-  const version = `${reservation.metadata.uid}/${reservation.metadata.generation}`;
-  const known = triesOf.get(cached);
-  const tries = known?.version === version && !fresh ? known : { version, firstAt: now, nextAt: now };
-  triesOf.set(cached, tries);
-  return tries;
-}
-
-/** Gives Azure's refusal. A passing fault says nothing new, so the last refusal stands. */
-async function write(
+/** Gives Azure's refusal. A transient error says nothing new, so the last refusal stands. */
+async function writeDeferred(
   { cached, reservation }: Observation,
   body: PublicIPAddress,
   last: Finding | undefined,

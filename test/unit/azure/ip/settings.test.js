@@ -1,7 +1,5 @@
 import { specSchema } from '../../../../src/api/schema.ts';
-import { omissionsAfter } from '../../../../src/azure/ip/reconcile.ts';
 import { azureSpecOf, fixedDifference, newIP, SETTINGS, unmet, withSpec } from '../../../../src/azure/ip/settings.ts';
-import { azureReasons } from '../../../../src/azure/reasons.ts';
 import { planSetup } from '../../../../src/commands/setup/plan.ts';
 import { reservedIP } from '../../../support/manifests.js';
 
@@ -116,16 +114,6 @@ test.each([
   const azure = azureSpecOf(ip);
   expect(azure).toStrictEqual({ name: 'legacy', ...expected });
   expect(['fixed', 'changeable', 'deferred'].flatMap((timing) => unmet(ip, wanting(azure), timing))).toEqual([]);
-});
-
-test.each([
-  ['DNSLabelTaken', ['label', 'label idle', 'label ddos', 'label idle ddos']],
-  ['PolicyDenied', ['label', 'idle', 'ddos', 'idle ddos', 'label ddos', 'label idle', 'label idle ddos']],
-  ['ScopeLocked', ['label idle ddos']],
-])('after %s, the writes leave out %j in turn', (reason, expected) => {
-  const changed = SETTINGS.filter(({ field }) => /dnsLabel$|idle|ddos/.test(field));
-  const inShort = (settings) => settings.map(({ field }) => /label|idle|ddos/.exec(field.toLowerCase())).join(' ');
-  expect(omissionsAfter(azureReasons[reason]('No.'), changed).map(inShort)).toEqual(expected);
 });
 
 test("setup defines the role for a DDoS plan in the plan's own subscription", () => {
