@@ -36,18 +36,18 @@ export interface Selection {
   fieldSelector?: string;
 }
 
-export interface Page<T> {
+interface Page<T> {
   items: T[];
   metadata: { resourceVersion: string; continue?: string };
 }
 
-export interface PageOptions<T> {
+interface PageOptions<T> {
   limit?: number;
-  /** What to hold of each object, which is parsed alone. Undefined leaves it out of the page. */
+  /** What to keep of each object, which is parsed alone. Undefined leaves it out of the page. */
   keep?: (object: T) => T | undefined;
 }
 
-export interface WatchEvent<T> {
+interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
   object: T;
 }
@@ -57,7 +57,7 @@ interface WatchError {
   object: { code: number; message: string };
 }
 
-export interface PatchOptions {
+interface PatchOptions {
   subresource?: 'status';
   /** A JSON merge patch unless said otherwise. */
   type?: 'merge' | 'strategic-merge' | 'json';

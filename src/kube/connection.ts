@@ -1,3 +1,5 @@
+// How a request reaches the API server: the kubeconfig or the Pod's own credentials, a credential plugin, and a proxy.
+// Each follows what kubectl does.
 import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
 import type { IncomingMessage } from 'node:http';
 import { type Agent, request, type RequestOptions } from 'node:https';
@@ -187,7 +189,7 @@ function isInRange(host: string, cidr: string): boolean {
  * Lets a plugin such as kubelogin prompt, as it can under kubectl. The library keeps a plugin's stderr to itself
  * and has no option for that, so this replaces the function with which it starts one.
  */
-export function showPluginPrompts(config: KubeConfig): void {
+function showPluginPrompts(config: KubeConfig): void {
   const authenticators = config['authenticators'] as unknown[];
   Object.assign(
     authenticators.find((authenticator) => authenticator instanceof ExecAuth)!,

@@ -80,7 +80,7 @@ export async function* parseSequence<T>(stream: AsyncIterable<Buffer>): AsyncGen
   }
 }
 
-/** Parses a Kubernetes list one item at a time, and holds only what `keep` makes of each. */
+/** Parses a Kubernetes list one item at a time, and retains only what `keep` makes of each. */
 export async function parseList<T, Kept>(
   stream: AsyncIterable<Buffer>,
   keep: (item: T) => Kept | undefined,

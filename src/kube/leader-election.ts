@@ -11,7 +11,7 @@ const ATTEMPTS_PER_LEASE = 8;
 /** A leader whose work failed sits out this many Leases, so that its own expires and another replica comes first. */
 const LEASES_TO_SIT_OUT = 1.5;
 
-export interface LeaderElectionOptions {
+interface LeaderElectionOptions {
   name: string;
   namespace: string;
   leaseSeconds: number;
@@ -20,7 +20,7 @@ export interface LeaderElectionOptions {
 }
 
 /** Does the leader's work until `term` aborts, and resolves once that work has ended. A throw ends the term. */
-export type Lead = (term: AbortSignal) => Promise<void>;
+type Lead = (term: AbortSignal) => Promise<void>;
 
 /** Elects one replica through a Lease. Times are measured on this process's own clock, never read from the Lease. */
 export class LeaderElection {

@@ -56,7 +56,7 @@ export interface WebhookConfiguration extends KubeObject {
   webhooks?: { name: string; clientConfig: { caBundle?: string }; namespaceSelector?: LabelSelector }[];
 }
 
-export interface ServiceCIDR extends KubeObject {
+interface ServiceCIDR extends KubeObject {
   spec: { cidrs: string[] };
 }
 

@@ -1,7 +1,10 @@
+// When each key of a work queue runs again. A key that fails for a cause of its own backs off by itself. Keys that meet
+// the same transient error, such as an outage or a frozen resource group, wait in one line, and one at a time tries for
+// all of them.
 import type { Clock } from './clock.ts';
 
 const FIRST_BACKOFF_MS = 100;
-/** Bounds how long the end of a passing fault goes unnoticed. */
+/** Bounds how long the end of a transient error goes unnoticed. */
 const LONGEST_FAULT_PAUSE_MS = 4000;
 
 export interface Result {
@@ -15,7 +18,7 @@ export interface Result {
   restMs?: number;
 }
 
-export interface RetriesOptions {
+interface RetriesOptions {
   clock: Clock;
   maxBackoffMs: number;
   /** How many keys follow each one that finds a fault gone. */
@@ -99,7 +102,7 @@ export class Retries {
       clock: this.#options.clock,
       firstPauseMs: FIRST_BACKOFF_MS,
       longestPauseMs: this.#longestFaultPauseMs,
-      release: (key) => this.#options.add(key, 'resync'),
+      requeue: (key) => this.#options.add(key, 'resync'),
     });
     this.#lines.set(fault, line);
     return line;
@@ -119,19 +122,19 @@ function backoffMs(failures: number, longestMs: number): number {
   return Math.min(FIRST_BACKOFF_MS * 2 ** failures, longestMs);
 }
 
-export interface RetryLineOptions {
+interface RetryLineOptions {
   clock: Clock;
   firstPauseMs: number;
   longestPauseMs: number;
   /** Lets the key run again. */
-  release: (key: string) => void;
+  requeue: (key: string) => void;
 }
 
 /**
  * The keys that wait for one fault to pass. They take turns to try, so that the fault costs the same few requests
  * however many wait, and its end is still noticed within one pause.
  */
-export class RetryLine {
+class RetryLine {
   readonly #options: RetryLineOptions;
   /** In order of their turns, each with the time before which it must not run. */
   readonly #waiting = new Map<string, number>();
@@ -169,7 +172,7 @@ export class RetryLine {
   /** A key's turn went well. Only some follow it, since it may have had no need of what is failing. */
   noteSuccess(followers: number): void {
     this.#pauseMs = this.#options.firstPauseMs;
-    this.#releaseUpTo(followers);
+    this.#requeueUpTo(followers);
   }
 
   stop(): void {
@@ -181,17 +184,17 @@ export class RetryLine {
     this.stop();
     this.#cancelTurn = this.#options.clock.after(delayMs, () => {
       this.#pauseMs = Math.min(this.#pauseMs * 2, this.#options.longestPauseMs);
-      this.#releaseUpTo(1);
+      this.#requeueUpTo(1);
     });
   }
 
-  #releaseUpTo(count: number): void {
+  #requeueUpTo(count: number): void {
     const now = this.#options.clock.monotonic();
     // A timer can fire up to a millisecond early.
     const due = [...this.#waiting].filter(([, notBefore]) => notBefore <= now + 1).slice(0, count);
     for (const [key] of due) {
       this.#waiting.delete(key);
-      this.#options.release(key);
+      this.#options.requeue(key);
     }
     if (this.isEmpty) return this.stop();
     const untilFirstDueMs = this.#waiting.values().reduce((a, b) => Math.min(a, b)) - now;

@@ -11,7 +11,7 @@ export type Priority = (typeof PRIORITIES)[number];
 /** A resync or retry that has waited this long takes turns with more urgent work, of which a busy namespace has no end. */
 const OVERDUE_MS = 2000;
 
-export interface WorkQueueOptions {
+interface WorkQueueOptions {
   name: string;
   workers: number;
   maxBackoffMs: number;

@@ -2,8 +2,8 @@ import { hash } from 'node:crypto';
 import { type Clock, msSince } from './clock.ts';
 
 export const WRITE_TRIES = 3;
-/** A write that is needed again only after this long has held, so the next is a first try. */
-const HELD_AFTER_MS = 60 * 60_000;
+/** A write that is needed again only after this long has lasted, so the next is a first try. */
+const LASTED_AFTER_MS = 60 * 60_000;
 
 export interface Write {
   /** The resource. */
@@ -45,7 +45,7 @@ export class WriteGuard {
 
   allows(write: Write): boolean {
     const tries = this.#changesOf(write)?.get(write.change);
-    if (!tries || tries.count < WRITE_TRIES || this.#hasHeld(tries)) return true;
+    if (!tries || tries.count < WRITE_TRIES || this.#hasLasted(tries)) return true;
     const found = fingerprint(write.found);
     tries.isGivenUp = true;
     tries.leftAs ??= found;
@@ -57,7 +57,7 @@ export class WriteGuard {
     this.#sweep();
     const changes = this.#changesOf(write) ?? new Map<string | undefined, Tries>();
     const earlier = changes.get(write.change);
-    const count = earlier && !this.#hasHeld(earlier) ? earlier.count : 0;
+    const count = earlier && !this.#hasLasted(earlier) ? earlier.count : 0;
     // What this write changes is not someone else's doing.
     for (const tries of changes.values()) tries.leftAs = undefined;
     changes.set(write.change, { count: count + 1, lastAt: this.#clock.now() });
@@ -80,15 +80,15 @@ export class WriteGuard {
     return known && known.asked === fingerprint(asked) ? known.changes : undefined;
   }
 
-  #hasHeld({ isGivenUp, lastAt }: Tries): boolean {
-    return !isGivenUp && msSince(lastAt, this.#clock) > HELD_AFTER_MS;
+  #hasLasted({ isGivenUp, lastAt }: Tries): boolean {
+    return !isGivenUp && msSince(lastAt, this.#clock) > LASTED_AFTER_MS;
   }
 
   #sweep(): void {
-    if (msSince(this.#sweptAt, this.#clock) < HELD_AFTER_MS) return;
+    if (msSince(this.#sweptAt, this.#clock) < LASTED_AFTER_MS) return;
     this.#sweptAt = this.#clock.now();
     for (const [target, { changes }] of this.#targets) {
-      if (changes.values().every((tries) => this.#hasHeld(tries))) this.forget(target);
+      if (changes.values().every((tries) => this.#hasLasted(tries))) this.forget(target);
     }
   }
 }

@@ -19,7 +19,7 @@ import type { Clock } from '../../runtime/clock.ts';
 import type { PublicIP } from '../ip/model.ts';
 import { AzureError, hasCode } from './errors.ts';
 import { groupIn, type IPLocation, lastSegment, locationOf } from './ids.ts';
-import { type ClientOptions, pinApiVersions } from './pipeline.ts';
+import { type ClientOptions, setApiVersion } from './pipeline.ts';
 
 export type { ManagedCluster, RoleAssignment };
 
@@ -66,10 +66,10 @@ export class Arm {
     return unlessMissing(getGroup(this.resources, name), 'ResourceGroupNotFound');
   }
 
-  /** `newestVersion` shows fields that the pinned API version lacks, and fails in a region that lags. */
+  /** `newestVersion` shows fields that our API version lacks, and fails in a region that lags. */
   getCluster(id: string, { newestVersion = false } = {}): Promise<ManagedCluster | undefined> {
     const clusters = createContainerService(this.credential, this.subscriptionID, this.options);
-    if (newestVersion) clusters.pipeline.removePolicy(pinApiVersions);
+    if (newestVersion) clusters.pipeline.removePolicy(setApiVersion);
     return unlessMissing(
       getCluster(clusters, groupIn(id) ?? '', lastSegment(id)),
       'ResourceNotFound',

@@ -1,3 +1,5 @@
+// Signing in to Entra ID. The operator keeps its own token and renews it ahead of time, because the SDK's cache would
+// repeat a server's error for a minute after it had ended.
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import type { AccessToken, TokenCredential } from '@azure/core-auth';
@@ -98,7 +100,7 @@ function fixForRejection(code: string): Remedy {
 }
 
 /** A sentence with what Entra ID must know of this process. None of it is secret. */
-export function presentedIdentity(): string {
+function presentedIdentity(): string {
   const { issuer, subject } = federatedToken();
   const federated = issuer ? `, the issuer is ${issuer} and the subject is ${subject}` : '';
   return `The client id is ${process.env.AZURE_CLIENT_ID}${federated}.`;
@@ -128,7 +130,7 @@ const AFTER_REJECTION_MS = 8000;
 export class TokenCache implements TokenCredential {
   readonly #signIn: (scopes: string | string[]) => Promise<AccessToken>;
   readonly #clock: Clock;
-  #held: { token: string; lifeMs: number; wallTime: number; monotonicTime: number } | undefined;
+  #current: { token: string; lifeMs: number; wallTime: number; monotonicTime: number } | undefined;
   #failed: { error: unknown; until: number } | undefined;
   #renewal: Promise<void> | undefined;
 
@@ -147,13 +149,13 @@ export class TokenCache implements TokenCredential {
       await this.#renewal;
       if (this.#failed) throw this.#failed.error;
     }
-    return { token: this.#held!.token, expiresOnTimestamp: 0 };
+    return { token: this.#current!.token, expiresOnTimestamp: 0 };
   }
 
   /** By whichever clock says more: the one can be set back, and the other stands still while a machine is suspended. */
   get #shareUsed(): number {
-    if (!this.#held) return Infinity;
-    const { lifeMs, wallTime, monotonicTime } = this.#held;
+    if (!this.#current) return Infinity;
+    const { lifeMs, wallTime, monotonicTime } = this.#current;
     return Math.max(this.#clock.now() - wallTime, this.#clock.monotonic() - monotonicTime) / lifeMs;
   }
 
@@ -162,7 +164,7 @@ export class TokenCache implements TokenCredential {
       const { token, expiresOnTimestamp } = await this.#signIn(scopes);
       const wallTime = this.#clock.now();
       const lifeMs = Math.max(expiresOnTimestamp - wallTime, 1);
-      this.#held = { token, lifeMs, wallTime, monotonicTime: this.#clock.monotonic() };
+      this.#current = { token, lifeMs, wallTime, monotonicTime: this.#clock.monotonic() };
       this.#failed = undefined;
     } catch (error) {
       const pauseMs = retryAfterOf(error) || (isTransient(error) ? AFTER_FAULT_MS : AFTER_REJECTION_MS);

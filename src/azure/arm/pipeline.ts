@@ -1,3 +1,5 @@
+// What every request to Resource Manager passes through, whichever SDK makes it: the rate limit, a deadline, our choice
+// of API version, and the turning of a failure into an AzureError.
 import type { PipelinePolicy, PipelineRequest, PipelineResponse, SendRequest } from '@azure/core-rest-pipeline';
 import pRetry from 'p-retry';
 import { Failure } from '../../api/finding.ts';
@@ -10,13 +12,13 @@ import { type AzureAnswer, AzureError, claimsChallengeIn, isThrottling, isTransi
 import { claimOf, CLOUDS, DEADLINE_MS } from './ids.ts';
 import { RateLimiter, type RequestKind } from './rate-limiter.ts';
 
-export interface PipelineSettings extends Pick<AzureSettings, 'cloud' | 'endpoint'> {
+interface PipelineSettings extends Pick<AzureSettings, 'cloud' | 'endpoint'> {
   clock: Clock;
   /** May throw, which stops the write. */
   beforeWrite?: () => void;
   /** Hears each answer from Resource Manager, with the error if it is one. */
   afterAnswer?: (refusal?: AzureError) => void;
-  /** How often to repeat a read after a passing fault. The operator leaves that to its work queue. */
+  /** How often to repeat a read after a transient error. The operator leaves that to its work queue. */
   readRetries?: number;
 }
 
@@ -54,7 +56,7 @@ export function clientOptions(settings: PipelineSettings): ClientOptions {
     credentialScopes: scopes,
     retryOptions: { maxRetries: 0 },
     userAgentOptions: { userAgentPrefix: PROGRAM },
-    additionalPolicies: [pinApiVersions, policy].map((policy) => ({ policy, position: 'perRetry' })),
+    additionalPolicies: [setApiVersion, policy].map((policy) => ({ policy, position: 'perRetry' })),
     limiter,
     clock,
   };
@@ -152,11 +154,11 @@ const API_VERSIONS: Record<string, string> = {
 };
 
 /** For a request that no SDK function makes. The policy below puts the version in. */
-export const PINNED_VERSION = { queryParameters: { 'api-version': 'pinned' } };
+export const PINNED_VERSION = { queryParameters: { 'api-version': 'unset' } };
 
 /** Keeps an update of the SDKs from changing what Azure is asked for. */
-export const pinApiVersions: PipelinePolicy = {
-  name: 'pinApiVersions',
+export const setApiVersion: PipelinePolicy = {
+  name: 'setApiVersion',
   sendRequest: (request, next) => {
     const version = apiVersionOf(new URL(request.url).pathname);
     if (version) request.url = request.url.replace(/([?&]api(?:-|%2D)version=)[^&]*/i, `$1${version}`);
@@ -164,7 +166,7 @@ export const pinApiVersions: PipelinePolicy = {
   },
 };
 
-/** The last provider in a path answers: a lock's path holds that of its IP. */
+/** The last provider in a path answers: a lock's path contains that of its IP. */
 function apiVersionOf(path: string): string | undefined {
   const [, provider = 'microsoft.resources', type] =
     /^.*\/providers\/(microsoft\.\w+)\/+([^/]+)/.exec(path.toLowerCase()) ?? [];

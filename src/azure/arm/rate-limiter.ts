@@ -1,3 +1,4 @@
+// Mirrors Azure's own limits on requests, so that ours wait here for a moment and do not draw a 429.
 import { Failure } from '../../api/finding.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import { throttled } from './errors.ts';
@@ -14,7 +15,7 @@ export const BUCKETS: Record<RequestKind, { size: number; perSecond: number }> =
 const SPARE_TOKENS = 15;
 /** Microsoft.Network's own limit on writes and deletes, less some for the cluster's load balancer. */
 const NETWORK_WRITES = { count: 960, windowMs: 5 * 60_000 };
-/** A longer wait goes back to the work queue, so that it holds no worker. */
+/** A longer wait goes back to the work queue, so that it occupies no worker. */
 const LONGEST_WAIT_MS = 8000;
 const DEFAULT_PAUSE_MS = 10_000;
 

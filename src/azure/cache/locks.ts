@@ -18,7 +18,7 @@ const WHOLE_GROUP = '*';
 
 const LOCKED = azureReasons.Locked('A lock keeps the IP from being deleted.');
 
-/** Whether one of these lower-case scopes is the IP, or holds it. */
+/** Whether one of these lower-case scopes is the IP, or contains it. */
 export function isLockedBy(scopes: Set<string>, { id }: PublicIP): boolean {
   const segments = id.toLowerCase().split('/');
   return [3, 5, segments.length].some((length) => scopes.has(segments.slice(0, length).join('/')));

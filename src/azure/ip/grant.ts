@@ -1,3 +1,4 @@
+// The role assignment that lets the cluster's identity attach the IPs of a class's group.
 import type { RoleAssignment } from '@azure/arm-authorization';
 import { hasCode } from '../arm/errors.ts';
 import { derivedGUID, groupID, lastSegment, sameName } from '../arm/ids.ts';
@@ -14,7 +15,7 @@ export interface Grant {
   isGivenUp?: boolean;
 }
 
-export interface WantedGrant {
+interface WantedGrant {
   group: string;
   roleGUID: string;
   principalID: string;

@@ -1,3 +1,5 @@
+// Finds the addresses that the cluster's traffic leaves from, in the AKS cluster's settings and the NAT gateways on its
+// subnets. It only reads: the operator never changes that path.
 import type { ManagedClusterLoadBalancerProfile } from '@azure/arm-containerservice';
 import type { NatGateway } from '@azure/arm-network';
 import { listAll as listNatGateways } from '@azure/arm-network/api/natGateways';
@@ -36,7 +38,7 @@ const KINDS: Record<string, OutboundPath['kind']> = {
   userassignednatgateway: 'ownGateway',
 };
 
-export async function readOutboundPath(arm: Arm, cluster: ManagedCluster): Promise<OutboundPath> {
+async function readOutboundPath(arm: Arm, cluster: ManagedCluster): Promise<OutboundPath> {
   const mayHaveOwnGateway = ['loadBalancer', 'ownGateway'].includes(declaredKind(cluster));
   const gateways = mayHaveOwnGateway ? await gatewaysUnlessForbidden(arm) : [];
   const hasOwnSubnet = cluster.agentPoolProfiles?.some(({ vnetSubnetID }) => vnetSubnetID);
@@ -76,7 +78,7 @@ function declaredKind({ networkProfile }: ManagedCluster): OutboundPath['kind'] 
 function profileOf(kind: OutboundPath['kind'], { networkProfile = {}, nodeResourceGroup }: ManagedCluster): Profile {
   if (kind === 'loadBalancer') return balancerProfile(networkProfile.loadBalancerProfile);
   const effective = kind === 'managedGateway' ? idsOf(networkProfile.natGatewayProfile?.effectiveOutboundIPs) : [];
-  // The pinned API version is older than a gateway's list of own IPs, so those are told by their group.
+  // Our API version is older than a gateway's list of own IPs, so those are told by their group.
   const own = effective.filter((id) => !sameName(groupIn(id), nodeResourceGroup));
   return { effective, ips: own.filter((id) => !isPrefix(id)), prefixes: own.filter(isPrefix) };
 }
@@ -100,7 +102,7 @@ export function idsOf(references: { id?: string }[] | undefined): string[] {
   return (references ?? []).flatMap(({ id }) => id ?? []);
 }
 
-export function isPrefix(id: string): boolean {
+function isPrefix(id: string): boolean {
   return /\/publicIPPrefixes\//i.test(id);
 }
 
@@ -174,7 +176,7 @@ export class OutboundObserver {
     return isFrontendOf(this.#nodeResourceGroup, attachment) && !isExplained;
   }
 
-  /** A passing fault changes nothing that was known. */
+  /** A transient error changes nothing that was known. */
   async #readPath(fresh: boolean): Promise<OutboundFacts> {
     try {
       return { path: await (fresh ? this.#path.reload() : this.#path.get(PATH_MAX_AGE_MS)) };

@@ -1,3 +1,5 @@
+// Words the condition Outbound: whether the cluster's traffic leaves from a reserved address, and if not, the command
+// that would make it.
 import type { NatGateway } from '@azure/arm-network';
 import { command, type Finding, type Remedy } from '../../api/finding.ts';
 import { reasons } from '../../api/reasons.ts';
@@ -8,11 +10,11 @@ import { attachmentOf, describeAttachment, isFrontendOf, ownerOf, type PublicIP 
 import { azureReasons } from '../reasons.ts';
 import { idsOf, leavesFrom, madeByAKS, namesIP, type OutboundFacts, type OutboundPath } from './path.ts';
 
-export interface OutboundSituation extends OutboundFacts {
+interface OutboundSituation extends OutboundFacts {
   ip: PublicIP;
   /** `spec.outbound` */
   isWanted: boolean;
-  /** Whether this cluster holds the address, and nothing else has it. */
+  /** Whether this cluster is the holder, and nothing else uses the address. */
   isActive: boolean;
   grant: Grant | undefined;
   /** The IPs of the classes' groups. */
@@ -77,7 +79,7 @@ export const FIXED_AT_CREATION =
   "AKS's own NAT gateway takes reserved addresses only if the cluster was created with one of the SKU StandardV2.";
 
 /** How the cluster's traffic can come to leave from the IP as well. No command takes an address out of use. */
-export function howToAdd(ip: PublicIP, path: OutboundPath, grant: Grant | undefined): Remedy {
+function howToAdd(ip: PublicIP, path: OutboundPath, grant: Grant | undefined): Remedy {
   const attachment = attachmentOf(ip);
   const mayShare = path.kind === 'loadBalancer' && isFrontendOf(path.nodeResourceGroup, attachment);
   if (attachment && !mayShare) {
@@ -135,7 +137,7 @@ function addToOwnGateway(ip: PublicIP, { id = '', sku, publicIpAddresses }: NatG
 }
 
 /** How to stop using what AKS made. The IP replaces only what serves the same Nodes and the same family. */
-export function howToDropManaged(ip: PublicIP, path: OutboundPath): Remedy {
+function howToDropManaged(ip: PublicIP, path: OutboundPath): Remedy {
   const { ips, prefixes, managed, managedIPv6 } = path.profile;
   if (!ips.some((id) => sameName(id, ip.id))) {
     return { fix: "Node pools that the NAT gateway does not serve need AKS's address. Reserve another for those." };

@@ -5,10 +5,10 @@ import { azureReasons } from '../reasons.ts';
 
 export const ANNOTATION_PREFIX = 'service.beta.kubernetes.io/';
 /** Stands for the number of a port in a name. */
-export const ANY_PORT = 'port_N_';
+const ANY_PORT = 'port_N_';
 
 /** The values that the cloud provider understands. */
-export interface Spelling {
+interface Spelling {
   accepts: string;
   /** Absent if any value will do. */
   check?: { passes: (value: string) => boolean; otherwise: string };

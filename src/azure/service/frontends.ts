@@ -118,18 +118,18 @@ function frontendShared({ address, sharer }: Share, change: string): Finding {
 }
 
 /** Whether the status is kept up to date with the IP's attachment. */
-export function followsItsIP(reservation: ReservedIP): boolean {
+function followsItsIP(reservation: ReservedIP): boolean {
   return isTrue(reservation, 'Ready') && !reservation.metadata.deletionTimestamp;
 }
 
 /** For a Service whose addresses all have such a ReservedIP. Undefined while one is unattached. */
-export function sharedFrontendsByStatus(service: Service, reservations: ReservedIP[]): string[] | undefined {
+function sharedFrontendsByStatus(service: Service, reservations: ReservedIP[]): string[] | undefined {
   const frontends = reservations.map(({ status }) => status?.azure?.attachedTo);
   return frontends.every((frontend) => frontend !== undefined) ? notItsOwn(frontends, service) : undefined;
 }
 
 /** For a Service that is kept on an address with no such ReservedIP. Undefined unless Azure shows each IP. */
-export function sharedFrontendsByRead(service: Service, read: (PublicIP | undefined)[]): string[] | undefined {
+function sharedFrontendsByRead(service: Service, read: (PublicIP | undefined)[]): string[] | undefined {
   const ips = read.flatMap((ip) => (ip && showsAddress(service, ip.ipAddress) ? ip : []));
   if (ips.length < addressesOf(service).length) return undefined;
   // The etag tells one spell of being unattached from the next.
@@ -140,11 +140,11 @@ export function sharedFrontendsByRead(service: Service, read: (PublicIP | undefi
 }
 
 /** Gives none if Azure refuses. */
-export function readRequestedIPs(requests: RequestedIP[], arm: Arm): Promise<(PublicIP | undefined)[]> {
+function readRequestedIPs(requests: RequestedIP[], arm: Arm): Promise<(PublicIP | undefined)[]> {
   const reads = requests.map(async ({ group = '', name, address }) => {
     // A binding has no name if it was kept before the Service showed the address.
     name ??= (await arm.listIPs(group)).find(({ ipAddress }) => sameAddress(ipAddress, address))?.name;
-    // A Service can hold any text. What is no IP's name stays out of the URL.
+    // A Service can contain any text. What is no IP's name stays out of the URL.
     return name && IP_NAME_PATTERN.test(name) ? arm.getIP({ group, name }) : undefined;
   });
   return Promise.all(reads).catch((error: unknown) => {
@@ -154,7 +154,7 @@ export function readRequestedIPs(requests: RequestedIP[], arm: Arm): Promise<(Pu
 }
 
 /** The cloud provider names a frontend after the UID of the Service that came first. */
-export function isOwnFrontend(id: string, { metadata: { uid = '' } }: Service): boolean {
+function isOwnFrontend(id: string, { metadata: { uid = '' } }: Service): boolean {
   return lastSegment(id.toLowerCase()).startsWith(`a${uid.replaceAll('-', '').slice(0, 31)}`);
 }
 
@@ -170,7 +170,7 @@ const SWEEP_WORKERS = 4;
 /** For how long one read serves the sharers of an IP, unless something changes meanwhile. */
 const SHARED_READ_MS = 1000;
 
-export interface SharerContext extends ProviderContext {
+interface SharerContext extends ProviderContext {
   rules: ServiceRules;
   resyncSeconds: number;
   arm: () => Promise<Arm>;
@@ -229,7 +229,7 @@ export class SharerReconciler {
     return record ? { afterMs: resyncSeconds * 1000 } : {};
   }
 
-  /** Other Services' frontends that hold the addresses which this one shows. Undefined while that is not known. */
+  /** Other Services' frontends that have the addresses which this one shows. Undefined while that is not known. */
   async #sharedFrontends(service: Service): Promise<string[] | undefined> {
     const reservations = addressesOf(service).map((address) =>
       this.#context.reservations.find(canonicalAddress(address)).find(followsItsIP),

@@ -1,3 +1,5 @@
+// Azure's cloud provider says why it cannot serve a Service only in the text of an Event. This file finds the cause in
+// that text, and explains it.
 import { clipped, copyOf, identityOf } from '../../api/abridge.ts';
 import { type Finding, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
@@ -82,7 +84,7 @@ function endOf(message: string): string {
 }
 
 export const SYNC_STARTED = 'EnsuringLoadBalancer';
-export const SYNC_FAILED = 'SyncLoadBalancerFailed';
+const SYNC_FAILED = 'SyncLoadBalancerFailed';
 const SYNC_SUCCEEDED = ['EnsuredLoadBalancer', 'DeletedLoadBalancer'];
 
 /** Kept from each end of a long message. The cloud provider's own are shorter than the two together. */
@@ -99,12 +101,12 @@ const isOutcome = (event: KubeEvent): boolean =>
 /** Follows the events in which the cloud provider says how a sync ended, by the UID of their Service. */
 export const SYNC_OUTCOMES: InformerOptions<KubeEvent> = {
   selection: { fieldSelector: `involvedObject.kind=Service,source!=${PROGRAM},reason!=${SYNC_STARTED}` },
-  trim: (event) => (isOutcome(event) ? abridgeEvent(event) : undefined),
+  trim: (event) => (isOutcome(event) ? trimEvent(event) : undefined),
   index: ({ involvedObject }) => [involvedObject.uid ?? ''],
 };
 
 /** Anyone who can write in a namespace can write an Event, of any size. */
-function abridgeEvent({ metadata, involvedObject, reason, lastTimestamp, message = '' }: KubeEvent): KubeEvent {
+function trimEvent({ metadata, involvedObject, reason, lastTimestamp, message = '' }: KubeEvent): KubeEvent {
   const { name = '', uid = '' } = involvedObject;
   const isLong = message.length > 2 * MESSAGE_END;
   return {
@@ -192,4 +194,4 @@ export function explainPrivateError({ cause, summary }: SyncError): Finding | un
 /** Azure cannot reserve a private address, so every message about one leads to the same place. */
 export const SEE_THE_MANUAL = 'See "Private addresses" in docs/services.md.';
 
-export const USE_A_DEDICATED_SUBNET = `Use a subnet that holds only load balancer addresses, and pin every address in it. ${SEE_THE_MANUAL}`;
+const USE_A_DEDICATED_SUBNET = `Use a subnet that holds only load balancer addresses, and pin every address in it. ${SEE_THE_MANUAL}`;
