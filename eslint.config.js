@@ -74,4 +74,6 @@ export default defineConfig(
       '@typescript-eslint/explicit-module-boundary-types': 'error',
     },
   },
+  // The type of a flag is inferred from its definition.
+  { files: ['src/commands/shared/flags.ts'], rules: { '@typescript-eslint/explicit-module-boundary-types': 'off' } },
 );

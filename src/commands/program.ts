@@ -1,31 +1,11 @@
 import { basename } from 'node:path';
-import { Command, Option } from 'commander';
+import { Command, type Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { messageOf } from '../api/finding.ts';
 import { PROGRAM } from '../api/names.ts';
-import type { RunOptions } from '../operator/operator.ts';
-import type { AdoptOptions } from './adopt/adopt.ts';
-import type { DoctorOptions } from './doctor/doctor.ts';
-import type { ExportOptions } from './export/export.ts';
-import type { HandoverOptions } from './handover/handover.ts';
-import type { ImportOptions } from './import/import.ts';
-import type { ListOptions } from './list/list.ts';
-import type { PlanOptions } from './plan/plan.ts';
-import type { ReleaseOptions } from './release/release.ts';
-import type { ReserveOptions } from './reserve/reserve.ts';
-import type { SetupOptions } from './setup/setup.ts';
-import * as flags from './shared/flags.ts';
 import { Interrupted } from './shared/steps.ts';
 import { complain, INTERRUPTED_EXIT_CODE, interruptions, say, warn } from './shared/terminal.ts';
-
-interface Definition {
-  name: string;
-  summary: string;
-  details?: string;
-  options: Option[];
-  /** What each does, and its arguments. */
-  examples: Record<string, string>;
-}
+import { type Flags, USAGE, type Usage } from './usage.ts';
 
 export async function runProgram(argv: string[]): Promise<void> {
   const isPlugin = basename(argv[1] ?? '').startsWith('kubectl-');
@@ -69,283 +49,40 @@ export function buildProgram(name: string = PROGRAM): Command {
     .configureOutput({ outputError: (text) => say(text.trimEnd()) })
     .showHelpAfterError('Add --help for the options and examples.');
 
-  define(program, {
-    name: 'setup',
-    summary: 'Prepare Azure for the operator, and print the Helm values',
-    details:
-      "Makes the resource group, the operator's identity, its federated credential for the cluster, and its rights. It is safe to repeat. Run it once for each class, and again for a rebuilt cluster.",
-    options: [
-      new Option('--cluster <id|name>', 'the AKS cluster').makeOptionMandatory(),
-      new Option('--cluster-resource-group <name>', "the cluster's own group, if --cluster is a name"),
-      new Option('-g, --resource-group <name>', 'the group for the addresses').makeOptionMandatory(),
-      new Option('--class <name>', 'the class that uses the group').default('default'),
-      new Option('--environment <name>', 'required: the same for every cluster that is to have the same addresses'),
-      new Option('-n, --namespace <name>', 'where the chart will be installed').default(PROGRAM),
-      new Option('--identity-name <name>', "the operator's identity, on a cluster's first setup").default(PROGRAM),
-      new Option('--least-privilege', 'let the cluster only read and join IPs, in place of Network Contributor'),
-      new Option('--no-least-privilege', 'go back to Network Contributor; with neither flag, an earlier choice stays'),
-      new Option('--prefix-id <id>', 'a public IP prefix to draw addresses from'),
-      new Option('--ddos-plan-id <id>', 'a DDoS protection plan to put the addresses under'),
-      new Option('--principal-id <id>', "the object id of the cluster's service principal, if it uses one"),
-      flags.dryRunFlag(),
-      flags.outputFlag().default('yaml'),
-      ...flags.cloudFlags(),
-    ],
-    examples: {
-      'See what it would do': 'setup --cluster "$CLUSTER_ID" -g my-ips --environment production --dry-run',
-      'Do it, and keep the values': 'setup --cluster "$CLUSTER_ID" -g my-ips --environment production > values.yaml',
-    },
-  }).action(async (options: SetupOptions) => (await import('./setup/setup.ts')).setup(options));
-
-  define(program, {
-    name: 'doctor',
-    summary: 'Find why an address is pending, unreachable or at risk',
-    options: [
-      flags.outputFlag(),
-      flags.namespaceFlag("only this namespace; for a named object, by default the context's"),
-      flags.allNamespacesFlag(),
-      ...flags.connectionFlags(),
-      ...flags.installationFlags(),
-    ],
-    examples: { 'Check the whole cluster': 'doctor', 'Check one Service': 'doctor svc/my-service -n shop' },
-  })
-    .argument('[target]', 'service/NAME or reservedip/NAME')
-    .action(async (target: string | undefined, options: DoctorOptions) =>
-      (await import('./doctor/doctor.ts')).doctor(target, options),
-    );
-
-  define(program, {
-    name: 'adopt',
-    summary: 'Reserve the addresses that running Services already have',
-    details:
-      "It gives each IP an owner, applies the ReservedIP and the claim, and prints what to commit. An IP in the cluster's node group is moved to a class's group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again.",
-    options: [
-      new Option('--class <name>', 'the class for the addresses; by default the only one that fits, or else default'),
-      new Option('--allow-downtime', 'take Services down for the move, if Azure will not move an IP that is in use'),
-      new Option('--skip-rehearsal', 'move real addresses without trying the move on a throw-away one first'),
-      new Option('--dry-run', 'show the plan and the manifests, and change nothing'),
-      flags.settleFlag(),
-      flags.timeoutFlag('how long to wait for any one step, apart from a move and a new grant'),
-      flags.yesFlag(),
-      flags.outputFlag().default('yaml'),
-      flags.namespaceFlag(),
-      flags.allNamespacesFlag('the Services of every namespace'),
-      ...flags.connectionFlags(),
-      ...flags.cloudFlags(),
-    ],
-    examples: {
-      'See what it would do in the whole cluster': 'adopt -A --dry-run',
-      'Do it, and keep what to commit': 'adopt -A >> addresses.yaml',
-      'One Service, with those that share its address': 'adopt service/web -n shop',
-    },
-  })
-    .argument('[services...]', 'service/NAME; by default every public LoadBalancer Service of the namespace')
-    .action(async (services: string[], options: AdoptOptions) =>
-      (await import('./adopt/adopt.ts')).adopt(services, options),
-    );
-
-  define(program, {
-    name: 'list',
-    summary: 'Show every address of the classes, and who has it',
-    options: [
-      new Option('--unused', 'only those that are attached to nothing'),
-      flags.outputFlag().choices(['wide', 'csv', 'address', 'json', 'yaml']),
-      new Option('--no-headers', 'leave the headings out of a table or of csv'),
-      flags.namespaceFlag('only those that this namespace owns'),
-      flags.allNamespacesFlag('all of them, which is the default'),
-      ...flags.connectionFlags(),
-      ...flags.installationFlags(),
-    ],
-    examples: {
-      'Find addresses that cost money and serve nothing': 'list --unused',
-      "For a partner's allow-list": 'list -n shop -o address',
-      'For an audit': 'list -o csv > addresses.csv',
-      'With no cluster left': 'list -g my-ips --subscription "$SUBSCRIPTION_ID"',
-    },
-  }).action(async (options: ListOptions) => (await import('./list/list.ts')).list(options));
-
-  define(program, {
-    name: 'plan',
-    summary: 'Say which addresses a rebuilt cluster would get',
-    details:
-      'It reads manifests, or without -f the live objects, and changes nothing. It exits 1 if anything would be blocked or pending, or an address in use would not come back.',
-    options: [
-      new Option('-f, --filename <path>', 'a file or folder of manifests, or - for stdin; can be repeated').argParser(
-        flags.repeated,
-      ),
-      new Option('--values <file>', "the chart's values, with which no cluster is needed; can be repeated").argParser(
-        flags.repeated,
-      ),
-      new Option('--allow <address>', 'an address in use that may be lost; can be repeated').argParser(flags.addresses),
-      flags.outputFlag(),
-      flags.namespaceFlag("for manifests that name none, by default the context's; without -f, plan only this one"),
-      ...flags.connectionFlags(),
-      ...flags.cloudFlags(),
-    ],
-    examples: {
-      'Check the files before deleting the cluster': 'plan -f manifests/',
-      'Check what is in the cluster now': 'plan',
-      'In a pull request, with no cluster':
-        'plan -f rendered.yaml --values values.yaml --subscription "$SUBSCRIPTION_ID" -o json',
-    },
-  }).action(async (options: PlanOptions) => (await import('./plan/plan.ts')).plan(options));
-
-  define(program, {
-    name: 'export',
-    summary: 'Print the ReservedIPs with their addresses pinned, ready to commit',
-    details: 'With spec.address in the files, a rebuild that cannot find an address stops, and makes no new one.',
-    options: [
-      flags.outputFlag().default('yaml'),
-      flags.namespaceFlag(),
-      flags.allNamespacesFlag('those of every namespace'),
-      ...flags.connectionFlags(),
-    ],
-    examples: {
-      'Into a file to commit': 'export -A > addresses.yaml',
-      'Pin them in the cluster': 'export -n shop | kubectl apply -f -',
-    },
-  }).action(async (options: ExportOptions) => (await import('./export/export.ts')).exportReservations(options));
-
-  define(program, {
-    name: 'reserve',
-    summary: 'Make and lock an address with no cluster, and print its ReservedIP',
-    details:
-      'A new cluster can then be created with the address. With --outbound it also prints the setting for az, Terraform and Bicep. It is safe to stop and to repeat, and makes no second address.',
-    options: [
-      new Option('-g, --resource-group <name>', 'the group for the addresses').makeOptionMandatory(),
-      new Option('--outbound', "the cluster's traffic is to leave from the address"),
-      new Option('--sku <name>', 'StandardV2 is for a NAT gateway of that SKU').choices(['Standard', 'StandardV2']),
-      new Option('--family <name>', 'the IP family').choices(['IPv4', 'IPv6']).default('IPv4'),
-      new Option(
-        '--location <region>',
-        "the cluster's region; by default the group's. With it, a missing group is made",
-      ),
-      new Option('--class <name>', 'the class that has the group').default('default'),
-      new Option('--name <name>', "the IP's name in Azure; by default NAMESPACE_NAME"),
-      new Option('--tag <key=value>', 'a tag for a new IP, as a policy may demand; can be repeated').argParser(
-        flags.tags,
-      ),
-      flags.environmentFlag('required: the environment of the clusters that are to have the address'),
-      flags.timeoutFlag('how long to wait for any one step'),
-      flags.outputFlag().default('yaml'),
-      ...flags.cloudFlags(),
-    ],
-    examples: {
-      'An outbound address for a cluster that is yet to be made':
-        'reserve default/egress -g my-ips --environment production --outbound --subscription "$SUBSCRIPTION_ID" > egress.yaml',
-    },
-  })
-    .argument('<namespace/name>', 'the ReservedIP that will own the address')
-    .action(async (owner: string, options: ReserveOptions) =>
-      (await import('./reserve/reserve.ts')).reserve(owner, options),
-    );
-
-  define(program, {
-    name: 'import',
-    summary: 'Give an existing address to a ReservedIP, and print that ReservedIP',
-    details:
-      'Nothing is detached. It asks before it takes an address from another ReservedIP, which is also how one is renamed, or from another environment. It returns once a list shows the owner. If it is interrupted, run it again.',
-    options: [
-      new Option('--as <namespace/name>', 'the ReservedIP that will own the address').makeOptionMandatory(),
-      new Option('--class <name>', 'its class, where several could have the address'),
-      flags.settleFlag(),
-      flags.timeoutFlag("how long to wait for Azure's lists to show a change"),
-      flags.environmentFlag(),
-      flags.yesFlag(),
-      flags.outputFlag().default('yaml'),
-      ...flags.connectionFlags(),
-      ...flags.installationFlags(),
-    ],
-    examples: {
-      'By name, into a file to commit': 'import legacy-ip --as shop/web > web.yaml',
-      'By address, and apply it': 'import 203.0.113.7 --as shop/web | kubectl apply -f -',
-    },
-  })
-    .argument('<ip>', 'its name, address or resource id')
-    .action(async (ip: string, options: ImportOptions) => (await import('./import/import.ts')).runImport(ip, options));
-
-  define(program, {
-    name: 'handover',
-    summary: 'Move addresses to another cluster',
-    details:
-      'It checks them all before it changes anything. Each is down from when the old load balancer lets go until the new one has it. If it is interrupted, run it again. To roll back, swap --from and --to.',
-    options: [
-      new Option('--from <context>', 'the cluster that has the address; not needed once that is gone'),
-      new Option('--to <context>', 'the cluster that is to serve it').makeOptionMandatory(),
-      new Option('--force', 'take an unattached address from a cluster that exists but cannot answer').conflicts(
-        'from',
-      ),
-      new Option('--all', 'every ReservedIP of the namespace'),
-      new Option('--except <namespace/name>', 'leave these out; takes a list with commas').argParser(
-        flags.commaSeparated,
-      ),
-      new Option('--parallel <count>', 'how many may be down at once; fewer make each gap shorter')
-        .argParser(flags.count)
-        .default(5),
-      flags.timeoutFlag('how long to wait for any one step'),
-      flags.dryRunFlag(),
-      flags.yesFlag(),
-      flags.allNamespacesFlag('every ReservedIP of every namespace'),
-      flags.namespaceFlag("the ReservedIP's namespace; by default that of the --from context, or else of --to"),
-      flags.kubeconfigFlag(),
-      ...flags.cloudFlags(),
-    ],
-    examples: {
-      'Move shop/web to green': 'handover web -n shop --from blue --to green',
-      'See whether a whole cluster could move': 'handover -A --from blue --to green --dry-run',
-      'Roll back': 'handover web -n shop --from green --to blue',
-      'Take it over from a cluster that is gone': 'handover web -n shop --to green',
-    },
-  })
-    .argument('[name...]', 'the ReservedIPs, which the --to cluster must have')
-    .action(async (names: string[], options: HandoverOptions) =>
-      (await import('./handover/handover.ts')).handover(names, options),
-    );
-
-  define(program, {
-    name: 'release',
-    summary: 'Delete addresses for good',
-    details:
-      'It refuses an address that is attached, that still has a ReservedIP, or that is of another environment. In bulk it takes only those that this cluster holds.',
-    options: [
-      new Option('--all', 'every one that the namespace owns and that has no ReservedIP'),
-      new Option('--unused', 'every one that is attached to nothing and has no ReservedIP'),
-      flags.dryRunFlag(),
-      flags.yesFlag(),
-      flags.namespaceFlag('with --all or --unused: the namespace that owns them'),
-      flags.environmentFlag(),
-      ...flags.connectionFlags(),
-      ...flags.installationFlags(),
-    ],
-    examples: {
-      'By name': 'release shop_web',
-      'By address, without being asked': 'release 203.0.113.7 --yes',
-      'Those of a namespace that is gone': 'release -n shop --all',
-      'See what could go': 'release --unused --dry-run',
-    },
-  })
-    .argument('[ip...]', 'the name, address or resource id of each')
-    .action(async (ips: string[], options: ReleaseOptions) =>
-      (await import('./release/release.ts')).release(ips, options),
-    );
-
-  define(program, {
-    name: 'run',
-    summary: 'Run the operator',
-    options: [
-      new Option('--config <file>', 'the configuration that the chart renders').makeOptionMandatory(),
-      ...flags.connectionFlags(),
-    ],
-    examples: { 'Run it outside the cluster': 'run --config config.yaml --context blue' },
-  }).action(async (options: RunOptions) => (await import('../operator/operator.ts')).run(options));
-
+  define(program, 'setup').action(async (flags: Flags<'setup'>) => (await import('./setup/setup.ts')).setup(flags));
+  define(program, 'doctor').action(async (target: string | undefined, flags: Flags<'doctor'>) =>
+    (await import('./doctor/doctor.ts')).doctor(target, flags),
+  );
+  define(program, 'adopt').action(async (services: string[], flags: Flags<'adopt'>) =>
+    (await import('./adopt/adopt.ts')).adopt(services, flags),
+  );
+  define(program, 'list').action(async (flags: Flags<'list'>) => (await import('./list/list.ts')).list(flags));
+  define(program, 'plan').action(async (flags: Flags<'plan'>) => (await import('./plan/plan.ts')).plan(flags));
+  define(program, 'export').action(async (flags: Flags<'export'>) =>
+    (await import('./export/export.ts')).exportReservations(flags),
+  );
+  define(program, 'reserve').action(async (owner: string, flags: Flags<'reserve'>) =>
+    (await import('./reserve/reserve.ts')).reserve(owner, flags),
+  );
+  define(program, 'import').action(async (ip: string, flags: Flags<'import'>) =>
+    (await import('./import/import.ts')).runImport(ip, flags),
+  );
+  define(program, 'handover').action(async (names: string[], flags: Flags<'handover'>) =>
+    (await import('./handover/handover.ts')).handover(names, flags),
+  );
+  define(program, 'release').action(async (ips: string[], flags: Flags<'release'>) =>
+    (await import('./release/release.ts')).release(ips, flags),
+  );
+  define(program, 'run').action(async (flags: Flags<'run'>) => (await import('../operator/operator.ts')).run(flags));
   return program;
 }
 
-function define(program: Command, { name, summary, details, options, examples }: Definition): Command {
+function define(program: Command, name: keyof typeof USAGE): Command {
+  const { summary, details, argument, options, examples }: Usage = USAGE[name];
   const command = program.command(name).summary(summary);
   command.description(details ? `${summary}.\n\n${details}` : `${summary}.`);
-  for (const option of options) command.addOption(option);
+  if (argument) command.argument(...argument);
+  for (const option of options) command.addOption(option as Option);
   const lines = Object.entries(examples).map(([purpose, words]) => `  # ${purpose}\n  ${program.name()} ${words}`);
   return command.addHelpText('after', `\nExamples:\n${lines.join('\n\n')}`);
 }

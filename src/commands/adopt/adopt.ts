@@ -3,21 +3,15 @@ import { CLAIM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { manifestOf } from '../../api/reserved-ip.ts';
 import { type Field, hasClaim, pathOf, readField, type Service } from '../../api/service.ts';
-import { discoverClusterInfo } from '../../azure/cluster.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
 import { isHandWritten, isManaged } from '../../binding/decision.ts';
 import { pinOf } from '../../binding/parking.ts';
-import { readInstalledConfig, withAzureFlags } from '../../config/load.ts';
-import { requireEnvironment } from '../../config/load.ts';
-import type { AzureConfig } from '../../config/schema.ts';
-import { systemClock as clock } from '../../runtime/clock.ts';
-import { counted } from '../doctor/evidence.ts';
-import { armForPerson, clientFor, type InstallationOptions } from '../shared/installation.ts';
-import { type Format, printManifests } from '../shared/output.ts';
-import { planAdoption } from '../shared/providers.ts';
+import { type AzureCluster, environmentFor, openCluster } from '../shared/installation.ts';
+import { counted, printManifests } from '../shared/output.ts';
+import { REHEARSAL } from '../shared/rescue.ts';
 import { Interrupted, resumable } from '../shared/steps.ts';
-import { ipsOf } from '../shared/take-ip.ts';
-import { complain, say, terminalUI } from '../shared/terminal.ts';
+import { complain, say } from '../shared/terminal.ts';
+import type { Flags } from '../usage.ts';
 import {
   type AdoptContext,
   type Adopted,
@@ -32,46 +26,19 @@ import {
   reservationFor,
   type Sharers,
 } from './adoption.ts';
-import {
-  addressesToAdopt,
-  covers,
-  describeSharers,
-  listCandidates,
-  REHEARSAL,
-  type Selection,
-  setsAskedFor,
-} from './discover.ts';
+import { addressesToAdopt, covers, describeSharers, listCandidates, type Selection, setsAskedFor } from './discover.ts';
+import { ipsOf } from './ips.ts';
 import { isAdopted, type State } from './plan.ts';
 import { checkAgain, isRescue, isUnderWay, preflight } from './preflight.ts';
 import { rehearsalLeftovers, rehearse, removeRehearsal } from './rehearsal.ts';
 import { Run } from './run.ts';
 import { factsOf, observeCluster } from './services.ts';
 
-export interface AdoptOptions extends InstallationOptions {
-  namespace?: string;
-  allNamespaces?: boolean;
-  class?: string;
-  dryRun?: boolean;
-  yes?: boolean;
-  allowDowntime?: boolean;
-  skipRehearsal?: boolean;
-  settle: number;
-  timeout: number;
-  output: Format;
-}
-
-export async function adopt(references: string[], options: AdoptOptions): Promise<void> {
+export async function adopt(references: string[], options: Flags<'adopt'>): Promise<void> {
   const names = references.map(nameIn);
   if (names.length > 0 && options.allNamespaces) throw new Error('Give either names with --namespace, or -A.');
-  const kube = clientFor(options);
-  const installed = await readInstalledConfig(kube);
-  const config = installed && withAzureFlags(installed, options);
-  if (!config) {
-    throw new Error(
-      `The chart is not installed in the context ${kube.connection.context}. Run reserved-ip setup and install it first, or choose another with --context.`,
-    );
-  }
-  const context = { kube, clock, ui: terminalUI(options) };
+  const cluster = await openCluster(options);
+  const { kube } = cluster;
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? kube.connection.namespace);
   const { adopted, failures } = await adoptServices(
     {
@@ -83,7 +50,13 @@ export async function adopt(references: string[], options: AdoptOptions): Promis
       settleMs: options.settle * 1000,
       timeoutMs: options.timeout * 1000,
     },
-    { ...context, plan: (request) => planAdoption(config, request, context) },
+    {
+      ...cluster,
+      plan: async (request) =>
+        cluster.config.provider === 'azure'
+          ? planAzureAdoption(await cluster.azure(), request)
+          : planMetalLBAdoption(request),
+    },
   );
   print(adopted, options);
   for (const failure of failures) complain(failure);
@@ -97,7 +70,7 @@ function nameIn(reference: string): string {
 }
 
 /** In YAML the edits are comments, so that stdout can be applied or appended as it is. */
-function print(adopted: Adopted[], { output, dryRun }: AdoptOptions): void {
+function print(adopted: Adopted[], { output, dryRun }: Flags<'adopt'>): void {
   printManifests(
     adopted.flatMap(({ reservations }) => reservations.map(manifestOf)),
     output,
@@ -184,15 +157,9 @@ interface Work {
   checkAgain(states: State[]): Promise<State[]>;
 }
 
-export async function planAzureAdoption(
-  config: AzureConfig,
-  request: AdoptRequest,
-  given: AdoptContext,
-): Promise<AdoptPlan> {
-  requireEnvironment(config, given.kube.connection.context);
-  const clusterInfo = await discoverClusterInfo(given.kube, config.azure);
-  const arm = armForPerson(clusterInfo.subscriptionID, config.azure, given.clock);
-  const context: Context = { ...given, ...request, arm, config, clusterInfo };
+export async function planAzureAdoption(cluster: AzureCluster, request: AdoptRequest): Promise<AdoptPlan> {
+  environmentFor(cluster);
+  const context: Context = { ...cluster, ...request };
   const { all, obstacles, left, obstaclesFor } = await preflight(request, context);
 
   const open = all.filter((state) => !isAdopted(state, factsOf(context)));

@@ -4,15 +4,14 @@ import { CLAIM } from '../../api/names.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { type Field, pathOf, type Service } from '../../api/service.ts';
-import { type Arm, type Lock, LOCK_NAME } from '../../azure/arm/client.ts';
-import { groupIn, sameName } from '../../azure/arm/ids.ts';
+import { Arm } from '../../azure/arm/client.ts';
 import type { ClusterInfo } from '../../azure/cluster.ts';
-import { cloudProviderTagOf, holderOf, ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
+import type { PublicIP } from '../../azure/ip/model.ts';
 import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { GROUP, IP_NAME } from '../../azure/service/fields.ts';
 import { type Pin, pinOf } from '../../binding/parking.ts';
 import type { AzureConfig } from '../../config/schema.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import { KubeClient } from '../../kube/client.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { UserInterface } from '../shared/steps.ts';
 
@@ -68,9 +67,6 @@ export interface AdoptPlan {
   apply(): Promise<AdoptOutcome>;
 }
 
-/** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. The holder tag says whose rescue it is. */
-export const RESCUE_TAG = 'reservedip-rescue';
-
 export interface Context extends AdoptContext, Omit<AdoptRequest, 'candidates' | 'covers'> {
   arm: Arm;
   config: AzureConfig;
@@ -89,27 +85,6 @@ export interface Adoption {
   addresses: AdoptedAddress[];
   /** As they were found. None if they were deleted in the middle of a rescue. */
   sharers: Sharers;
-}
-
-export function isIn(group: string, { id }: PublicIP): boolean {
-  return sameName(groupIn(id), group);
-}
-
-/** Any Service can put tags on an IP that the cloud provider has made for it, so on such an IP this one proves nothing. */
-export function rescueTagOf(ip: PublicIP): string | undefined {
-  return cloudProviderTagOf(ip) ? undefined : tagOf(ip, RESCUE_TAG);
-}
-
-/** `namespace/name` of the ReservedIP that has the IP or is to have it, by tags that no Service can have set. */
-export function meantFor(ip: PublicIP, nodeGroup: string): string | undefined {
-  return isIn(nodeGroup, ip) && cloudProviderTagOf(ip) ? undefined : (ownerOf(ip) ?? rescueTagOf(ip));
-}
-
-/** The same, only while this cluster's rescue of it is unfinished. Its lock comes before its tag. */
-export function rescuedFor(ip: PublicIP, nodeGroup: string, nodeGroupLocks: Lock[]): string | undefined {
-  if (rescueTagOf(ip)) return sameName(holderOf(ip), nodeGroup) && !ownerOf(ip) ? rescueTagOf(ip) : undefined;
-  const isLocked = nodeGroupLocks.some(({ name, scope }) => name === LOCK_NAME && sameName(scope, ip.id));
-  return isLocked ? tagOf(ip, 'k8s-azure-service')?.split(',')[0] : undefined;
 }
 
 export function ownerKey({ namespace }: Adoption, { reservation }: AdoptedAddress): string {

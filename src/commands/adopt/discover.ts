@@ -1,6 +1,6 @@
 import { canonicalAddress, type Family, familyOf } from '../../api/address.ts';
 import { command, kubectlOn } from '../../api/finding.ts';
-import { ADOPTION, PROGRAM } from '../../api/names.ts';
+import { ADOPTION } from '../../api/names.ts';
 import { byAge, keyOf } from '../../api/object.ts';
 import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
 import { ifForbidden } from '../../azure/arm/errors.ts';
@@ -9,26 +9,14 @@ import { ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { requestedIPs } from '../../azure/service/fields.ts';
 import { PIN_ENDED, pinOf, withoutPin } from '../../binding/parking.ts';
 import { classNamed, isOpenTo } from '../../config/classes.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import { KubeClient } from '../../kube/client.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { groupsOf } from '../shared/installation.ts';
 import { listIPsEverywhere } from '../shared/inventory.ts';
 import { isLiveLoadBalancer } from '../shared/parker.ts';
+import { isIn, isRehearsal, meantFor, REHEARSAL, rescuedFor, rescueTagOf } from '../shared/rescue.ts';
 import { sideBySide } from '../shared/steps.ts';
-import {
-  type Adoption,
-  type AdoptRequest,
-  type Context,
-  isIn,
-  meantFor,
-  rescuedFor,
-  rescueTagOf,
-  type Sharers,
-} from './adoption.ts';
-
-/** Starts the names of the throw-away objects of a rehearsal. */
-export const REHEARSAL = `${PROGRAM}-rehearsal`;
-export const REHEARSAL_LABELS = { 'app.kubernetes.io/managed-by': PROGRAM };
+import type { Adoption, AdoptRequest, Context, Sharers } from './adoption.ts';
 
 /** Which Services a person has asked for. */
 export interface Selection {
@@ -41,10 +29,6 @@ export interface Selection {
 export function covers({ namespace, names }: Selection, key: string): boolean {
   const [itsNamespace, name = ''] = key.split('/');
   return (!namespace || namespace === itsNamespace) && (names.length === 0 || names.includes(name));
-}
-
-export function isRehearsal({ metadata: { name, labels = {} } }: Service): boolean {
-  return name.startsWith(REHEARSAL) && Object.entries(REHEARSAL_LABELS).every(([key, value]) => labels[key] === value);
 }
 
 /** One that an unfinished adoption has parked counts too. */

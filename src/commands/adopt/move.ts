@@ -4,7 +4,7 @@ import { groupID, groupIn, ipID, sameName } from '../../azure/arm/ids.ts';
 import { PINNED_VERSION } from '../../azure/arm/pipeline.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
-import { counted } from '../doctor/evidence.ts';
+import { counted } from '../shared/output.ts';
 import { waitFor } from '../shared/steps.ts';
 import type { Context } from './adoption.ts';
 import type { State } from './plan.ts';

@@ -6,8 +6,9 @@ import { attachmentOf, cloudProviderTagOf, ownerOf, type PublicIP, tagOf } from 
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
 import { isParked, pinOf } from '../../binding/parking.ts';
 import { isLiveLoadBalancer } from '../shared/parker.ts';
+import { isIn, RESCUE_TAG } from '../shared/rescue.ts';
 import { UNTAGGED_TAG } from '../shared/take-ip.ts';
-import { type Adoption, claimFor, isIn, isPinned, ownerKey, RESCUE_TAG } from './adoption.ts';
+import { type Adoption, claimFor, isPinned, ownerKey } from './adoption.ts';
 
 const NO_WORD_YET = 'If this lasts, check that the operator runs.';
 

@@ -14,17 +14,9 @@ import { unfitness } from '../../azure/ip/plan.ts';
 import { mistakesThatHold } from '../../azure/service/conflicts.ts';
 import { pinOf, requireSoundRecords } from '../../binding/parking.ts';
 import { isAKSOutboundIP, OutboundUses } from '../shared/azure-state.ts';
+import { isIn, meantFor, rescueTagOf } from '../shared/rescue.ts';
 import { sideBySide } from '../shared/steps.ts';
-import {
-  type AdoptRequest,
-  type Context,
-  describe,
-  isIn,
-  isPinned,
-  meantFor,
-  ownerKey,
-  rescueTagOf,
-} from './adoption.ts';
+import { type AdoptRequest, type Context, describe, isPinned, ownerKey } from './adoption.ts';
 import { discover, type Discovery, listCandidates } from './discover.ts';
 import { isClaiming, type State } from './plan.ts';
 import { observeCluster, whyNotPinnable } from './services.ts';

@@ -9,10 +9,11 @@ import { AZURE_FIELDS } from '../../azure/service/fields.ts';
 import { requireEnvironment } from '../../config/load.ts';
 import { RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { groupsOf } from '../shared/installation.ts';
+import { isRehearsal, REHEARSAL, REHEARSAL_LABELS, RESCUE_TAG } from '../shared/rescue.ts';
 import { sideBySide, uninterruptible, waitFor } from '../shared/steps.ts';
 import { readAtRest } from '../shared/take-ip.ts';
-import { type Adoption, type Context, RESCUE_TAG } from './adoption.ts';
-import { defaultIPName, isRehearsal, REHEARSAL, REHEARSAL_LABELS } from './discover.ts';
+import type { Adoption, Context } from './adoption.ts';
+import { defaultIPName } from './discover.ts';
 import { boundCondition, type Progress } from './plan.ts';
 import { Run } from './run.ts';
 

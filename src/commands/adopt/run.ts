@@ -3,11 +3,12 @@ import { keyOf } from '../../api/object.ts';
 import { attachmentOf, ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
 import { isParked, recordOf } from '../../binding/parking.ts';
-import { counted, listed } from '../doctor/evidence.ts';
+import { counted, listed } from '../shared/output.ts';
 import { isLiveLoadBalancer } from '../shared/parker.ts';
+import { isIn, RESCUE_TAG } from '../shared/rescue.ts';
 import { Interrupted, isPassingFault, pause, sideBySide, uninterruptible, waitFor } from '../shared/steps.ts';
-import { ipsOf, lock, own, startWait, unlock, unmark, untag, untilListed } from '../shared/take-ip.ts';
-import { type Context, isIn, pinByName, pinToClaim, RESCUE_TAG } from './adoption.ts';
+import { type Context, pinByName, pinToClaim } from './adoption.ts';
+import { ipsOf, lock, own, startWait, unlock, unmark, untag, untilListed } from './ips.ts';
 import { mendFrontends, moveIPs, type Refusal, validateMove } from './move.ts';
 import {
   boundCondition,

@@ -9,13 +9,13 @@ import { azureReasons } from '../../azure/reasons.ts';
 import { isParked, obeysPin, type Pin, PIN_ENDED, pinOf } from '../../binding/parking.ts';
 import { listReservations, requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { Parker } from '../shared/parker.ts';
+import { isIn } from '../shared/rescue.ts';
 import { sideBySide, waitFor } from '../shared/steps.ts';
 import { readAtRest } from '../shared/take-ip.ts';
 import {
   type AdoptedAddress,
   type Adoption,
   type Context,
-  isIn,
   isPinned,
   ownerKey,
   pinByName,

@@ -12,8 +12,9 @@ import { azureReasons } from '../../azure/reasons.ts';
 import { GROUP, settingOf } from '../../azure/service/fields.ts';
 import type { SyncError } from '../../azure/service/sync-errors.ts';
 import { doomedAmong } from '../shared/azure-state.ts';
+import { counted, listed } from '../shared/output.ts';
 import type { AzureEvidence } from './azure-gather.ts';
-import { counted, fault, hint, listed, ok, type Result } from './evidence.ts';
+import { fault, hint, ok, type Result } from './evidence.ts';
 
 /** Lists of role assignments can lag by this much. */
 const LIST_LAG_MS = 10 * 60_000;

@@ -17,8 +17,7 @@ import { duplicatesOf, isClaimedBy, isLeftBehind, namesEnvironment, otherHolderO
 import { azureReasons } from '../../azure/reasons.ts';
 import { isPinned, requestedIPs } from '../../azure/service/fields.ts';
 import { isParked, pinOf } from '../../binding/parking.ts';
-import { rescuedFor } from '../adopt/adoption.ts';
-import { isRehearsal, REHEARSAL } from '../adopt/discover.ts';
+import { isRehearsal, REHEARSAL, rescuedFor } from '../shared/rescue.ts';
 import type { AzureEvidence } from './azure-gather.ts';
 import { type Evidence, fault, hint, ok, problemOf, type Result } from './evidence.ts';
 

@@ -15,7 +15,8 @@ import {
   unexplainedSyncError,
 } from '../../azure/service/sync-errors.ts';
 import type { KubeEvent } from '../../kube/resources.ts';
-import { fault, hint, listed, ok, type Problem, problemOf, type Result } from './evidence.ts';
+import { listed } from '../shared/output.ts';
+import { fault, hint, ok, type Problem, problemOf, type Result } from './evidence.ts';
 
 const GROUP_ANNOTATION = pathOf(GROUP).at(-1)!;
 

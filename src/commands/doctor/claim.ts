@@ -8,11 +8,11 @@ import { decideStored } from '../../binding/decide.ts';
 import { type Decision, markerOf } from '../../binding/decision.ts';
 import { serviceStatusOf } from '../../binding/status.ts';
 import { type ClusterView, reservationsOf } from '../../binding/view.ts';
+import { listed } from '../shared/output.ts';
 import {
   fault,
   hint,
   type Link,
-  listed,
   ok,
   type Problem,
   problemOf,

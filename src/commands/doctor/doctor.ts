@@ -1,13 +1,14 @@
+import { systemClock as clock } from '../../runtime/clock.ts';
 import { keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, claimedKeys, hasClaim, type Service } from '../../api/service.ts';
 import { isManaged } from '../../binding/decision.ts';
 import { type ClusterView, servicesOf, viewOf } from '../../binding/view.ts';
 import { readInstalledConfig } from '../../config/load.ts';
-import { systemClock as clock } from '../../runtime/clock.ts';
-import { clientFor, type InstallationOptions } from '../shared/installation.ts';
-import { type Format, printData } from '../shared/output.ts';
-import { loadChecks } from '../shared/providers.ts';
+import { clientFor } from '../shared/installation.ts';
+import { printData } from '../shared/output.ts';
+import type { Flags } from '../usage.ts';
+import { loadAzureChecks } from './azure.ts';
 import {
   checkClaim,
   checkPinning,
@@ -29,25 +30,22 @@ import {
   type ScopedObjects,
 } from './evidence.ts';
 import { FORBIDDEN, type Gap, gather, listAllServices, Reader } from './gather.ts';
+import { loadMetalLBChecks } from './metallb.ts';
 import { checkOperator } from './operator.ts';
 import { renderDiagnosis } from './print.ts';
 import { checkExternalIPs, checkLoadBalancer, checkLocalPolicy } from './traffic.ts';
 
-export interface DoctorOptions extends InstallationOptions {
-  namespace?: string;
-  allNamespaces?: boolean;
-  output?: Format;
-}
-
 const KINDS = { Service: /^(svc|services?)$/i, ReservedIP: /^(rips?|reservedips?)(\.reservedip\.io)?$/i };
 
-export async function doctor(argument: string | undefined, options: DoctorOptions): Promise<void> {
+export async function doctor(argument: string | undefined, options: Flags<'doctor'>): Promise<void> {
   const target = argument === undefined ? undefined : parseTarget(argument);
   if (target && options.allNamespaces) throw new Error('An object cannot be named together with -A. Give -n instead.');
   const reader = new Reader(clientFor(options), clock);
-  const { scope, diagnosis } = await examine(reader, { ...options, target }, (scope, evidence) =>
-    loadChecks({ reader, scope, evidence, flags: options }),
-  );
+  const { scope, diagnosis } = await examine(reader, { ...options, target }, async (scope, evidence) => {
+    // With no configuration to read, each provider tells whether the cluster is its own.
+    const context = { reader, scope, evidence, flags: options };
+    return (await loadAzureChecks(context)) ?? loadMetalLBChecks(context);
+  });
   if (options.output) printData(diagnosis, options.output);
   else process.stdout.write(renderDiagnosis(diagnosis, scope, process.stdout.columns));
   process.exitCode = diagnosis.healthy ? 0 : 1;

@@ -1,15 +1,14 @@
 import { stringify } from 'yaml';
-import { command, kubectlOn } from '../../api/finding.ts';
 import { type KubeObject, selects as selectsObject } from '../../api/object.ts';
+import { command, kubectlOn } from '../../api/finding.ts';
 import type { Service } from '../../api/service.ts';
+import { counted, listed } from '../shared/output.ts';
 import {
-  counted,
   type Evidence,
   fault,
   type Fleet,
   type GameServer,
   hint,
-  listed,
   ok,
   type Pod,
   readyEndpoints,

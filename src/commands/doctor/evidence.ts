@@ -8,7 +8,7 @@ import type { ServiceRules } from '../../binding/provider.ts';
 import type { AzureFlags } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
 import type { KubeEvent, Lease, Node, WebhookConfiguration } from '../../kube/resources.ts';
-import type { Reader } from './gather.ts';
+import { Reader } from './gather.ts';
 
 export interface Container {
   command?: string[];
@@ -214,14 +214,4 @@ export function problemOf(
   const known: Record<string, ReasonEntry | undefined> = { ...reasons, ...providerReasons };
   const { reason, command, fix = known[reason]?.fix ?? 'Wait a moment, then run this again.' } = finding;
   return { reason, message: causeOf(finding), fix, ...(command && { paste: [command] }) };
-}
-
-/** "a, b and c", or "a, b, c and 4 more". */
-export function listed(names: string[]): string {
-  const shown = names.length > 4 ? [...names.slice(0, 3), `${names.length - 3} more`] : names;
-  return new Intl.ListFormat('en-GB').format(shown);
-}
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -14,7 +14,8 @@ import {
   rangesOf,
   requestedPool,
 } from '../../metallb/pool.ts';
-import { eventsOf, type Evidence, fault, hint, listed, ok, type Problem, readyCount, type Result } from './evidence.ts';
+import { listed } from '../shared/output.ts';
+import { eventsOf, type Evidence, fault, hint, ok, type Problem, readyCount, type Result } from './evidence.ts';
 import type { MetalLBEvidence } from './metallb.ts';
 
 /** Mistakes in an advertisement that no status of MetalLB's shows. */

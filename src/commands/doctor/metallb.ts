@@ -18,12 +18,12 @@ import {
 } from '../../metallb/pool.ts';
 import { metallbReasons } from '../../metallb/reasons.ts';
 import { metallbRules } from '../../metallb/service-rules.ts';
+import { listed } from '../shared/output.ts';
 import {
   type ChecksContext,
   type Evidence,
   fault,
   flagOf,
-  listed,
   ok,
   problemOf,
   type ProviderChecks,
@@ -31,7 +31,7 @@ import {
   type Result,
   type Workload,
 } from './evidence.ts';
-import type { Reader } from './gather.ts';
+import { Reader } from './gather.ts';
 import {
   checkAdvertisements,
   checkAllocation,

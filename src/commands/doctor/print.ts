@@ -1,7 +1,8 @@
 import { printable } from '../../api/finding.ts';
+import { counted } from '../shared/output.ts';
 import { paint } from '../shared/terminal.ts';
 import type { Diagnosis, Subject } from './doctor.ts';
-import { counted, type Result, type Scope } from './evidence.ts';
+import type { Result, Scope } from './evidence.ts';
 import type { Gap } from './gather.ts';
 
 const WIDEST = 110;

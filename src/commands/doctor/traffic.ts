@@ -4,7 +4,8 @@ import { kubectlOn } from '../../api/finding.ts';
 import { CLAIM, PROGRAM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
-import { eventsOf, type Evidence, fault, hint, listed, ok, portsOf, readyEndpoints, type Result } from './evidence.ts';
+import { listed } from '../shared/output.ts';
+import { eventsOf, type Evidence, fault, hint, ok, portsOf, readyEndpoints, type Result } from './evidence.ts';
 
 const DEPRECATED = 'spec.externalIPs is deprecated since Kubernetes 1.36.';
 

@@ -1,18 +1,12 @@
 import { keyOf } from '../../api/object.ts';
 import { knownAddress, manifestOf, type ReservedIP, type ReservedIPManifest } from '../../api/reserved-ip.ts';
-import type { ConnectionOptions } from '../../kube/connection.ts';
 import { listReservations } from '../../kube/resources.ts';
 import { clientFor } from '../shared/installation.ts';
-import { type Format, printManifests } from '../shared/output.ts';
+import { printManifests } from '../shared/output.ts';
 import { say, warn } from '../shared/terminal.ts';
+import type { Flags } from '../usage.ts';
 
-export interface ExportOptions extends ConnectionOptions {
-  namespace?: string;
-  allNamespaces?: boolean;
-  output: Format;
-}
-
-export async function exportReservations(options: ExportOptions): Promise<void> {
+export async function exportReservations(options: Flags<'export'>): Promise<void> {
   const kube = clientFor(options);
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? kube.connection.namespace);
   const { manifests, warnings } = exportOf(await listReservations(kube, namespace));

@@ -4,16 +4,16 @@ import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import { type ClusterFamilies, discoverFamilies } from '../../binding/claim.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
-import { type AzureFlags, readInstalledConfig, withAzureFlags } from '../../config/load.ts';
-import type { KubeClient } from '../../kube/client.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES, WEBHOOK_CONFIGURATIONS } from '../../kube/resources.ts';
+import { type AzureCluster, openCluster } from '../shared/installation.ts';
 import { ExternalDNS, Parker } from '../shared/parker.ts';
 import { sharedRead, waitFor, type WaitOptions } from '../shared/steps.ts';
-import type { Holders, InstalledCluster } from './holder.ts';
+import type { Flags } from '../usage.ts';
+import { Holders } from './holder.ts';
 import { claimantsOf } from './plan.ts';
 
 /** One of the two clusters. */
-export interface Cluster extends InstalledCluster {
+export interface Cluster extends AzureCluster {
   context: string;
 }
 
@@ -27,12 +27,9 @@ export interface Snapshot {
   webhook: { namespaceSelector?: LabelSelector } | undefined;
 }
 
-export async function connect(kube: KubeClient, options: AzureFlags): Promise<Cluster> {
-  const { context } = kube.connection;
-  const config = withAzureFlags(await readInstalledConfig(kube), options);
-  if (!config)
-    throw new Error(`The chart is not installed in ${context}. A handover needs the operator in both clusters.`);
-  return { context, kube, config };
+export async function connect(context: string, flags: Flags<'handover'>): Promise<Cluster> {
+  const cluster = await openCluster({ ...flags, context });
+  return { ...(await cluster.azure()), context: cluster.kube.connection.context };
 }
 
 /** Without the webhook, a restored Service would ask for the address again. */

@@ -1,49 +1,31 @@
 import { keyOf, readyEndpointsIn, serviceOfSlice } from '../../api/object.ts';
-import type { AzureFlags } from '../../config/load.ts';
 import { ENDPOINT_SLICES } from '../../kube/resources.ts';
-import { systemClock as clock } from '../../runtime/clock.ts';
-import { clientFor } from '../shared/installation.ts';
 import { printLine } from '../shared/output.ts';
-import { openHolders } from '../shared/providers.ts';
 import { dryRunOf, listOf, resumable, sideBySide } from '../shared/steps.ts';
-import { terminalUI } from '../shared/terminal.ts';
+import type { Flags } from '../usage.ts';
 import { connect, type HandoverContext, Site } from './cluster.ts';
+import { Holders } from './holder.ts';
 import { outcomeOf, overviewOf, questionOf, stateOf, stepsOf, summaryOf } from './messages.ts';
 import { Move, type MoveResult, type Sites } from './move.ts';
 import { checkSet, isBulk, isDone, type Plan, type Selection } from './plan.ts';
 
-export interface HandoverOptions extends AzureFlags {
-  from?: string;
-  to: string;
-  force?: boolean;
-  kubeconfig?: string;
-  namespace?: string;
-  all?: boolean;
-  allNamespaces?: boolean;
-  except?: string[];
-  parallel: number;
-  dryRun?: boolean;
-  timeout: number;
-  yes?: boolean;
-}
-
-export async function handover(references: string[], options: HandoverOptions): Promise<void> {
-  const { from, to, force = false, kubeconfig, timeout, parallel, dryRun, except = [] } = options;
+export async function handover(references: string[], options: Flags<'handover'>): Promise<void> {
+  const { from, to, force = false, parallel, dryRun, except = [] } = options;
   const names = namesIn(references, options);
   const [source, target] = await Promise.all([
-    from === undefined ? undefined : connect(clientFor({ kubeconfig, context: from }), options),
-    connect(clientFor({ kubeconfig, context: to }), options),
+    from === undefined ? undefined : connect(from, options),
+    connect(to, options),
   ]);
-  const holders = await openHolders({ source, target, force }, clock);
+  const holders = new Holders(source, target, force);
   const namespace = options.allNamespaces
     ? undefined
     : (options.namespace ?? (source ?? target).kube.connection.namespace);
-  const ui = terminalUI(options);
-  const context = { source, target, holders, ui, clock, parallel, timeoutMs: timeout * 1000, report: printLine };
+  const { ui, clock, timeoutMs } = target;
+  const context = { source, target, holders, ui, clock, parallel, timeoutMs, report: printLine };
   await handOver({ namespace, names, except, dryRun }, context);
 }
 
-function namesIn(references: string[], { all, allNamespaces }: HandoverOptions): string[] {
+function namesIn(references: string[], { all, allNamespaces }: Flags<'handover'>): string[] {
   const wantsAll = all ?? allNamespaces;
   if (wantsAll && references.length > 0) throw new Error('Give names, or else --all or -A, but not both.');
   if (!wantsAll && references.length === 0) {

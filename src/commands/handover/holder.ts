@@ -1,10 +1,10 @@
 import { Failure } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
-import type { Arm, RoleAssignment } from '../../azure/arm/client.ts';
+import { Arm, type RoleAssignment } from '../../azure/arm/client.ts';
 import { deleteFrontendCommand, ifForbidden } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, locate, locationOf, recordedLocation, sameName } from '../../azure/arm/ids.ts';
-import { type ClusterInfo, discoverClusterInfo, type HolderState, readHolderState } from '../../azure/cluster.ts';
+import { type ClusterInfo, type HolderState, readHolderState } from '../../azure/cluster.ts';
 import { granteeOf } from '../../azure/ip/grant.ts';
 import {
   type Attachment,
@@ -26,12 +26,9 @@ import { azureReasons } from '../../azure/reasons.ts';
 import { azureRules } from '../../azure/service/rules.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
 import { classNamed } from '../../config/classes.ts';
-import { requireEnvironment } from '../../config/load.ts';
-import type { AzureClass, AzureConfig, Config } from '../../config/schema.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import type { Clock } from '../../runtime/clock.ts';
+import type { AzureClass, AzureConfig } from '../../config/schema.ts';
 import { OutboundUses, ownedIn } from '../shared/azure-state.ts';
-import { armForPerson, groupsOf } from '../shared/installation.ts';
+import { type AzureCluster, environmentFor, groupsOf } from '../shared/installation.ts';
 import { sharedRead } from '../shared/steps.ts';
 import { changedMeanwhile, changeTags, readExisting, tagsWith } from '../shared/take-ip.ts';
 
@@ -51,41 +48,6 @@ export interface Custody {
 /** The address cannot move, because a cluster's traffic leaves from it. */
 export class InOutboundUse extends Error {}
 
-/** A cluster in which the chart is installed. */
-export interface InstalledCluster {
-  config: Config;
-  kube: KubeClient;
-}
-
-export interface Parties {
-  /** Absent when the holder is gone, or cannot answer. */
-  source?: InstalledCluster;
-  target: InstalledCluster;
-  /** Whether a holder that exists may be passed over. */
-  force: boolean;
-}
-
-/** The provider's part in a handover between two clusters. */
-export interface Holders {
-  /** Whether all that keeps the reservation from being Ready is who has the address, which a handover changes. */
-  isShutOut(reservation: ReservedIP): boolean;
-  /** The target's reservation, with the address that it is shut out of. Throws if it could not use that. */
-  withAddress(reservation: ReservedIP): Promise<ReservedIP>;
-  /** Throws if anything but the parties, or a cluster that is gone, has the address. */
-  custodyOf(reservation: ReservedIP): Promise<Custody>;
-  /** Like `custodyOf`, for one check of a set, whose calls share reads. It also throws `InOutboundUse`. */
-  custodyCheck(): (reservation: ReservedIP) => Promise<Custody>;
-  /** Throws if the holder or the environment is neither as `agreed` nor the target's. */
-  moveToTarget(reservation: ReservedIP, agreed: Custody): Promise<void>;
-  /** Undoes that, unless the target's load balancer has the address. */
-  moveBack(reservation: ReservedIP): Promise<void>;
-  showsTargetAsHolder(reservation: ReservedIP): boolean;
-  /** Enough to tell what a Service asks for and whether it could be bound, but not how it is faring. */
-  rulesOf(cluster: InstalledCluster, reservations: ReservedIP[]): ServiceRules;
-  /** What may keep the target from serving the address at once. */
-  riskOf(reservations: ReservedIP[], context: string): Promise<string | undefined>;
-}
-
 /** How long AKS says that a new right of a cluster's identity can take to work. */
 const GRANT_SPREAD_MS = 60 * 60_000;
 
@@ -100,36 +62,31 @@ interface Discovered {
 }
 
 /** The Azure side of a handover: the holder and environment tags, and whose load balancer has the IP. */
-export class AzureHolders implements Holders {
+export class Holders {
   readonly #arm: Arm;
   readonly #parties: Discovered;
   readonly #assignmentsOn: (scope: string) => Promise<RoleAssignment[]>;
 
-  private constructor(arm: Arm, parties: Discovered) {
+  constructor(source: AzureCluster | undefined, target: AzureCluster, force: boolean) {
+    const { arm, config, clusterInfo } = target;
+    const from = source?.clusterInfo.nodeResourceGroup;
+    if (sameName(from, clusterInfo.nodeResourceGroup)) throw new Error('--from and --to are one cluster.');
     this.#arm = arm;
-    this.#parties = parties;
+    this.#parties = {
+      source: source && { nodeResourceGroup: from!, environment: environmentFor(source) },
+      target: { ...clusterInfo, environment: environmentFor(target) },
+      config,
+      force,
+    };
     this.#assignmentsOn = sharedRead(arm.clock, (scope) => arm.listAssignments(scope));
   }
 
-  static async between({ source, target, force }: Parties, clock: Clock): Promise<Holders> {
-    const config = azureConfigOf(target);
-    const [from, to] = await Promise.all([
-      source && discoverClusterInfo(source.kube, azureConfigOf(source).azure),
-      discoverClusterInfo(target.kube, config.azure),
-    ]);
-    if (sameName(from?.nodeResourceGroup, to.nodeResourceGroup)) throw new Error('--from and --to are one cluster.');
-    return new AzureHolders(armForPerson(to.subscriptionID, config.azure, clock), {
-      source: from && { nodeResourceGroup: from.nodeResourceGroup, environment: environmentIn(source!) },
-      target: { ...to, environment: environmentIn(target) },
-      config,
-      force,
-    });
-  }
-
+  /** Whether all that keeps the reservation from being Ready is who has the address, which a handover changes. */
   isShutOut(reservation: ReservedIP): boolean {
     return SHUT_OUT.includes(conditionOf(reservation, 'Ready')?.reason ?? '');
   }
 
+  /** The target's reservation, with the address that it is shut out of. Throws if it could not use that. */
   async withAddress(reservation: ReservedIP): Promise<ReservedIP> {
     const { target, config } = this.#parties;
     const classes = Object.values(config.classes);
@@ -157,10 +114,12 @@ export class AzureHolders implements Holders {
     return { ...reservation, status: { ...reservation.status, address: ip.ipAddress, azure } };
   }
 
+  /** Throws if anything but the parties, or a cluster that is gone, has the address. */
   async custodyOf(reservation: ReservedIP): Promise<Custody> {
     return this.#custodyOf(await readExisting(this.#arm, recordedLocation(reservation)!));
   }
 
+  /** Like `custodyOf`, for one check of a set, whose calls share reads. It also throws `InOutboundUse`. */
   custodyCheck(): (reservation: ReservedIP) => Promise<Custody> {
     const { source, target } = this.#parties;
     const uses = new OutboundUses(this.#arm);
@@ -183,6 +142,7 @@ export class AzureHolders implements Holders {
     return custodyWithoutSource(ip, target, { holder, user, force });
   }
 
+  /** Throws if the holder or the environment is neither as `agreed` nor the target's. */
   async moveToTarget(reservation: ReservedIP, agreed: Custody): Promise<void> {
     const { source, target } = this.#parties;
     await changeTags(this.#arm, recordedLocation(reservation)!, (ip) => {
@@ -195,6 +155,7 @@ export class AzureHolders implements Holders {
     });
   }
 
+  /** Undoes that, unless the target's load balancer has the address. */
   async moveBack(reservation: ReservedIP): Promise<void> {
     const { nodeResourceGroup, environment } = this.#parties.source!;
     await changeTags(this.#arm, recordedLocation(reservation)!, (ip) => {
@@ -208,15 +169,17 @@ export class AzureHolders implements Holders {
     return sameName(status?.azure?.holder, this.#parties.target.nodeResourceGroup);
   }
 
-  rulesOf(cluster: InstalledCluster, reservations: ReservedIP[]): ServiceRules {
+  /** Enough to tell what a Service asks for and whether it could be bound, but not how it is faring. */
+  rulesOf({ config }: AzureCluster, reservations: ReservedIP[]): ServiceRules {
     return azureRules({
-      config: azureConfigOf(cluster),
+      config,
       reservations: () => reservations,
       ipsIn: () => undefined,
       servicesShowing: () => [],
     });
   }
 
+  /** What may keep the target from serving the address at once. */
   async riskOf(reservations: ReservedIP[], context: string): Promise<string | undefined> {
     const times = await Promise.all(reservations.map((reservation) => this.#grantedAt(reservation)));
     if (!times.some((time) => this.#arm.clock.now() - time < GRANT_SPREAD_MS)) return undefined;
@@ -259,15 +222,6 @@ export class AzureHolders implements Holders {
 
   readonly #stateOf = async (nodeGroup: string | undefined): Promise<HolderState | undefined> =>
     nodeGroup === undefined ? undefined : readHolderState(this.#arm, nodeGroup);
-}
-
-function azureConfigOf({ config, kube }: InstalledCluster): AzureConfig {
-  if (config.provider === 'azure') return config;
-  throw new Error(`Only clusters on Azure can hand an address over, and ${kube.connection.context} is not one.`);
-}
-
-function environmentIn(cluster: InstalledCluster): string {
-  return requireEnvironment(azureConfigOf(cluster), cluster.kube.connection.context);
 }
 
 type Ends = Pick<Custody, 'held' | 'attached' | 'sideEffects'>;

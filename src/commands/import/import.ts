@@ -26,49 +26,36 @@ import { duplicatesOf, isOfAnotherEnvironment } from '../../azure/ip/ownership.t
 import { specialSKU, unfitness } from '../../azure/ip/plan.ts';
 import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { classNamed, isOpenTo } from '../../config/classes.ts';
-import { requireEnvironment } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { listReservations, NAMESPACES, requestFreshRead } from '../../kube/resources.ts';
 import { ownedInAnyClass } from '../shared/azure-state.ts';
 import { ownerFrom } from '../shared/flags.ts';
-import {
-  type InstallationOptions,
-  type InteractiveScope,
-  type InventoryCommandContext,
-  inventoryContext,
-  type Scope,
-} from '../shared/installation.ts';
+import { type AzureInstallation, environmentFor, openInstallation } from '../shared/installation.ts';
 import {
   type AzureEntry,
-  type Import,
-  IMPORT_UNFINISHED,
-  type ImportRequest,
+  type InventoryContext,
   type InventoryEntry,
   isInNodeGroup,
+  openInventory,
 } from '../shared/inventory.ts';
-import { type Format, printData, printManifests } from '../shared/output.ts';
+import { MetalLBInventory } from '../shared/metallb-inventory.ts';
+import { printData, printManifests } from '../shared/output.ts';
+import { howToRescue } from '../shared/rescue.ts';
 import { atomic, resumable, type UserInterface } from '../shared/steps.ts';
+import { readExisting, tagsLeftByAKS, tagsWith } from '../shared/take-ip.ts';
+import type { Flags } from '../usage.ts';
 import {
-  howToRescue,
+  type Import,
+  IMPORT_UNFINISHED,
   Importer,
+  type ImportRequest,
   planImport,
-  readExisting,
-  tagsLeftByAKS,
-  tagsWith,
   type WantedOwnership,
-} from '../shared/take-ip.ts';
+} from './importer.ts';
+import { preparePoolImport } from './metallb.ts';
 
-export interface ImportOptions extends InstallationOptions {
-  as: string;
-  class?: string;
-  settle: number;
-  timeout: number;
-  yes?: boolean;
-  output: Format;
-}
-
-export async function runImport(reference: string, options: ImportOptions): Promise<void> {
+export async function runImport(reference: string, options: Flags<'import'>): Promise<void> {
   const request = {
     reference,
     owner: ownerFrom(options.as, '--as'),
@@ -76,7 +63,8 @@ export async function runImport(reference: string, options: ImportOptions): Prom
     settleMs: options.settle * 1000,
     timeoutMs: options.timeout * 1000,
   };
-  const manifest = await importAddress(request, await inventoryContext(options));
+  const installation = await openInstallation(options);
+  const manifest = await importAddress(request, { ...installation, inventory: await openInventory(installation) });
   if (options.output === 'json') printData(manifest, 'json');
   else printManifests([manifest], 'yaml');
 }
@@ -91,10 +79,7 @@ export interface ImportCommand {
 }
 
 /** Gives the address to a ReservedIP, which need not exist yet. The result is that ReservedIP, to commit. */
-export async function importAddress(
-  request: ImportCommand,
-  context: InventoryCommandContext,
-): Promise<ReservedIPManifest> {
+export async function importAddress(request: ImportCommand, context: InventoryContext): Promise<ReservedIPManifest> {
   const { inventory, config, kube, ui } = context;
   const { name, namespace } = request.owner;
   const owner = `${namespace}/${name}`;
@@ -104,7 +89,10 @@ export async function importAddress(
   const affected = (await listReservations(kube)).filter((it) => [owner, entry.owner].includes(keyOf(it)));
   const existing = affected.find((it) => keyOf(it) === owner);
   refuseSecondAddress(existing, entry);
-  const change = await inventory.prepareImport(entry, { ...request, owner }, ui);
+  const change =
+    inventory instanceof MetalLBInventory
+      ? await preparePoolImport(inventory, entry, { ...request, owner })
+      : await prepareImport(entry as AzureEntry, { ...request, owner }, await context.azure());
 
   await warnOfMissingNamespace(namespace, context);
   await askIfTaken(entry, owner, change, ui);
@@ -155,7 +143,7 @@ async function askIfTaken(entry: InventoryEntry, owner: string, change: Import, 
 }
 
 /** It may be a typo, or a namespace that is yet to be made. */
-async function warnOfMissingNamespace(namespace: string, { kube, ui }: InventoryCommandContext): Promise<void> {
+async function warnOfMissingNamespace(namespace: string, { kube, ui }: InventoryContext): Promise<void> {
   if (!kube) return;
   try {
     if (await kube.get(NAMESPACES, namespace)) return;
@@ -168,7 +156,7 @@ async function warnOfMissingNamespace(namespace: string, { kube, ui }: Inventory
   );
 }
 
-function warnOfMissingClass(className: string, { config, installed, ui }: InventoryCommandContext): void {
+function warnOfMissingClass(className: string, { config, installed, ui }: InventoryContext): void {
   if (!installed || isDeepStrictEqual(classNamed<object>(installed.classes, className), config.classes[className]))
     return;
   ui.warn('No class of the installed chart has this address. Add one, and put its name in spec.className.');
@@ -190,12 +178,12 @@ async function specFor(
 export async function prepareImport(
   entry: AzureEntry,
   request: ImportRequest,
-  scope: InteractiveScope,
+  scope: AzureInstallation,
 ): Promise<Import> {
-  const { arm, config } = scope;
+  const { arm } = scope;
   const wanted = {
     ...request,
-    environment: requireEnvironment(config, scope.installed && scope.kube?.connection.context),
+    environment: environmentFor(scope),
   };
   const ip = await readExisting(arm, locationOf(entry.resourceID));
   await refuseIfUnusable(ip, scope);
@@ -222,7 +210,7 @@ export async function prepareImport(
   };
 }
 
-async function refuseIfUnusable(ip: PublicIP, scope: Scope): Promise<void> {
+async function refuseIfUnusable(ip: PublicIP, scope: AzureInstallation): Promise<void> {
   if (await isInNodeGroup(ip, scope)) throw new Error(howToRescue(ip, 'YOUR_GROUP'));
   const region = scope.clusterInfo?.location ?? regionName(ip.location ?? '');
   const unfit = unfitness(ip, { ipFamily: familyOf(ip.ipAddress ?? ''), outbound: true }, region);
@@ -230,7 +218,7 @@ async function refuseIfUnusable(ip: PublicIP, scope: Scope): Promise<void> {
 }
 
 /** Those that would share an environment with the IP, once it is imported. */
-async function otherIPsOfOwner(ip: PublicIP, wanted: WantedOwnership, scope: InteractiveScope): Promise<PublicIP[]> {
+async function otherIPsOfOwner(ip: PublicIP, wanted: WantedOwnership, scope: AzureInstallation): Promise<PublicIP[]> {
   const { owner, environment } = wanted;
   // Another IP with no environment is told from this one by its holder only while this one stays where it is.
   const staysHere = ownerOf(ip) === owner && sameName(holderOf(ip), scope.clusterInfo?.nodeResourceGroup);
@@ -253,7 +241,7 @@ function secondIP(others: PublicIP[], { owner }: WantedOwnership): Error {
 function whoLosesEnvironment(
   { environment, holder }: AzureEntry,
   wanted: WantedOwnership,
-  { clusterInfo }: Scope,
+  { clusterInfo }: AzureInstallation,
 ): string | undefined {
   if (environment === wanted.environment) return undefined;
   if (environment) return `the environment ${environment}`;
@@ -274,7 +262,7 @@ function stepsOf(ip: PublicIP, wanted: WantedOwnership, takesFrom: string | unde
 }
 
 /** In the operator's order: a name or a recorded id, the class's name for it, and then the owner tag. */
-async function isFoundBy(reservation: ReservedIP, ip: PublicIP, { arm, config }: Scope): Promise<boolean> {
+async function isFoundBy(reservation: ReservedIP, ip: PublicIP, { arm, config }: AzureInstallation): Promise<boolean> {
   const { className, address = ip.ipAddress, azure } = reservation.spec;
   const settings = classNamed(config.classes, className);
   if (!settings || !sameAddress(address, ip.ipAddress)) return false;

@@ -1,16 +1,19 @@
+import { systemClock as clock } from '../../runtime/clock.ts';
 import { keyOf } from '../../api/object.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { listReservations, NAMESPACES } from '../../kube/resources.ts';
-import { systemClock as clock } from '../../runtime/clock.ts';
-import { type InstallationOptions, type InventoryCommandContext, inventoryContext } from '../shared/installation.ts';
-import type { ListedEntry } from '../shared/inventory.ts';
-import { age, csvOf, type Format, printData, printLine, printTable } from '../shared/output.ts';
+import { openInstallation } from '../shared/installation.ts';
+import {
+  duplicateWarning,
+  type InventoryContext,
+  type ListedEntry,
+  type ListFilter,
+  matches,
+  openInventory,
+} from '../shared/inventory.ts';
+import { age, csvOf, printData, printLine, printTable } from '../shared/output.ts';
 import { say, warn } from '../shared/terminal.ts';
-
-export interface ListOptions extends InstallationOptions, ListFilter {
-  output?: Format | 'wide' | 'csv' | 'address';
-  headers: boolean;
-}
+import type { Flags } from '../usage.ts';
 
 type Columns = Record<string, (entry: ListedAddress) => string | undefined>;
 
@@ -61,9 +64,10 @@ const CSV_COLUMNS: Columns = {
 /** Not every provider or installation has these. */
 const HIDDEN_WHEN_EMPTY = ['ENVIRONMENT', 'HOLDER', 'OUTBOUND', 'LOCKED'];
 
-export async function list(options: ListOptions): Promise<void> {
+export async function list(options: Flags<'list'>): Promise<void> {
   const { output, headers } = options;
-  const context = await inventoryContext(options);
+  const installation = await openInstallation(options);
+  const context = { ...installation, inventory: await openInventory(installation) };
   const items = await listAddresses(options, context);
   if (output === 'json' || output === 'yaml') printData({ items }, output);
   else if (output === 'address') items.flatMap(({ address }) => address ?? []).forEach(printLine);
@@ -72,7 +76,7 @@ export async function list(options: ListOptions): Promise<void> {
   [...warningsAbout(items), ...(await outboundWarnings(options, context))].forEach(warn);
 }
 
-function printEntries(items: ListedAddress[], { output, unused, headers }: ListOptions): void {
+function printEntries(items: ListedAddress[], { output, unused, headers }: Flags<'list'>): void {
   if (items.length === 0) return say(`No ${unused ? 'unused ' : ''}addresses found.`);
   const showsOwnerState = output === 'wide' || items.some(({ ownerState = 'Exists' }) => ownerState !== 'Exists');
   const columns = Object.entries(output === 'wide' ? WIDE_COLUMNS : COLUMNS)
@@ -92,13 +96,6 @@ function yesOrNo(value: boolean | undefined): string | undefined {
   return value ? 'yes' : 'no';
 }
 
-export interface ListFilter {
-  /** Only those that are attached to nothing. */
-  unused?: boolean;
-  /** Only those that this namespace owns. */
-  namespace?: string;
-}
-
 /** Whether the cluster at hand has the owner's ReservedIP, and if not, its namespace. */
 export type OwnerState = 'Exists' | 'NoReservedIP' | 'NoNamespace';
 
@@ -107,7 +104,7 @@ export interface ListedAddress extends ListedEntry {
   ownerState?: OwnerState;
 }
 
-export async function listAddresses(filter: ListFilter, context: InventoryCommandContext): Promise<ListedAddress[]> {
+export async function listAddresses(filter: ListFilter, context: InventoryContext): Promise<ListedAddress[]> {
   const [entries, ownerStateOf] = await Promise.all([context.inventory.entries(), readOwners(context)]);
   return entries
     .filter((entry) => matches(entry, filter))
@@ -115,14 +112,10 @@ export async function listAddresses(filter: ListFilter, context: InventoryComman
     .sort((a, b) => a.name.localeCompare(b.name));
 }
 
-export function matches({ attachment, owner }: ListedEntry, { unused, namespace }: ListFilter): boolean {
-  return (!unused || !attachment) && (!namespace || !!owner?.startsWith(`${namespace}/`));
-}
-
 async function readOwners({
   kube,
   installed,
-}: InventoryCommandContext): Promise<(entry: ListedEntry) => OwnerState | undefined> {
+}: InventoryContext): Promise<(entry: ListedEntry) => OwnerState | undefined> {
   if (!kube || !installed) return () => undefined;
   const [reservations, namespaces] = await Promise.all([
     listReservations(kube),
@@ -155,15 +148,10 @@ export function warningsAbout(entries: ListedEntry[]): string[] {
 /** Such an address has no owner and is in use, so each filter leaves it out. */
 export async function outboundWarnings(
   { unused, namespace }: ListFilter,
-  { inventory }: InventoryCommandContext,
+  { inventory }: InventoryContext,
 ): Promise<string[]> {
   const doomed = unused || namespace ? [] : await inventory.doomedOutbound?.();
   return (doomed ?? []).map(({ message, fix }) => `${message} ${fix}`);
-}
-
-export function duplicateWarning({ name, owner, duplicates }: ListedEntry): string {
-  const names = [name, ...duplicates].sort().join(' and ');
-  return `${names} have one owner, ${owner}, so a rebuild may give it the wrong one. Release each that is not wanted, or import it under another name.`;
 }
 
 function leftBehindWarning(entries: ListedEntry[]): string {

@@ -1,3 +1,4 @@
+import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { canonicalAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { keyOf, type KubeObject } from '../../api/object.ts';
@@ -9,15 +10,16 @@ import type { ServiceRules } from '../../binding/provider.ts';
 import { classObstacle } from '../../config/classes.ts';
 import { checkFlag, readInstalledConfig, withAzureFlags } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import { KubeClient } from '../../kube/client.ts';
 import { listReservations, SERVICES } from '../../kube/resources.ts';
-import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
-import { clientFor, type InstallationOptions } from '../shared/installation.ts';
-import { type Format, printData } from '../shared/output.ts';
-import { forecast } from '../shared/providers.ts';
+import { chartNotInstalled, clientFor } from '../shared/installation.ts';
+import { printData } from '../shared/output.ts';
 import { warn } from '../shared/terminal.ts';
+import type { Flags } from '../usage.ts';
+import { forecastAzure } from './azure.ts';
 import { readValues } from './files.ts';
 import { type Manifests, namespaceName, readManifests } from './manifests.ts';
+import { forecastMetalLB } from './metallb.ts';
 import {
   type Exposure,
   type Forecast,
@@ -29,15 +31,7 @@ import {
 } from './new-cluster.ts';
 import { printPlan, type RebuildPlan, reportOf } from './report.ts';
 
-export interface PlanOptions extends InstallationOptions {
-  filename?: string[];
-  values?: string[];
-  allow?: string[];
-  namespace?: string;
-  output?: Format;
-}
-
-export async function plan(options: PlanOptions): Promise<void> {
+export async function plan(options: Flags<'plan'>): Promise<void> {
   const { namespace, allow = [], output } = options;
   checkFlag('--namespace', namespace, namespaceName);
   const result = await planRebuild({ ...(await inputsOf(options)), namespace, allowed: allow, clock }, forecast);
@@ -46,7 +40,7 @@ export async function plan(options: PlanOptions): Promise<void> {
   process.exitCode = result.ok ? 0 : 1;
 }
 
-async function inputsOf(options: PlanOptions): Promise<Pick<PlanRequest, 'config' | 'files' | 'kube'>> {
+async function inputsOf(options: Flags<'plan'>): Promise<Pick<PlanRequest, 'config' | 'files' | 'kube'>> {
   const values = options.values && (await readValues(options.values));
   const needsCluster = !values || !options.filename || !!(options.context ?? options.kubeconfig);
   const client = needsCluster ? clientFor(options) : currentContext();
@@ -56,7 +50,7 @@ async function inputsOf(options: PlanOptions): Promise<Pick<PlanRequest, 'config
 }
 
 async function filesOf(
-  { filename, namespace }: PlanOptions,
+  { filename, namespace }: Flags<'plan'>,
   kube: KubeClient | undefined,
 ): Promise<PlanRequest['files']> {
   return filename && (await readManifests(filename, namespace ?? kube?.connection.namespace ?? 'default'));
@@ -65,9 +59,7 @@ async function filesOf(
 async function installedConfig(kube: KubeClient): Promise<Config> {
   const config = await readInstalledConfig(kube);
   if (config) return config;
-  throw new Error(
-    `The chart is not installed in the context ${kube.connection.context}. Choose another with --context, or give --values.`,
-  );
+  throw chartNotInstalled(kube, 'give --values');
 }
 
 function currentContext(): KubeClient | undefined {
@@ -231,4 +223,8 @@ function heldAddressOf(reservation: ReservedIP): PresentAddress | [] {
   const address = reservation.status?.address;
   const isHeld = isTrue(reservation, 'Ready') && isTrue(reservation, 'Active');
   return address && isHeld ? { address, owner: keyOf(reservation) } : [];
+}
+
+export async function forecast(config: Config, request: ForecastRequest): Promise<Forecast> {
+  return config.provider === 'azure' ? forecastAzure(config, request) : forecastMetalLB(config, request);
 }

@@ -10,10 +10,10 @@ import { attachmentOf, describeIPs, environmentOf, holderOf, ownerOf, type Publi
 import { duplicatesOf, isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
 import { asksFor } from '../../azure/service/fields.ts';
 import { usesAddress } from '../../binding/view.ts';
+import { requireEnvironment } from '../../config/load.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { type Grantee, leftBehindAmong, liveGrantees, ownedInAnyClass } from '../shared/azure-state.ts';
-import { requireEnvironment } from '../../config/load.ts';
-import { type InteractiveScope, type Scope } from '../shared/installation.ts';
+import type { AzureInstallation } from '../shared/installation.ts';
 import type { AzureEntry, Change } from '../shared/inventory.ts';
 import { atomic, sharedRead, uninterruptible, waitFor } from '../shared/steps.ts';
 import { changedMeanwhile, readAtRest, readExisting } from '../shared/take-ip.ts';
@@ -48,7 +48,7 @@ export async function prepareRelease(entry: AzureEntry, scope: ReleaseScope): Pr
   };
 }
 
-async function readUnchanged(entry: AzureEntry, { arm }: Scope): Promise<PublicIP> {
+async function readUnchanged(entry: AzureEntry, { arm }: AzureInstallation): Promise<PublicIP> {
   const ip = await readExisting(arm, locationOf(entry.resourceID));
   const isUnchanged =
     ip.ipAddress === entry.address &&
@@ -59,7 +59,7 @@ async function readUnchanged(entry: AzureEntry, { arm }: Scope): Promise<PublicI
   return ip;
 }
 
-function refuseOtherEnvironment(ip: PublicIP, scope: Scope): void {
+function refuseOtherEnvironment(ip: PublicIP, scope: AzureInstallation): void {
   const { config, installed, kube } = scope;
   const environment = installed ? requireEnvironment(config, kube?.connection.context) : config.environment;
   if (!isOfAnotherEnvironment(ip, environment)) return;
@@ -69,7 +69,10 @@ function refuseOtherEnvironment(ip: PublicIP, scope: Scope): void {
   );
 }
 
-async function refuseIfHeldElsewhere({ name, holder }: AzureEntry, { arm, clusterInfo }: Scope): Promise<void> {
+async function refuseIfHeldElsewhere(
+  { name, holder }: AzureEntry,
+  { arm, clusterInfo }: AzureInstallation,
+): Promise<void> {
   if (!holder || sameName(holder, clusterInfo?.nodeResourceGroup)) return;
   const state = await readHolderState(arm, holder);
   if (state === 'gone') return;
@@ -107,7 +110,7 @@ function cutShort({ id, name }: PublicIP, wasLocked: boolean): string {
 }
 
 /** What stopped the deletion may stop this too, so it waits for as long as that lasts. */
-async function relock({ id, name }: PublicIP, { arm, ui }: Pick<InteractiveScope, 'arm' | 'ui'>): Promise<void> {
+async function relock({ id, name }: PublicIP, { arm, ui }: Pick<AzureInstallation, 'arm' | 'ui'>): Promise<void> {
   const options = uninterruptible({ clock: arm.clock, ui, timeoutMs: RELOCK_TIMEOUT_MS, pollMs: RELOCK_POLL_MS });
   await waitFor(`Azure to take the lock of ${name} back`, options, async () => {
     await arm.lockIP(locationOf(id));
@@ -115,7 +118,7 @@ async function relock({ id, name }: PublicIP, { arm, ui }: Pick<InteractiveScope
   });
 }
 
-async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: InteractiveScope): Promise<void> {
+async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: AzureInstallation): Promise<void> {
   const location = locationOf(ip.id);
   // A ReservedIP that waits for the name may have a new IP there at once.
   const isStillThere = async (): Promise<boolean> => {
@@ -147,9 +150,9 @@ export interface ReleaseLists {
   granteesOf(group: string): Promise<Grantee[]>;
 }
 
-export type ReleaseScope = InteractiveScope & { lists: ReleaseLists; inBulk: boolean };
+export type ReleaseScope = AzureInstallation & { lists: ReleaseLists; inBulk: boolean };
 
-export function releaseLists({ arm, kube }: Scope): ReleaseLists {
+export function releaseLists({ arm, kube }: AzureInstallation): ReleaseLists {
   return {
     services: sharedRead(arm.clock, async () => (await kube?.list(SERVICES)) ?? []),
     locksIn: sharedRead(arm.clock, (group) => arm.listLocks(group)),
@@ -168,7 +171,7 @@ export async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: 
   for (const warning of warnings) if (warning) scope.ui.warn(warning);
 }
 
-async function leftBehind(ip: PublicIP, entry: AzureEntry, scope: Scope): Promise<string | undefined> {
+async function leftBehind(ip: PublicIP, entry: AzureEntry, scope: AzureInstallation): Promise<string | undefined> {
   if ((await leftBehindAmong([ip], [], scope)).length === 0) return undefined;
   return `${entry.name} was left behind: the cluster that held it (${entry.holder}) is gone, and no ReservedIP here claims it. If a rebuilt cluster is meant to have it, apply the ReservedIP ${entry.owner} there instead.`;
 }
@@ -176,7 +179,7 @@ async function leftBehind(ip: PublicIP, entry: AzureEntry, scope: Scope): Promis
 async function duplicated(
   ip: PublicIP,
   { name, owner }: AzureEntry,
-  scope: InteractiveScope,
+  scope: AzureInstallation,
 ): Promise<string | undefined> {
   const others = owner ? duplicatesOf(ip, await ownedInAnyClass(owner, scope)) : [];
   if (others.length === 0) return undefined;

@@ -3,26 +3,48 @@ import { command, Failure, kubectlOn, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import { listReservations } from '../../kube/resources.ts';
-import { duplicateWarning, type ListFilter, matches } from '../list/list.ts';
-import { type InstallationOptions, type InventoryCommandContext, inventoryContext } from '../shared/installation.ts';
-import type { Change, InventoryEntry, ListedEntry } from '../shared/inventory.ts';
-import { dryRunOf, listOf, resumable, sharedRead, sideBySide } from '../shared/steps.ts';
+import { openInstallation } from '../shared/installation.ts';
+import {
+  type AzureEntry,
+  type Change,
+  duplicateWarning,
+  type InventoryContext,
+  type InventoryEntry,
+  type ListedEntry,
+  type ListFilter,
+  matches,
+  openInventory,
+} from '../shared/inventory.ts';
+import { MetalLBInventory } from '../shared/metallb-inventory.ts';
+import { dryRunOf, listOf, resumable, sharedRead, sideBySide, type UserInterface } from '../shared/steps.ts';
+import type { Flags } from '../usage.ts';
+import { prepareRelease, releaseLists } from './azure.ts';
+import { preparePoolRelease } from './metallb.ts';
 
-export interface ReleaseOptions extends InstallationOptions, ListFilter {
-  all?: boolean;
-  dryRun?: boolean;
-  yes?: boolean;
+interface ReleaseContext extends InventoryContext {
+  prepare: (entry: InventoryEntry, ui: UserInterface, options: { inBulk: boolean }) => Promise<Change>;
 }
 
-export async function release(references: string[], options: ReleaseOptions): Promise<void> {
+export async function release(references: string[], options: Flags<'release'>): Promise<void> {
   requireOneSelection(references, options);
   const { namespace, unused, dryRun = false } = options;
-  const context = await inventoryContext(options);
+  const installation = await openInstallation(options);
+  const inventory = await openInventory(installation);
+  const azure = inventory instanceof MetalLBInventory ? undefined : await installation.azure();
+  const lists = azure && releaseLists(azure);
+  const context: ReleaseContext = {
+    ...installation,
+    inventory,
+    prepare: (entry, ui, { inBulk }) =>
+      azure
+        ? prepareRelease(entry as AzureEntry, { ...azure, ui, lists: lists!, inBulk })
+        : preparePoolRelease(inventory as MetalLBInventory, entry, ui),
+  };
   if (references.length === 1) await releaseAddress(references[0]!, dryRun, context);
   else await releaseSet({ references, namespace, unused, dryRun }, context);
 }
 
-function requireOneSelection(references: string[], { all, unused, namespace }: ReleaseOptions): void {
+function requireOneSelection(references: string[], { all, unused, namespace }: Flags<'release'>): void {
   if (references.length > 0) {
     if (all ?? unused ?? namespace)
       throw new Error('Name the addresses, or choose them with --all, --unused and -n, but not both.');
@@ -37,12 +59,12 @@ function requireOneSelection(references: string[], { all, unused, namespace }: R
 export async function releaseAddress(
   reference: string,
   dryRun: boolean,
-  { inventory, kube, ui }: InventoryCommandContext,
+  { inventory, prepare, kube, ui }: ReleaseContext,
 ): Promise<void> {
   const entry = await inventory.find(reference);
   refuseIfAttached(entry);
   refuseIfReserved(entry, await listReservations(kube));
-  const change = await inventory.prepareRelease(entry, ui, { inBulk: false });
+  const change = await prepare(entry, ui, { inBulk: false });
   if (dryRun) return ui.say(dryRunOf(change.steps));
 
   await ui.confirm(change.steps, `Release ${entry.address ?? entry.name}?`);
@@ -86,7 +108,7 @@ interface Release {
 }
 
 /** Deletes several addresses, after asking once. One that was named must pass every check, and any other is skipped if it does not. */
-export async function releaseSet(set: ReleaseSet, context: InventoryCommandContext): Promise<void> {
+export async function releaseSet(set: ReleaseSet, context: ReleaseContext): Promise<void> {
   const { installed, ui } = context;
   if (!installed) {
     throw new Error(
@@ -104,7 +126,7 @@ export async function releaseSet(set: ReleaseSet, context: InventoryCommandConte
   await carryOut(releases, set, context);
 }
 
-async function select(set: ReleaseSet, { inventory }: InventoryCommandContext): Promise<ListedEntry[]> {
+async function select(set: ReleaseSet, { inventory }: ReleaseContext): Promise<ListedEntry[]> {
   const entries = await inventory.entries();
   if (set.references.length === 0)
     return entries.filter((it) => matches(it, set)).sort((a, b) => a.name.localeCompare(b.name));
@@ -125,9 +147,9 @@ async function select(set: ReleaseSet, { inventory }: InventoryCommandContext): 
 
 async function check(
   entries: ListedEntry[],
-  context: InventoryCommandContext,
+  context: ReleaseContext,
 ): Promise<{ releases: Release[]; obstacles: string[] }> {
-  const { inventory, kube, ui } = context;
+  const { prepare, kube, ui } = context;
   const reservations = await listReservations(kube);
   const warnings = new Set<string>();
   const quiet = { ...ui, warn: (warning: string) => void warnings.add(warning) };
@@ -136,7 +158,7 @@ async function check(
     async (entry): Promise<Release | string> => {
       try {
         refuseUnlessOurs(entry, reservations);
-        const change = await inventory.prepareRelease(entry, quiet, { inBulk: true });
+        const change = await prepare(entry, quiet, { inBulk: true });
         if (entry.duplicates.length > 0) warnings.add(duplicateWarning(entry));
         return { entry, change };
       } catch (error) {
@@ -168,11 +190,7 @@ function refuseUnlessOurs(entry: ListedEntry, reservations: ReservedIP[]): void 
   );
 }
 
-function carryOut(
-  releases: Release[],
-  set: ReleaseSet,
-  { kube, ui, clock }: InventoryCommandContext,
-): Promise<unknown> {
+function carryOut(releases: Release[], set: ReleaseSet, { kube, ui, clock }: ReleaseContext): Promise<unknown> {
   const left = new Set(releases.map(({ entry }) => entry.address ?? entry.name));
   const state = (): string => {
     const howToGoOn = set.references.length > 0 ? 'with only those' : 'again';

@@ -1,10 +1,11 @@
 import type { PublicIPAddress } from '@azure/arm-network';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
+import { systemClock as clock } from '../../runtime/clock.ts';
 import { command, Failure, printable } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { manifestOf, type ReservedIP, type ReservedIPManifest, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { IP_NAME_PATTERN, specSchema } from '../../api/schema.ts';
-import type { Arm } from '../../azure/arm/client.ts';
+import { Arm } from '../../azure/arm/client.ts';
 import {
   groupID,
   groupIn,
@@ -28,29 +29,17 @@ import {
 import { isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
 import { unfitness } from '../../azure/ip/plan.ts';
 import { azureSpecOf, newIP, type Wanted } from '../../azure/ip/settings.ts';
-import { type AzureFlags, checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
+import { checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import { azureClassSchema, type AzureConfig } from '../../config/schema.ts';
-import { systemClock as clock } from '../../runtime/clock.ts';
 import { ownedIn } from '../shared/azure-state.ts';
 import { ownerFrom } from '../shared/flags.ts';
 import { armForPerson } from '../shared/installation.ts';
-import { type Format, printManifests } from '../shared/output.ts';
+import { printManifests } from '../shared/output.ts';
 import { resumable, waitFor, type WaitOptions } from '../shared/steps.ts';
 import { terminalUI } from '../shared/terminal.ts';
+import type { Flags } from '../usage.ts';
 
-export interface ReserveOptions extends AzureFlags {
-  outbound?: boolean;
-  sku?: 'Standard' | 'StandardV2';
-  family: ReservedIPSpec['ipFamily'];
-  location?: string;
-  class: string;
-  name?: string;
-  tag?: Record<string, string>;
-  timeout: number;
-  output: Format;
-}
-
-export async function reserve(owner: string, options: ReserveOptions): Promise<void> {
+export async function reserve(owner: string, options: Flags<'reserve'>): Promise<void> {
   const reservation = { metadata: ownerFrom(owner, 'The ReservedIP'), spec: specFrom(options) };
   const config = withAzureFlags(undefined, options) as AzureConfig;
   const { error } = azureClassSchema.shape.tags.safeParse(options.tag);
@@ -66,7 +55,7 @@ export async function reserve(owner: string, options: ReserveOptions): Promise<v
   else console.log(['', ...settings.map((line) => `# ${printable(line)}`.trimEnd())].join('\n'));
 }
 
-function specFrom({ outbound, sku, family, class: className, name }: ReserveOptions): ReservedIPSpec {
+function specFrom({ outbound, sku, family, class: className, name }: Flags<'reserve'>): ReservedIPSpec {
   if (sku === 'StandardV2' && !outbound) {
     throw new Error('No Service can use a StandardV2 IP. If it is for a NAT gateway, add --outbound.');
   }

@@ -1,18 +1,19 @@
 import type { ManagedCluster } from '@azure/arm-containerservice';
+import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { command, messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
-import type { Arm } from '../../azure/arm/client.ts';
-import { type AzureError, hasCode } from '../../azure/arm/errors.ts';
+import { Arm } from '../../azure/arm/client.ts';
+import { AzureError, hasCode } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
 import { controlPlanePrincipal } from '../../azure/cluster.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
-import { type AzureFlags, checkAzureFlags, checkFlag, requireEnvironment } from '../../config/load.ts';
+import { checkAzureFlags, checkFlag, requireEnvironment } from '../../config/load.ts';
 import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
-import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { armForPerson } from '../shared/installation.ts';
-import { type Format, printValues } from '../shared/output.ts';
+import { printValues } from '../shared/output.ts';
 import { resumable, type UserInterface } from '../shared/steps.ts';
 import { say, terminalUI } from '../shared/terminal.ts';
+import type { Flags } from '../usage.ts';
 import { Access } from './access.ts';
 import { explainEnvironments, issuerOf, refuseBlockedWebhooks, refuseNodeGroup } from './checks.ts';
 import {
@@ -27,33 +28,15 @@ import {
   type Wanted,
 } from './plan.ts';
 
-export interface SetupOptions extends SetupRequest {
-  output: Format;
-}
-
-export async function setup(options: SetupOptions): Promise<void> {
+export async function setup(options: Flags<'setup'>): Promise<void> {
   const values = await setUp(options, terminalUI(), clock);
   if (!values) return;
   say(`Next, install the chart in the namespace ${options.namespace} with the printed values.`);
   printValues(values, options.output);
 }
 
-export interface SetupRequest extends AzureFlags {
-  cluster: string;
-  clusterResourceGroup?: string;
-  resourceGroup: string;
-  class: string;
-  namespace: string;
-  identityName: string;
-  dryRun?: boolean;
-  leastPrivilege?: boolean;
-  prefixId?: string;
-  ddosPlanId?: string;
-  principalId?: string;
-}
-
 /** Gives the Helm values, or undefined for a dry run. */
-export async function setUp(request: SetupRequest, ui: UserInterface, clock: Clock): Promise<object | undefined> {
+export async function setUp(request: Flags<'setup'>, ui: UserInterface, clock: Clock): Promise<object | undefined> {
   checkRequest(request);
   const clusterID = clusterIDOf(request);
   const { cloud = 'AzurePublicCloud', endpoint } = request;
@@ -76,7 +59,7 @@ function isDenied(error: unknown): error is AzureError {
 async function converge(
   arm: Arm,
   clusterID: string,
-  request: SetupRequest,
+  request: Flags<'setup'>,
   ui: UserInterface,
 ): Promise<object | undefined> {
   const [cluster, group] = await Promise.all([arm.getCluster(clusterID), arm.getGroup(request.resourceGroup)]);
@@ -114,7 +97,7 @@ async function converge(
   return request.dryRun ? undefined : helmValues(request, wanted, access.clientID!);
 }
 
-function wantedFor(cluster: ManagedCluster, clusterID: string, request: SetupRequest): Wanted {
+function wantedFor(cluster: ManagedCluster, clusterID: string, request: Flags<'setup'>): Wanted {
   return {
     subscriptionID: subscriptionIn(clusterID)!,
     group: request.resourceGroup,
@@ -130,7 +113,7 @@ function wantedFor(cluster: ManagedCluster, clusterID: string, request: SetupReq
   };
 }
 
-async function carryOut(steps: Step[], access: Access, { dryRun }: SetupRequest, ui: UserInterface): Promise<void> {
+async function carryOut(steps: Step[], access: Access, { dryRun }: Flags<'setup'>, ui: UserInterface): Promise<void> {
   if (steps.length === 0) return ui.say('Everything is in place already.');
   if (dryRun)
     return ui.say(['Dry run. Without --dry-run, setup would:', ...steps.map(({ text }) => `  - ${text}`)].join('\n'));
@@ -156,7 +139,7 @@ function warnOfSharedIdentity(wanted: Wanted, identity: OperatorIdentity | undef
   );
 }
 
-function checkRequest(request: SetupRequest): void {
+function checkRequest(request: Flags<'setup'>): void {
   const dnsLabel = azureConfigSchema.shape.classes.keyType;
   checkAzureFlags(request);
   checkFlag('--class', request.class, dnsLabel);
@@ -168,7 +151,7 @@ function checkRequest(request: SetupRequest): void {
   checkFlag('--principal-id', request.principalId, azureSettingsSchema.shape.principalID);
 }
 
-function clusterIDOf({ cluster, clusterResourceGroup, subscription }: SetupRequest): string {
+function clusterIDOf({ cluster, clusterResourceGroup, subscription }: Flags<'setup'>): string {
   if (cluster.includes('/')) {
     checkFlag('--cluster', cluster, azureSettingsSchema.shape.clusterID);
     if (!subscription || sameName(subscription, subscriptionIn(cluster))) return cluster;
@@ -226,7 +209,7 @@ function warnOfUnknownPrincipal(cluster: ManagedCluster, ui: UserInterface): voi
   }
 }
 
-function helmValues(request: SetupRequest, wanted: Wanted, clientID: string): object {
+function helmValues(request: Flags<'setup'>, wanted: Wanted, clientID: string): object {
   const { cloud, endpoint, principalId: principalID } = request;
   const clusterRole = clusterRoleOf(wanted);
   const role = clusterRole && roleDefinitionID(wanted.subscriptionID, clusterRole.guid);

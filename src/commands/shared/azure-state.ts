@@ -4,7 +4,7 @@ import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { IP_NAME_PATTERN } from '../../api/schema.ts';
-import { type Arm, unlessMissing } from '../../azure/arm/client.ts';
+import { Arm, unlessMissing } from '../../azure/arm/client.ts';
 import { hasCode, ifForbidden, isForbidden } from '../../azure/arm/errors.ts';
 import {
   groupID,
@@ -33,9 +33,9 @@ import { isClaimedBy, isLeftBehind } from '../../azure/ip/ownership.ts';
 import { idsOf, namesIP, outboundPathOf } from '../../azure/outbound/path.ts';
 import { FIXED_AT_CREATION } from '../../azure/outbound/report.ts';
 import type { AzureClass } from '../../config/schema.ts';
-import { hasStatus, type KubeClient } from '../../kube/client.ts';
+import { hasStatus, KubeClient } from '../../kube/client.ts';
 import { readSystemNamespace } from '../../kube/resources.ts';
-import { groupsOf, type InteractiveScope, type Scope } from './installation.ts';
+import { type AzureInstallation, groupsOf } from './installation.ts';
 import type { DoomedOutbound } from './inventory.ts';
 import type { UserInterface } from './steps.ts';
 
@@ -109,7 +109,7 @@ function agrees(ip: PublicIP | undefined, reservation: ReservedIP): boolean {
 }
 
 /** Those in the groups of the installed classes too, where --resource-group has set them aside. */
-export async function ownedInAnyClass(owner: string, scope: InteractiveScope): Promise<PublicIP[]> {
+export async function ownedInAnyClass(owner: string, scope: AzureInstallation): Promise<PublicIP[]> {
   const { arm, config, installed, clusterInfo, ui } = scope;
   const classes = [config, clusterInfo && installed].flatMap((it) => Object.values(it?.classes ?? {}));
   const inGroup = (group: string): Promise<PublicIP[]> =>
@@ -140,7 +140,7 @@ function skipUnreadable(error: unknown, group: string, ui: UserInterface): Publi
 export async function leftBehindAmong(
   candidates: PublicIP[],
   reservations: ReservedIP[],
-  { arm, kube, clusterInfo }: Scope,
+  { arm, kube, clusterInfo }: AzureInstallation,
 ): Promise<PublicIP[]> {
   const byKey = new Map(reservations.map((reservation) => [keyOf(reservation), reservation]));
   const unclaimed = candidates.filter((ip) => !isClaimedBy(ip, byKey.get(ownerOf(ip) ?? '')));
@@ -155,7 +155,7 @@ export async function leftBehindAmong(
 }
 
 /** Without the cluster's age, its IPs cannot be told from those of an earlier cluster with the same node group. */
-export async function heldHereTest({ kube, clusterInfo }: Scope): Promise<(ip: PublicIP) => boolean> {
+export async function heldHereTest({ kube, clusterInfo }: AzureInstallation): Promise<(ip: PublicIP) => boolean> {
   if (!clusterInfo || !(await clusterCreatedAt(kube!))) return () => false;
   return (ip) => sameName(holderOf(ip), clusterInfo.nodeResourceGroup);
 }

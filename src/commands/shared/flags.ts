@@ -1,35 +1,34 @@
 import { isIP } from 'node:net';
-import { InvalidArgumentError, Option } from 'commander';
+import { InvalidArgumentError, Option } from '@commander-js/extra-typings';
 import type { Namespaced } from '../../api/object.ts';
 import { azureSettingsSchema } from '../../config/schema.ts';
+
+export const TIMEOUT_SECONDS = 600;
 
 const KUBERNETES = 'Kubernetes options:';
 const AZURE = 'Azure options:';
 
-export const kubeconfigFlag = (): Option =>
-  new Option('--kubeconfig <file>', 'the kubeconfig to use').helpGroup(KUBERNETES);
+export const kubeconfigFlag = () => new Option('--kubeconfig <file>', 'the kubeconfig to use').helpGroup(KUBERNETES);
 
-export const connectionFlags = (): Option[] => [
-  kubeconfigFlag(),
-  new Option('--context <name>', 'the kubeconfig context to use').helpGroup(KUBERNETES),
-];
+export const connectionFlags = () =>
+  [kubeconfigFlag(), new Option('--context <name>', 'the kubeconfig context to use').helpGroup(KUBERNETES)] as const;
 
-export const namespaceFlag = (meaning = "the namespace; by default the context's"): Option =>
+export const namespaceFlag = (meaning = "the namespace; by default the context's") =>
   new Option('-n, --namespace <name>', meaning).argParser(notEmpty).helpGroup(KUBERNETES);
 
-export const allNamespacesFlag = (meaning = 'look in every namespace'): Option =>
+export const allNamespacesFlag = (meaning = 'look in every namespace') =>
   new Option('-A, --all-namespaces', meaning).conflicts('namespace').helpGroup(KUBERNETES);
 
-export const outputFlag = (): Option => new Option('-o, --output <format>', 'what to print').choices(['json', 'yaml']);
+export const outputFlag = () => new Option('-o, --output <format>', 'what to print').choices(['json', 'yaml']);
 
-export const yesFlag = (): Option => new Option('-y, --yes', 'do not ask before acting');
+export const yesFlag = () => new Option('-y, --yes', 'do not ask before acting');
 
-export const dryRunFlag = (): Option => new Option('--dry-run', 'show the plan, and change nothing');
+export const dryRunFlag = () => new Option('--dry-run', 'show the plan, and change nothing');
 
-export const timeoutFlag = (meaning: string): Option =>
-  new Option('--timeout <seconds>', meaning).argParser(seconds).default(600);
+export const timeoutFlag = (meaning: string) =>
+  new Option('--timeout <seconds>', meaning).argParser(seconds).default(TIMEOUT_SECONDS);
 
-export const settleFlag = (): Option =>
+export const settleFlag = () =>
   new Option(
     '--settle <seconds>',
     "the wait after removing the cloud provider's tags; it caches them for 120 s, so less can lose the IP",
@@ -37,22 +36,24 @@ export const settleFlag = (): Option =>
     .argParser(seconds)
     .default(130);
 
-export const environmentFlag = (meaning = "the environment, in place of the installed chart's"): Option =>
+export const environmentFlag = (meaning = "the environment, in place of the installed chart's") =>
   new Option('--environment <name>', meaning).helpGroup(AZURE);
 
-export const cloudFlags = (): Option[] => [
-  new Option('--subscription <id>', 'the subscription, where it cannot be discovered').helpGroup(AZURE),
-  new Option('--cloud <name>', 'a sovereign cloud')
-    .choices(azureSettingsSchema.shape.cloud.unwrap().options)
-    .helpGroup(AZURE),
-  new Option('--endpoint <url>', "another Resource Manager URL than the cloud's").helpGroup(AZURE),
-];
+export const cloudFlags = () =>
+  [
+    new Option('--subscription <id>', 'the subscription, where it cannot be discovered').helpGroup(AZURE),
+    new Option('--cloud <name>', 'a sovereign cloud')
+      .choices(azureSettingsSchema.shape.cloud.unwrap().options)
+      .helpGroup(AZURE),
+    new Option('--endpoint <url>', "another Resource Manager URL than the cloud's").helpGroup(AZURE),
+  ] as const;
 
 /** For a command that takes its settings from the installed chart unless told otherwise. */
-export const installationFlags = (): Option[] => [
-  new Option('-g, --resource-group <name>', "this group, in place of the installed chart's classes").helpGroup(AZURE),
-  ...cloudFlags(),
-];
+export const installationFlags = () =>
+  [
+    new Option('-g, --resource-group <name>', "this group, in place of the installed chart's classes").helpGroup(AZURE),
+    ...cloudFlags(),
+  ] as const;
 
 /** An unset shell variable must not read as every namespace. */
 function notEmpty(text: string): string {

@@ -1,100 +1,128 @@
+// How every command finds out where it is. An installation is the chart's configuration with the flags laid over it,
+// the cluster that it was read from, and a way into Azure with the rights of the person who runs the command.
 import type { TokenCredential } from '@azure/core-auth';
 import { AzureCliCredential } from '@azure/identity';
 import { Failure, messageOf } from '../../api/finding.ts';
 import { Arm } from '../../azure/arm/client.ts';
-import { credentialFromEnvironment } from '../../azure/arm/credential.ts';
+import { credentialFromEnvironment, TokenCache } from '../../azure/arm/credential.ts';
 import { DEADLINE_MS, sameName } from '../../azure/arm/ids.ts';
 import { clientOptions } from '../../azure/arm/pipeline.ts';
 import { type ClusterInfo, discoverClusterInfo } from '../../azure/cluster.ts';
-import { type AzureFlags, readInstalledConfig, withAzureFlags } from '../../config/load.ts';
+import { type AzureFlags, readInstalledConfig, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import type { AzureClass, AzureConfig, AzureSettings, Config } from '../../config/schema.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Connection, type ConnectionOptions } from '../../kube/connection.ts';
-import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
-import type { Inventory, InventoryContext } from './inventory.ts';
-import { openInventory } from './providers.ts';
-import type { UserInterface } from './steps.ts';
+import { type Clock, systemClock } from '../../runtime/clock.ts';
+import { TIMEOUT_SECONDS } from './flags.ts';
+import type { WaitOptions } from './steps.ts';
 import { terminalUI, warn } from './terminal.ts';
 
-export type InstallationOptions = ConnectionOptions & AzureFlags;
+export type InstallationFlags = ConnectionOptions & AzureFlags & { yes?: boolean; timeout?: number };
 
-export interface Installation {
+export interface Installation extends WaitOptions {
   config: Config;
-  /** Without the flags. Absent when the chart is not installed. */
+  /** The chart's configuration, without the flags. Absent when the chart is not installed. */
   installed?: Config;
-  /** Absent when flags stand in for a cluster that cannot be read. */
+  /** Absent when flags or values stand in for a cluster. */
   kube?: KubeClient;
+  /** Finds the subscription on the first call. Throws if the provider is another. */
+  azure: () => Promise<AzureInstallation>;
 }
 
-export function clientFor(options: ConnectionOptions): KubeClient {
-  return new KubeClient(new Connection(options));
+export interface AzureInstallation extends WaitOptions {
+  arm: Arm;
+  config: AzureConfig;
+  installed?: AzureConfig;
+  kube?: KubeClient;
+  /** Absent unless the cluster at hand is in the subscription. */
+  clusterInfo?: ClusterInfo;
 }
 
-/** The installed configuration with the flags laid over it. With a group given, no cluster is needed. */
-export async function findInstallation(options: InstallationOptions): Promise<Installation> {
+/** An installation whose cluster answers, and has the chart. */
+export interface Cluster extends Installation {
+  installed: Config;
+  kube: KubeClient;
+  azure: () => Promise<AzureCluster>;
+}
+
+export interface AzureCluster extends AzureInstallation {
+  installed: AzureConfig;
+  kube: KubeClient;
+  clusterInfo: ClusterInfo;
+}
+
+export function clientFor(flags: ConnectionOptions): KubeClient {
+  return new KubeClient(new Connection(flags));
+}
+
+/** For a command that needs no cluster when it is given --resource-group. */
+export async function openInstallation(flags: InstallationFlags): Promise<Installation> {
   let kube: KubeClient | undefined;
   let installed: Config | undefined;
   try {
-    kube = clientFor(options);
+    kube = clientFor(flags);
     installed = await readInstalledConfig(kube);
   } catch (error) {
-    const wantsCluster = options.context ?? options.kubeconfig;
-    if (!options.resourceGroup || wantsCluster) throw error;
+    const wantsCluster = flags.context ?? flags.kubeconfig;
+    if (!flags.resourceGroup || wantsCluster) throw error;
     if (kube) warn(`Going on without the cluster. ${messageOf(error)}`);
     kube = undefined;
   }
-  const config = withAzureFlags(installed, options);
-  if (config) return { config, installed, kube };
-  throw new Error(
-    `The chart is not installed in the context ${kube?.connection.context}. Choose another with --context, or give --resource-group.`,
+  const config = withAzureFlags(installed, flags);
+  if (!config) throw chartNotInstalled(kube!, 'give --resource-group');
+  return installationOf({ config, installed, kube }, flags);
+}
+
+/** For a command that cannot do without the cluster and its operator. */
+export async function openCluster(flags: InstallationFlags): Promise<Cluster> {
+  const kube = clientFor(flags);
+  const installed = await readInstalledConfig(kube);
+  if (!installed) throw chartNotInstalled(kube, 'install it there');
+  const config = withAzureFlags(installed, flags)!;
+  return installationOf({ config, installed, kube }, flags, { needsCluster: true }) as Cluster;
+}
+
+export function chartNotInstalled({ connection }: KubeClient, otherWay: string): Error {
+  return new Error(
+    `The chart is not installed in the context ${connection.context}. Choose another context, or ${otherWay}.`,
   );
 }
 
-export async function inventoryContext(
-  options: InstallationOptions & { yes?: boolean },
-): Promise<InventoryCommandContext> {
-  const installation = await findInstallation(options);
-  const inventory = await openInventory(installation.config, { ...installation, clock });
-  return { ...installation, inventory, clock, ui: terminalUI(options) };
+/** For a command whose configuration comes from elsewhere than the cluster, such as values or flags alone. */
+export function installationOf(
+  found: Pick<Installation, 'config' | 'installed' | 'kube'>,
+  flags: InstallationFlags,
+  { needsCluster = false } = {},
+): Installation {
+  const { config, installed, kube } = found;
+  const waiting = { ui: terminalUI(flags), clock: systemClock, timeoutMs: (flags.timeout ?? TIMEOUT_SECONDS) * 1000 };
+
+  const openAzure = async (): Promise<AzureInstallation> => {
+    if (config.provider !== 'azure') {
+      throw new Error(
+        `This works only on Azure, and the chart in ${kube?.connection.context} uses ${config.provider}.`,
+      );
+    }
+    const discovery = kube && discoverClusterInfo(kube, config.azure);
+    const clusterInfo = await discovery?.catch((error: unknown) => {
+      // The cluster at hand need not be in the subscription that was asked for, nor in Azure.
+      if (needsCluster || !(error instanceof Failure)) throw error;
+      return undefined;
+    });
+    const subscriptionID =
+      config.azure.subscriptionID ?? clusterInfo?.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
+    if (!subscriptionID) throw new Error('No cluster shows which subscription the group is in. Give --subscription.');
+    const arm = armForPerson(subscriptionID, config.azure, waiting.clock);
+    const azureInstalled = installed?.provider === 'azure' ? installed : undefined;
+    return { ...waiting, arm, config, installed: azureInstalled, kube, clusterInfo };
+  };
+  let azure: Promise<AzureInstallation> | undefined;
+  return { ...found, ...waiting, azure: () => (azure ??= openAzure()) };
 }
 
-/** What `list`, `import` and `release` work with. */
-export interface InventoryCommandContext {
-  inventory: Inventory;
-  config: Config;
-  /** Without the flags. Absent when the chart is not installed. */
-  installed?: Config;
-  /** Absent when flags stand in for a cluster. */
-  kube?: KubeClient;
-  ui: UserInterface;
-  clock: Clock;
-}
-
-/** Where in Azure a command works, and on behalf of which cluster. */
-export interface Scope {
-  arm: Arm;
-  config: AzureConfig;
-  /** The installed chart's configuration, without the flags. Absent with no cluster to act for. */
-  installed?: AzureConfig;
-  /** Absent unless the cluster at hand is in the subscription. */
-  clusterInfo?: ClusterInfo;
-  kube?: KubeClient;
-}
-
-export type InteractiveScope = Scope & { ui: UserInterface };
-
-export async function openScope(config: AzureConfig, { kube, installed, clock }: InventoryContext): Promise<Scope> {
-  const clusterInfo = kube && (await discoverClusterInfo(kube, config.azure).catch(unlessElsewhere));
-  const subscriptionID =
-    config.azure.subscriptionID ?? clusterInfo?.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
-  if (!subscriptionID) throw new Error('No cluster shows which subscription the group is in. Give --subscription.');
-  const arm = armForPerson(subscriptionID, config.azure, clock);
-  return { arm, config, clusterInfo, kube, installed: installed?.provider === 'azure' ? installed : undefined };
-}
-
-/** The cluster at hand need not be in the subscription that was asked for, nor in Azure. */
-function unlessElsewhere(error: unknown): undefined {
-  if (!(error instanceof Failure)) throw error;
+/** For a command that writes it on an IP. A chart of an earlier release may have none. */
+export function environmentFor({ config, installed, kube }: AzureInstallation): string {
+  return requireEnvironment(config, installed && kube?.connection.context);
 }
 
 export function groupsOf(classes: AzureClass[]): string[] {
@@ -110,18 +138,17 @@ export function armForPerson(
   settings: Pick<AzureSettings, 'cloud' | 'endpoint'>,
   clock: Clock,
 ): Arm {
-  const credential = credentialFromEnvironment(settings.cloud, clock) ?? azureCliLogin(subscriptionID);
+  const credential = credentialFromEnvironment(settings.cloud, clock) ?? azureCliLogin(subscriptionID, clock);
   return new Arm(credential, subscriptionID, clientOptions({ ...settings, clock, readRetries: READ_RETRIES }));
 }
 
-function azureCliLogin(subscription: string): TokenCredential {
+/** Each token costs a run of `az`, and each of the SDK's clients would ask for its own. */
+function azureCliLogin(subscription: string, clock: Clock): TokenCredential {
   const login = new AzureCliCredential({ subscription, processTimeoutInMs: DEADLINE_MS });
-  return {
-    getToken: (scopes, options) =>
-      login.getToken(scopes, options).catch((error: unknown) => {
-        throw new Error(
-          `Not signed in to Azure. Run az login, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET.\n  ${messageOf(error).split('\n')[0]}`,
-        );
-      }),
+  const explain = (error: unknown): never => {
+    throw new Error(
+      `Not signed in to Azure. Run az login, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET.\n  ${messageOf(error).split('\n')[0]}`,
+    );
   };
+  return new TokenCache((scopes) => login.getToken(scopes).catch(explain), clock);
 }

@@ -1,9 +1,9 @@
 import { isIP } from 'node:net';
 import { listAll } from '@azure/arm-network/api/publicIPAddresses';
 import { sameAddress } from '../../api/address.ts';
-import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { IP_NAME_PATTERN } from '../../api/schema.ts';
-import type { Arm } from '../../azure/arm/client.ts';
+import { Arm } from '../../azure/arm/client.ts';
 import { ifForbidden, setupCommand } from '../../azure/arm/errors.ts';
 import { groupIn, ipID, locationOf, recordedLocation, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
 import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
@@ -19,16 +19,12 @@ import {
   reservedSince,
 } from '../../azure/ip/model.ts';
 import { duplicatesOf } from '../../azure/ip/ownership.ts';
-import type { AzureConfig, Config } from '../../config/schema.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import type { AzureConfig } from '../../config/schema.ts';
 import { listReservations } from '../../kube/resources.ts';
-import type { Clock } from '../../runtime/clock.ts';
-import { prepareImport } from '../import/import.ts';
-import { prepareRelease, releaseLists } from '../release/azure.ts';
 import { heldHereTest, leftBehindAmong, OutboundUses, readDoomed } from './azure-state.ts';
-import { groupsOf, openScope, type Scope } from './installation.ts';
-import type { UserInterface } from './steps.ts';
-import { howToRescue } from './take-ip.ts';
+import { type AzureInstallation, groupsOf, type Installation } from './installation.ts';
+import { MetalLBInventory } from './metallb-inventory.ts';
+import { howToRescue } from './rescue.ts';
 
 /** One address, as the provider stores it. Any text in it may have been written by an outsider. */
 export interface InventoryEntry {
@@ -80,27 +76,6 @@ export interface Change {
   apply(): Promise<void>;
 }
 
-export interface ImportRequest {
-  /** `namespace/name` */
-  owner: string;
-  /** How long the load balancer's controller may go on believing that the address is its own. */
-  settleMs: number;
-  /** How long to wait for the provider's lists to show a change. */
-  timeoutMs: number;
-}
-
-export const IMPORT_UNFINISHED =
-  'The import is unfinished, so do not apply the ReservedIP yet. Run the same command to go on.';
-
-export interface Import extends Change {
-  /** What the ReservedIP needs, besides its class, address and family, to find this address. */
-  spec: Partial<ReservedIPSpec>;
-  /** Whether a ReservedIP that exists will find this address as it is. Fields that choose an address are immutable. */
-  isFoundBy(reservation: ReservedIP): Promise<boolean>;
-  /** Who else than its owner would lose the address, such as an environment. */
-  takesFrom?: string;
-}
-
 /** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
 export interface Inventory {
   entries(): Promise<ListedEntry[]>;
@@ -108,33 +83,24 @@ export interface Inventory {
   doomedOutbound?(): Promise<DoomedOutbound[]>;
   /** By name, address or the provider's id. Throws an error that says why there is not exactly one. */
   find(reference: string): Promise<InventoryEntry>;
-  /** Throws if no ReservedIP could use the address, or if the owner has another. */
-  prepareImport(entry: InventoryEntry, request: ImportRequest, ui: UserInterface): Promise<Import>;
-  /** Throws if the provider has a reason to keep it. The caller rules out attachments and this cluster's ReservedIPs. */
-  prepareRelease(entry: InventoryEntry, ui: UserInterface, options: { inBulk: boolean }): Promise<Change>;
 }
 
-export interface InventoryContext {
-  /** Absent when flags stand in for a cluster. */
-  kube?: KubeClient;
-  /** The chart's configuration, without the flags. */
-  installed?: Config;
-  clock: Clock;
+export type InventoryContext = Installation & { inventory: Inventory };
+
+export async function openInventory(installation: Installation): Promise<Inventory> {
+  const { config, kube } = installation;
+  return config.provider === 'azure' ? azureInventory(await installation.azure()) : new MetalLBInventory(config, kube!);
 }
 
 /** The public IPs in the classes' resource groups. */
-export async function openAzureInventory(config: AzureConfig, context: InventoryContext): Promise<Inventory> {
-  const scope = await openScope(config, context);
-  const lists = releaseLists(scope);
+function azureInventory(scope: AzureInstallation): Inventory {
   return {
     entries: () => listEntries(scope),
     doomedOutbound: async () => (scope.clusterInfo ? readDoomed(scope.arm, scope.clusterInfo.nodeResourceGroup) : []),
     find: async (reference) => {
       const ip = await findIP(reference, scope);
-      return { ...entryOf(ip, config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };
+      return { ...entryOf(ip, scope.config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };
     },
-    prepareImport: (entry: AzureEntry, request, ui) => prepareImport(entry, request, { ...scope, ui }),
-    prepareRelease: (entry: AzureEntry, ui, { inBulk }) => prepareRelease(entry, { ...scope, ui, lists, inBulk }),
   };
 }
 
@@ -142,7 +108,7 @@ export interface AzureEntry extends InventoryEntry {
   resourceID: string;
 }
 
-export async function listEntries(scope: Scope): Promise<ListedEntry[]> {
+export async function listEntries(scope: AzureInstallation): Promise<ListedEntry[]> {
   const { arm, config, kube } = scope;
   const groups = groupsOf(Object.values(config.classes));
   const reservations = await listReservations(kube);
@@ -199,7 +165,7 @@ function summaryOf(attachment: Attachment, holder: string | undefined): string {
 }
 
 /** A fresh read of the one IP of the classes that has this name, address or resource id. */
-export async function findIP(reference: string, scope: Scope): Promise<PublicIP> {
+export async function findIP(reference: string, scope: AzureInstallation): Promise<PublicIP> {
   if (reference.includes('/')) checkID(reference, scope.arm);
   const groups = groupsOf(Object.values(scope.config.classes));
   const found = (await Promise.all(groups.map((group) => findIn(scope.arm, group, reference)))).filter((ip) => !!ip);
@@ -209,7 +175,7 @@ export async function findIP(reference: string, scope: Scope): Promise<PublicIP>
   throw new Error(`The groups ${names} each have an IP ${reference}. Give its address, or --resource-group.`);
 }
 
-export async function isInNodeGroup({ id }: PublicIP, { arm, clusterInfo }: Scope): Promise<boolean> {
+export async function isInNodeGroup({ id }: PublicIP, { arm, clusterInfo }: AzureInstallation): Promise<boolean> {
   return isNodeGroup(await arm.getGroup(groupIn(id)!), clusterInfo?.nodeResourceGroup);
 }
 
@@ -240,7 +206,7 @@ export async function listIPsEverywhere(arm: Arm): Promise<PublicIP[]> {
   return (await Array.fromAsync(listAll(arm.network)).catch(ifForbidden(() => []))) as PublicIP[];
 }
 
-async function whyMissing(reference: string, groups: string[], scope: Scope): Promise<string> {
+async function whyMissing(reference: string, groups: string[], scope: AzureInstallation): Promise<string> {
   const ip = (await listIPsEverywhere(scope.arm)).find((candidate) => isCalled(candidate, reference));
   const missing = `There is no IP ${reference} in ${groups.join(' or ')}.`;
   // A lagging list still shows an IP that has just been deleted.
@@ -256,4 +222,20 @@ async function whyMissing(reference: string, groups: string[], scope: Scope): Pr
 
 function isCalled({ id, name, ipAddress }: PublicIP, reference: string): boolean {
   return sameName(id, reference) || sameName(name, reference) || sameAddress(ipAddress, reference);
+}
+
+export interface ListFilter {
+  /** Only those that are attached to nothing. */
+  unused?: boolean;
+  /** Only those that this namespace owns. */
+  namespace?: string;
+}
+
+export function matches({ attachment, owner }: ListedEntry, { unused, namespace }: ListFilter): boolean {
+  return (!unused || !attachment) && (!namespace || !!owner?.startsWith(`${namespace}/`));
+}
+
+export function duplicateWarning({ name, owner, duplicates }: ListedEntry): string {
+  const names = [name, ...duplicates].sort().join(' and ');
+  return `${names} have one owner, ${owner}, so a rebuild may give it the wrong one. Release each that is not wanted, or import it under another name.`;
 }

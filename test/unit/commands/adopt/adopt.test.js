@@ -1,6 +1,7 @@
 import { heldToPin } from '../../../../src/binding/parking.ts';
 import { planMetalLBAdoption } from '../../../../src/commands/adopt/adopt.ts';
-import { editFor, pinByName, pinToClaim, rescuedFor } from '../../../../src/commands/adopt/adoption.ts';
+import { editFor, pinByName, pinToClaim } from '../../../../src/commands/adopt/adoption.ts';
+import { rescuedFor } from '../../../../src/commands/shared/rescue.ts';
 import { setsOfSharers } from '../../../../src/commands/adopt/discover.ts';
 import { driftOf, planNext, stepOf } from '../../../../src/commands/adopt/plan.ts';
 import { obstaclesInCluster } from '../../../../src/commands/adopt/preflight.ts';

@@ -1,8 +1,7 @@
 import { configFromValues } from '../../../../src/commands/plan/files.ts';
 import { parseManifests } from '../../../../src/commands/plan/manifests.ts';
 import { gatewayExposures } from '../../../../src/commands/plan/new-cluster.ts';
-import { planRebuild } from '../../../../src/commands/plan/plan.ts';
-import { forecast } from '../../../../src/commands/shared/providers.ts';
+import { forecast, planRebuild } from '../../../../src/commands/plan/plan.ts';
 import { systemClock as clock } from '../../../../src/runtime/clock.ts';
 import { CLAIM, loadBalancer, reservedIP } from '../../../support/manifests.js';
 import { asYAML, resultsOf } from '../../../support/plan.js';

@@ -1,5 +1,5 @@
 import { deleteFrontendCommand } from '../../../../src/azure/arm/errors.ts';
-import { howToRescue } from '../../../../src/commands/shared/take-ip.ts';
+import { howToRescue } from '../../../../src/commands/shared/rescue.ts';
 
 const NETWORK = '/subscriptions/sub/resourceGroups/MC_blue/providers/Microsoft.Network';
 

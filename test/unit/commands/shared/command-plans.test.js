@@ -2,7 +2,7 @@ import { givenBack, ownersOf } from '../../../../src/binding/field-ownership.ts'
 import { parked, recordOf, restored } from '../../../../src/binding/parking.ts';
 import { movingTogether } from '../../../../src/commands/handover/plan.ts';
 import { age } from '../../../../src/commands/shared/output.ts';
-import { planImport } from '../../../../src/commands/shared/take-ip.ts';
+import { planImport } from '../../../../src/commands/import/importer.ts';
 import { loadBalancer } from '../../../support/manifests.js';
 
 const NOW = Date.parse('2026-01-01T12:00:00Z');

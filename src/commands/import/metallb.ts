@@ -1,0 +1,56 @@
+import { sameAddress } from '../../api/address.ts';
+import { Failure } from '../../api/finding.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { NODES } from '../../kube/resources.ts';
+import { addressObstacle } from '../../metallb/plan.ts';
+import { classOf, ownerOf, type Pool, poolFor, POOLS } from '../../metallb/pool.ts';
+import type { InventoryEntry } from '../shared/inventory.ts';
+import { MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
+import type { Import, ImportRequest } from './importer.ts';
+
+export async function preparePoolImport(
+  inventory: MetalLBInventory,
+  entry: InventoryEntry,
+  { owner }: ImportRequest,
+): Promise<Import> {
+  const write = await planImport(inventory, entry, owner);
+  const step = entry.owner
+    ? `Give the pool ${entry.name} to ${owner}, and leave ${entry.owner} without it. A live Service that is on it stays there`
+    : `Create the pool ${entry.name} for ${owner}`;
+  const apply = async (): Promise<void> => {
+    const pool = await planImport(inventory, entry, owner);
+    if (pool) await (pool.metadata.uid ? inventory.kube.replace(POOLS, pool) : inventory.kube.create(POOLS, pool));
+  };
+  const isFoundBy = ({ spec }: ReservedIP): Promise<boolean> =>
+    Promise.resolve(!spec.address || sameAddress(spec.address, entry.address));
+  return { spec: {}, isFoundBy, steps: write ? [step] : [], apply };
+}
+
+/** The pool to write, from a fresh read. Undefined if it is the owner's already. */
+async function planImport(
+  inventory: MetalLBInventory,
+  entry: InventoryEntry,
+  owner: string,
+): Promise<Pool | undefined> {
+  const [pools, nodes] = await Promise.all([inventory.pools(), inventory.kube.list(NODES)]);
+  const stored = unchangedPool(entry, pools);
+  if (entry.owner === owner) return undefined;
+
+  const address = entry.address!;
+  const obstacle = addressObstacle(address, { pools, nodes });
+  if (obstacle) throw new Failure(obstacle);
+  const retained = pools.find((pool) => ownerOf(pool) === owner);
+  if (retained)
+    throw new Error(`${owner} has the pool ${retained.metadata.name}. Release it, or give --as another name.`);
+
+  const [namespace, name] = owner.split('/') as [string, string];
+  const strangers = (await inventory.usersOf(address)).filter(({ metadata }) => metadata.namespace !== namespace);
+  if (strangers.length > 0) {
+    throw new Error(`Service ${namesOf(strangers)} would lose ${address} to namespace ${namespace}. Move it first.`);
+  }
+  const base = stored ?? { metadata: { name: entry.name, namespace: inventory.config.metallb.namespace } };
+  const className = (stored && classOf(stored)) ?? entry.classes[0]!;
+  const pool = poolFor({ address, namespace, name, className }, base);
+  // Within a namespace only the owner changes, which costs no Service its address.
+  return entry.owner?.startsWith(`${namespace}/`) ? { ...pool, spec: stored!.spec } : pool;
+}

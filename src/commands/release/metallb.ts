@@ -1,0 +1,34 @@
+import { type Pool, POOLS } from '../../metallb/pool.ts';
+import type { Change, InventoryEntry } from '../shared/inventory.ts';
+import { MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
+import { atomic, type UserInterface } from '../shared/steps.ts';
+
+export async function preparePoolRelease(
+  inventory: MetalLBInventory,
+  entry: InventoryEntry,
+  ui: UserInterface,
+): Promise<Change> {
+  await releasable(inventory, entry);
+  return {
+    steps: [
+      `Delete the pool ${entry.name}, last owned by ${entry.owner}. Any ReservedIP can then take ${entry.address}`,
+    ],
+    apply: async () => {
+      const pool = await releasable(inventory, entry);
+      const state = `The pool ${entry.name} may or may not be deleted. To finish, run the same command.`;
+      await atomic(
+        ui,
+        () => state,
+        () => inventory.kube.delete(POOLS, pool),
+      );
+    },
+  };
+}
+
+async function releasable(inventory: MetalLBInventory, entry: InventoryEntry): Promise<Pool> {
+  const pool = unchangedPool(entry, await inventory.pools());
+  if (!pool) throw new Error(`${entry.address} is not reserved, so there is nothing to release.`);
+  const users = await inventory.usersOf(entry.address!);
+  if (users.length > 0) throw new Error(`${entry.address} is in use by Service ${namesOf(users)}.`);
+  return pool;
+}
