@@ -149,7 +149,10 @@ async function retainedInNamespace(work: Reconciliation, named: CachedIP): Promi
   return retained.filter(isOurs).map(({ owner }) => owner!);
 }
 
-function isOfCluster({ ip, isUnconfirmed }: CachedIP, { nodeResourceGroup, environment }: ClusterIdentity): boolean {
+export function isOfCluster(
+  { ip, isUnconfirmed }: CachedIP,
+  { nodeResourceGroup, environment }: ClusterIdentity,
+): boolean {
   if (!ip) return isUnconfirmed;
   return sameName(holderOf(ip), nodeResourceGroup) && !isOfAnotherEnvironment(ip, environment);
 }

@@ -134,7 +134,7 @@ function outboundOfAKS(ip: PublicIP): string | undefined {
   return `${ip.ipAddress} is AKS's own outbound IP, which AKS manages and may replace. Give its Service another address, or name the other Services to adopt. To have a reserved outbound address, see docs/outbound.md.`;
 }
 
-function someoneElses(ip: PublicIP, owner: string, { config, clusterInfo }: Context): string | undefined {
+export function someoneElses(ip: PublicIP, owner: string, { config, clusterInfo }: Context): string | undefined {
   const tagged = meantFor(ip, clusterInfo.nodeResourceGroup) ?? owner;
   const whose = [
     tagged !== owner && tagged,

@@ -238,7 +238,7 @@ function secondIP(others: PublicIP[], { owner }: WantedOwnership): Error {
 }
 
 /** A first environment may shut out the holder, just as a change shuts out the old one. */
-function whoLosesEnvironment(
+export function whoLosesEnvironment(
   { environment, holder }: AzureEntry,
   wanted: WantedOwnership,
   { clusterInfo }: AzureInstallation,

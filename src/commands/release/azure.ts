@@ -59,7 +59,7 @@ async function readUnchanged(entry: AzureEntry, { arm }: AzureInstallation): Pro
   return ip;
 }
 
-function refuseOtherEnvironment(ip: PublicIP, scope: AzureInstallation): void {
+export function refuseOtherEnvironment(ip: PublicIP, scope: AzureInstallation): void {
   const { config, installed, kube } = scope;
   const environment = installed ? requireEnvironment(config, kube?.connection.context) : config.environment;
   if (!isOfAnotherEnvironment(ip, environment)) return;
@@ -69,7 +69,7 @@ function refuseOtherEnvironment(ip: PublicIP, scope: AzureInstallation): void {
   );
 }
 
-async function refuseIfHeldElsewhere(
+export async function refuseIfHeldElsewhere(
   { name, holder }: AzureEntry,
   { arm, clusterInfo }: AzureInstallation,
 ): Promise<void> {
