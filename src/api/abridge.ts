@@ -13,7 +13,7 @@ import {
   SERVICE_CONDITION,
 } from './names.ts';
 import { hasTooManyLabels, type Metadata } from './object.ts';
-import type { ReservedIP } from './reserved-ip.ts';
+import { namedAtOf, type ReservedIP } from './reserved-ip.ts';
 import { addressesOf, type PackedPorts, type Service, type ServicePort } from './service.ts';
 
 type Entry = [key: string, value: string];
@@ -49,10 +49,16 @@ export function identityOf<T extends Metadata>(metadata: T): T {
 }
 
 /** The CRD bounds the spec, and only the operator writes the status. */
-export function abridgeReservation({ metadata, spec, status }: ReservedIP): ReservedIP {
+export function abridgeReservation(reservation: ReservedIP): ReservedIP {
+  const { metadata, spec, status } = reservation;
   const { annotations } = abridgeAnnotations(metadata, [ADDRESS, RECONCILE_AT]);
   const finalizers = metadata.finalizers?.includes(FINALIZER) ? [FINALIZER] : undefined;
-  return { metadata: { ...identityOf(metadata), annotations, finalizers }, spec, status };
+  return {
+    metadata: { ...identityOf(metadata), annotations, finalizers },
+    spec,
+    status,
+    namedAt: namedAtOf(reservation),
+  };
 }
 
 /** It is decided as the whole Service would be, given the annotations that decide. If it is `abridged`, its warnings may differ. */

@@ -13,6 +13,8 @@ export const PROMPTED_AT = `${API_GROUP}/prompted-at`;
 export const SHARED_FRONTEND = `${API_GROUP}/shared-frontend`;
 /** On a held Service: what its owner wrote in the fields that the hold took over. */
 export const SET_ASIDE = `${API_GROUP}/set-aside`;
+/** On a Service: the address that the webhook has pinned it to, until its ReservedIP is ready. */
+export const PINNED = `${API_GROUP}/pinned`;
 /** On a Service: what a handover must put back. */
 export const HANDOVER = `${API_GROUP}/handover`;
 /** On a Service: what the webhook holds it to while `adopt` is at work. */
@@ -27,6 +29,7 @@ export const SERVICE_ANNOTATIONS = [
   PROMPTED_AT,
   SHARED_FRONTEND,
   SET_ASIDE,
+  PINNED,
   HANDOVER,
   DNS_PIN,
   ADOPTION,

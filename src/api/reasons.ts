@@ -14,7 +14,13 @@ export const reasons = defineReasons({
   Unclaimed: {
     severity: 'wait',
     meaning: 'No Service claims the ReservedIP.',
-    fix: "Annotate a LoadBalancer Service with `reservedip.io/name`. For an add-on's Service, the message has Azure's annotations.",
+    fix: 'Name a LoadBalancer Service in `spec.serviceNames`, or annotate one with `reservedip.io/name`.',
+  },
+  ServiceNotFound: {
+    severity: 'wait',
+    meaning:
+      "A name in `spec.serviceNames` matches no LoadBalancer Service. The message lists the namespace's unreserved ones.",
+    fix: 'Apply the Service, or correct the name.',
   },
   Provisioning: { severity: 'wait', meaning: 'The provider is creating, changing or deleting the address.' },
   Attaching: { severity: 'wait', meaning: 'The Service is bound, and the load balancer has yet to serve it.' },
@@ -65,6 +71,17 @@ export const reasons = defineReasons({
     meaning: '`reservedip.io/name` is empty, malformed, or names two reservations of one family.',
     fix: 'Name one ReservedIP, or one for each family with a comma between.',
   },
+  ConflictingClaims: {
+    severity: 'stalled',
+    meaning: 'Two ReservedIPs of one family name the Service, or one names it that its own annotation does not claim.',
+    fix: 'Take the name out of `spec.serviceNames` of the ReservedIP that is not meant.',
+  },
+  AddressRemembered: {
+    severity: 'stalled',
+    meaning:
+      'The Service claims nothing, but a Service of its name was last served on a reserved address. A new Service is held.',
+    fix: "Name it in that address's ReservedIP, or set `reservedip.io/replace-address` to the address to go without it.",
+  },
   ReservationNotFound: {
     severity: 'wait',
     meaning: "The claimed ReservedIP is not in the Service's namespace.",
@@ -98,8 +115,8 @@ export const reasons = defineReasons({
   },
   WouldReplaceAddress: {
     severity: 'stalled',
-    meaning: 'Binding would cost the Service the unreserved address that it has now.',
-    fix: 'Set `reservedip.io/replace-address` to the old address, or import that address instead.',
+    meaning: 'Binding would take the Service off the address that it has now.',
+    fix: 'Set `reservedip.io/replace-address` to the old address, or adopt that address instead.',
   },
   ClaimRemoved: {
     severity: 'stalled',

@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import { ADDRESS, API_GROUP, API_VERSION, LAST_APPLIED } from './names.ts';
 import { annotationOf, hasTooManyLabels, type KubeObject, type Namespaced, selects } from './object.ts';
 import type { conditionSchema, specSchema, statusSchema } from './schema.ts';
+import { valueAt } from './service.ts';
 
 export type ReservedIPSpec = z.output<typeof specSchema>;
 export type ReservedIPStatus = z.output<typeof statusSchema>;
@@ -12,6 +13,8 @@ export interface ReservedIP extends KubeObject {
   metadata: Namespaced;
   spec: ReservedIPSpec;
   status?: ReservedIPStatus;
+  /** Only in the operator's cache, which has no managed fields to work it out from. */
+  namedAt?: string;
 }
 
 export function conditionOf(reservation: Pick<ReservedIP, 'status'>, type: ConditionType): Condition | undefined {
@@ -25,6 +28,22 @@ export function isTrue(reservation: Pick<ReservedIP, 'status'>, type: ConditionT
 /** The address that this object has had, before or after a restore. */
 export function knownAddress(reservation: ReservedIP): string | undefined {
   return reservation.status?.address ?? annotationOf(reservation, ADDRESS);
+}
+
+/** The keys of the Services that it names. */
+export function namedKeys({ metadata, spec }: ReservedIP): string[] {
+  return spec.serviceNames?.map((name) => `${metadata.namespace}/${name}`) ?? [];
+}
+
+/** A time by which all of `spec.serviceNames` had been written. Undefined if the object does not show one. */
+export function namedAtOf({ metadata, spec, namedAt }: ReservedIP): string | undefined {
+  if (namedAt || !spec.serviceNames) return namedAt;
+  if (metadata.generation === 1) return metadata.creationTimestamp;
+  const writers = metadata.managedFields?.filter(({ fieldsV1 }) => valueAt(fieldsV1, ['f:spec', 'f:serviceNames']));
+  return writers
+    ?.map(({ time }) => time)
+    .sort()
+    .at(-1);
 }
 
 /** Whether `allowedServices` lets this Service use the address. */

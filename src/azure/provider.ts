@@ -1,6 +1,7 @@
 import type { Finding } from '../api/finding.ts';
 import { keyOf } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
+import type { Service } from '../api/service.ts';
 import type {
   AddressesOfNote,
   AddressLabels,
@@ -19,7 +20,6 @@ import type { AzureClass, AzureConfig } from '../config/schema.ts';
 import { Informer } from '../kube/informer.ts';
 import { EVENTS, type KubeEvent } from '../kube/resources.ts';
 import { repeat } from '../runtime/clock.ts';
-import { Memo } from './cache/memo.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { Arm } from './arm/client.ts';
 import { credentialFromEnvironment, SignInMonitor } from './arm/credential.ts';
@@ -27,8 +27,10 @@ import { locate } from './arm/ids.ts';
 import { clientOptions } from './arm/pipeline.ts';
 import { Audit } from './audit.ts';
 import { Subscription } from './cache/group.ts';
+import { Memo } from './cache/memo.ts';
 import { DriftPoller, FirstSeen } from './cache/poller.ts';
 import { discoverClusterInfo } from './cluster.ts';
+import { ServicesTag } from './ip/memory.ts';
 import { attachmentOf, ownerOf, type PublicIP } from './ip/model.ts';
 import { Rechecker } from './ip/observe.ts';
 import { ensureIP } from './ip/reconcile.ts';
@@ -48,11 +50,13 @@ export class AzureProvider implements Provider {
   readonly #config: AzureConfig;
   readonly #context: ProviderContext;
   /** What can be made once the cluster's subscription is discovered. */
-  readonly #connection: Memo<{ subscription: Subscription; audit: Audit; poller: DriftPoller }>;
+  readonly #connection: Memo<{ subscription: Subscription; audit: Audit; poller: DriftPoller; tag: ServicesTag }>;
   readonly #rechecker = new Rechecker();
   readonly #firstSeen: FirstSeen;
   readonly #syncOutcomes: Informer<KubeEvent>;
-  #leading: (Pick<Leadership, 'requeueReservations'> & { audits: WorkQueue; prompter: Prompter }) | undefined;
+  #leading:
+    | (Pick<Leadership, 'requeueReservations' | 'requeueService'> & { audits: WorkQueue; prompter: Prompter })
+    | undefined;
 
   constructor(config: AzureConfig, context: ProviderContext) {
     const credential = credentialFromEnvironment(config.azure.cloud, context.clock);
@@ -73,7 +77,12 @@ export class AzureProvider implements Provider {
       const arm = new Arm(credential, clusterInfo.subscriptionID, options);
       const subscription = new Subscription(arm, clusterInfo, config);
       const audit = new Audit({ subscription, kube, reservations, resyncSeconds: config.resyncSeconds });
-      return { subscription, audit, poller: new DriftPoller(subscription, config) };
+      return {
+        subscription,
+        audit,
+        poller: new DriftPoller(subscription, config),
+        tag: new ServicesTag(subscription, context),
+      };
     });
     this.#syncOutcomes = new Informer(kube, EVENTS, SYNC_OUTCOMES);
     this.rules = azureRules({
@@ -91,12 +100,14 @@ export class AzureProvider implements Provider {
     this.#firstSeen.follow(this.#context.reservations, signal);
     void repeat('discovering the cluster', DISCOVERY_RETRY_MS, signal, async () => {
       // Every replica lists the groups, because its webhook must know whose each IP is.
-      const { poller } = await this.#connection.get();
+      const { poller, tag } = await this.#connection.get();
+      tag.follow(signal);
       poller.follow(this.#context.reservations, signal);
       await repeat('checking for drift', POLL_TICK_MS, signal, () =>
         poller.runThoseDue(!!this.#leading, (group, reservations) => {
           this.#leading?.requeueReservations(reservations);
           this.#leading?.audits.add(group.name);
+          if (this.#leading) tag.afterList(this.#leading.requeueService);
         }),
       );
     });
@@ -107,7 +118,12 @@ export class AzureProvider implements Provider {
     const { term, requeueService, requeueReservations, newQueue } = leadership;
     const audits = newQueue('audit', 2, async (group) => (await this.#connection.get()).audit.run(group));
     this.#connection.value?.poller.groups.forEach(({ name }) => audits.add(name));
-    this.#leading = { requeueReservations, audits, prompter: new Prompter(this.#context, this.rules, leadership) };
+    this.#leading = {
+      requeueReservations,
+      requeueService,
+      audits,
+      prompter: new Prompter(this.#context, this.rules, leadership),
+    };
     term.addEventListener('abort', () => (this.#leading = undefined));
     const { resyncSeconds } = this.#config;
     const arm = async (): Promise<Arm> => (await this.#connection.get()).subscription.arm;
@@ -142,6 +158,14 @@ export class AzureProvider implements Provider {
     const finding = await this.#rechecker.check(reservation, (await this.#connection.get()).subscription, wanted);
     if (finding) this.#leading?.requeueReservations([reservation]);
     return finding;
+  }
+
+  async recheckRemembering(service: Service): Promise<void> {
+    await (await this.#connection.get()).tag.recheck(service);
+  }
+
+  async remember(address: string, revise: (remembered: string[]) => string[]): Promise<void> {
+    await (await this.#connection.get()).tag.write(address, revise);
   }
 
   async recheckOutbound(reservation: ReservedIP): Promise<boolean> {

@@ -1,19 +1,75 @@
-import { isIP } from 'node:net';
-import { type Family, familyOf } from '../api/address.ts';
+// A Service claims a ReservedIP in either of two ways: by its own annotation, or by being named in the ReservedIP's
+// spec.serviceNames. This file turns both into one claim, and a claim into the reservations to bind.
+import type { Family } from '../api/address.ts';
 import { about, causeOf, type Finding, kubectlOn } from '../api/finding.ts';
 import { CLAIM, MAX_CLAIM_LENGTH, MAX_LABEL_CHARACTERS, MAX_LABELS } from '../api/names.ts';
-import { annotationOf, hasTooManyLabels } from '../api/object.ts';
+import { annotationOf, hasTooManyLabels, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import { allows, conditionOf, type ReservedIP } from '../api/reserved-ip.ts';
-import { claimedNames, type Service } from '../api/service.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { SERVICE_CIDRS, SERVICES } from '../kube/resources.ts';
-import type { ClusterView } from './view.ts';
+import { claimedNames, hasClaim, type Service } from '../api/service.ts';
+import { type ClusterView, namingTerm } from './view.ts';
+
+export interface Claim {
+  /** Of ReservedIPs in the Service's namespace. Empty if its annotation is not valid. */
+  names: string[];
+  /** Whether the Service's own annotation makes the claim. */
+  isOwn: boolean;
+  /** Set when the ReservedIPs that name it disagree, with each other or with its annotation. */
+  conflict?: Finding;
+}
+
+/** What the Service claims, in either way. Undefined if nothing. */
+export function claimOf(service: Service, reservations: ClusterView['reservations']): Claim | undefined {
+  const naming = reservations.find(namingTerm(keyOf(service)));
+  // One that is being deleted makes way for any other claim, since GitOps can no longer edit its names.
+  const staying = naming.filter(({ metadata }) => !metadata.deletionTimestamp);
+  if (hasClaim(service)) {
+    const names = claimedNames(service);
+    const other = namesOf(staying).find((name) => !names.includes(name));
+    const conflict = other && names.length > 0 ? disagreement(other, names) : undefined;
+    return { names, isOwn: true, conflict };
+  }
+  const claimed = staying.length > 0 ? staying : naming;
+  if (claimed.length === 0) return undefined;
+  const byFamily = [...Map.groupBy(claimed, ({ spec }) => spec.ipFamily).values()];
+  const rivals = byFamily.find(({ length }) => length > 1);
+  return { names: namesOf(claimed), isOwn: false, conflict: rivals && namedTwice(namesOf(rivals)) };
+}
+
+/** The keys of the ReservedIPs that the Service claims. A claim never reaches beyond its own namespace. */
+export function keysClaimedBy(service: Service, reservations: ClusterView['reservations']): string[] {
+  return claimOf(service, reservations)?.names.map((name) => `${service.metadata.namespace}/${name}`) ?? [];
+}
+
+/** The same question, asked of one ReservedIP. */
+export function claims(service: Service, { metadata, spec }: ReservedIP): boolean {
+  if (metadata.namespace !== service.metadata.namespace) return false;
+  return claimedNames(service).includes(metadata.name) || !!spec.serviceNames?.includes(service.metadata.name);
+}
+
+function namesOf(reservations: ReservedIP[]): string[] {
+  return reservations.map(({ metadata }) => metadata.name).sort();
+}
+
+function disagreement(naming: string, annotated: string[]): Finding {
+  return reasons.ConflictingClaims(
+    `ReservedIP ${naming} names the Service, but its annotation ${CLAIM} claims ${annotated.join(' and ')}.`,
+    { fix: `Take it out of spec.serviceNames of ${naming}, or remove the annotation.` },
+  );
+}
+
+function namedTwice([first, second]: string[]): Finding {
+  return reasons.ConflictingClaims(
+    `ReservedIPs ${first} and ${second} both name the Service, and it can have one address of each family.`,
+    { fix: 'Take it out of spec.serviceNames of one of them.' },
+  );
+}
 
 /** A usable reservation for each family of the Service, or the first reason why there is none. */
 export function resolveClaim(service: Service, families: Family[], view: ClusterView): ReservedIP[] | Finding {
   const { namespace } = service.metadata;
-  const names = claimedNames(service);
+  const { names = [], conflict } = claimOf(service, view.reservations) ?? {};
+  if (conflict) return conflict;
   if (names.length === 0) {
     const claim = JSON.stringify(annotationOf(service, CLAIM)?.slice(0, MAX_CLAIM_LENGTH));
     return reasons.InvalidClaim(`${CLAIM} is ${claim}.`, {
@@ -50,7 +106,7 @@ function familyMismatch(claimed: ReservedIP[], families: Family[]): Finding | un
   return (
     missing &&
     reasons.FamilyNotReserved(`The Service needs an ${missing} address and claims none.`, {
-      fix: `Add a ReservedIP with ipFamily: ${missing} to ${CLAIM}, or give the Service ipFamilyPolicy: SingleStack and ipFamilies: [${reserved[0]}].`,
+      fix: `Claim a ReservedIP with ipFamily: ${missing} as well, or give the Service ipFamilyPolicy: SingleStack and ipFamilies: [${reserved[0]}].`,
     })
   );
 }
@@ -89,50 +145,4 @@ export function whyUnusable(reservation: ReservedIP, service: Service): Finding 
     }
   }
   return undefined;
-}
-
-/** Primary first. */
-export type ClusterFamilies = [Family, ...Family[]];
-
-function bothStartingWith(primary: Family): ClusterFamilies {
-  return [primary, primary === 'IPv4' ? 'IPv6' : 'IPv4'];
-}
-
-/**
- * A cluster too old for ServiceCIDRs counts as dual-stack. At worst that holds a new PreferDualStack
- * Service until the controller sees its real families.
- */
-export async function discoverFamilies(kube: KubeClient): Promise<ClusterFamilies> {
-  const [apiService, ranges] = await Promise.all([
-    kube.get(SERVICES, 'default/kubernetes'),
-    kube.get(SERVICE_CIDRS, 'kubernetes'),
-  ]);
-  const primary = apiService?.spec.ipFamilies?.[0];
-  if (!primary)
-    throw new Error('The Service default/kubernetes, which shows the primary IP family, does not exist yet.');
-  return ranges?.spec.cidrs.length === 1 ? [primary] : bothStartingWith(primary);
-}
-
-function primaryFamily({ spec }: Service, storedFamilies: Family[], cluster: ClusterFamilies): Family {
-  const { ipFamilies = [], clusterIP = '' } = spec;
-  return ipFamilies[0] ?? (isIP(clusterIP) ? familyOf(clusterIP) : (storedFamilies[0] ?? cluster[0]));
-}
-
-/** A Service that already prefers both families keeps what it was given, whatever the cluster offers now. */
-function preferredFamilies(stored: Service | undefined, cluster: ClusterFamilies): Family[] {
-  const given = stored?.spec.ipFamilyPolicy === 'PreferDualStack' ? (stored.spec.ipFamilies ?? []) : [];
-  return given.length > 0 ? given : cluster;
-}
-
-function isDualStack({ spec }: Service, stored: Service | undefined, cluster: ClusterFamilies): boolean {
-  const policy = spec.ipFamilyPolicy ?? stored?.spec.ipFamilyPolicy;
-  if (policy === 'SingleStack') return false;
-  if (policy === 'RequireDualStack' || spec.ipFamilies?.length === 2) return true;
-  return policy === 'PreferDualStack' && preferredFamilies(stored, cluster).length === 2;
-}
-
-/** The families that the Service will have once stored. The API server fills them in only after admission. */
-export function predictFamilies(service: Service, stored: Service | undefined, cluster: ClusterFamilies): Family[] {
-  const primary = primaryFamily(service, stored?.spec.ipFamilies ?? [], cluster);
-  return isDualStack(service, stored, cluster) ? bothStartingWith(primary) : [primary];
 }

@@ -1,12 +1,15 @@
+// A live Service's address may be the one that partners know. These rules say when it may leave that address, and
+// when its owner must first agree, with the annotation reservedip.io/replace-address.
 import { canonicalAddress, familyOf, sameAddress } from '../api/address.ts';
 import { type Finding, kubectlOn } from '../api/finding.ts';
 import { CLAIM, CONSENT } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
-import type { ReservedIP } from '../api/reserved-ip.ts';
+import { namedAtOf, type ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, annotationField, sameClaim, type Service, splitList, withFields } from '../api/service.ts';
 import { misspeltKeyOf } from './decide.ts';
 import { type Decision, isLive, keep, markerOf, type Subject, unbind } from './decision.ts';
+import type { RetainedAddress } from './provider.ts';
 import type { ClusterView } from './view.ts';
 
 /** Whether the Service came by its address while no webhook was there to see its claim. */
@@ -14,32 +17,43 @@ export function claimWentUnseen(service: Service, live: Service): boolean {
   return sameClaim(service, live) && [undefined, 'late'].includes(markerOf(live));
 }
 
-/** Set when binding would cost the live Service an address that nobody has agreed to lose. */
-export function missingConsent(
-  service: Service,
-  live: Service,
-  reservations: ReservedIP[],
-  view: ClusterView,
-): Finding | undefined {
-  // A rebuilt cluster whose operator came late: the address that the world knows is the reserved one.
-  if (claimWentUnseen(service, live) && reservations.every((it) => isOlder(it, live))) return undefined;
+/** One apply can take this long between a Service and its ReservedIP. Nobody relies on an address that young. */
+const ONE_APPLY_MS = 60_000;
 
-  const doomed = addressesOf(live).filter(
-    (address) =>
-      reservations.some(({ spec }) => spec.ipFamily === familyOf(address)) &&
-      view.reservations.find(canonicalAddress(address)).length === 0 &&
-      !view.rules.isRetained(address),
-  );
-  if (hasConsent(service, doomed)) return undefined;
+/** Set when binding would take the live Service off an address that nobody has agreed to leave. */
+export function missingConsent(subject: Subject, live: Service, reservations: ReservedIP[]): Finding | undefined {
+  const { service, view } = subject;
+  const unagreed = addressesOf(live).filter((address) => {
+    const next = reservations.find(({ spec }) => spec.ipFamily === familyOf(address));
+    return !!next && !sameAddress(address, next.status?.address) && !movesUnasked(subject, live, address, next);
+  });
+  if (hasConsent(service, unagreed)) return undefined;
 
   const reserved = reservations.map(({ status }) => status?.address).join(' and ');
+  const risk = unagreed.every((address) => reservedAs(address, view)) ? 'partners may rely on' : 'may be lost for good';
   return reasons.WouldReplaceAddress(
-    `The Service keeps ${doomed.join(' and ')}, which may be lost for good if it moves to ${reserved}.`,
-    {
-      fix: 'To agree to that, run:',
-      command: consentCommand(service, doomed),
-    },
+    `The Service keeps ${unagreed.join(' and ')}, which ${risk} if it moves to ${reserved}.`,
+    { fix: 'To agree to that, run:', command: consentCommand(service, unagreed) },
   );
+}
+
+function movesUnasked({ service, claim, view }: Subject, live: Service, address: string, next: ReservedIP): boolean {
+  const reserved = reservedAs(address, view);
+  // To change the Service's own annotation to another ReservedIP is to ask for the move.
+  if (reserved) return !!claim?.isOwn && reserved.owner !== keyOf(next);
+
+  // Each of the rest is a Service that got a stray address only because its ReservedIP, or the chart, came late.
+  if (view.rules.retained(next.status!.address!)?.services.includes(service.metadata.name)) return true;
+  const createdAt = Date.parse(live.metadata.creationTimestamp ?? '');
+  const isOlderThanChart = createdAt <= Date.parse(view.rules.installedAt?.() ?? '');
+  if (!claim?.isOwn) return isOlderThanChart || Date.parse(namedAtOf(next) ?? '') <= createdAt + ONE_APPLY_MS;
+  return claimWentUnseen(service, live) && (isOlderThanChart || Date.parse(next.status?.reservedAt ?? '') < createdAt);
+}
+
+/** Undefined unless the address outlives a Service that leaves it. */
+export function reservedAs(address: string, view: ClusterView): Pick<RetainedAddress, 'owner'> | undefined {
+  const [reservation] = view.reservations.find(canonicalAddress(address));
+  return reservation ? { owner: keyOf(reservation) } : view.rules.retained(address);
 }
 
 /** Whether the Service's owner has agreed to lose each of these addresses. */
@@ -58,10 +72,6 @@ export function withoutConsentTo(service: Service, reservations: ReservedIP[]): 
 
 export function consentCommand(service: Service, addresses: string[]): string {
   return kubectlOn('annotate', 'service', service, '--overwrite', `${CONSENT}=${addresses.join(',')}`);
-}
-
-function isOlder({ status }: ReservedIP, service: Service): boolean {
-  return Date.parse(status?.reservedAt ?? '') < Date.parse(service.metadata.creationTimestamp ?? '');
 }
 
 /** A chart or a manifest can lose its claim by accident, so that alone takes no live Service off its address. */
@@ -100,11 +110,14 @@ function addressesLost(subject: Subject, before: Service): string[] {
 
 function claimRemoved(service: Service, addresses: string[], view: ClusterView): Finding {
   const names = reservationsWith(addresses, service, view).map(({ metadata }) => metadata.name);
-  const claim = names.length === addresses.length ? `${CLAIM}: ${names.join(',')}` : CLAIM;
+  const isKnown = names.length === addresses.length;
+  const [reservation, annotation] = isKnown
+    ? [`ReservedIP ${names.join(' and ')}`, `${CLAIM}: ${names.join(',')}`]
+    : ['its ReservedIP', CLAIM];
   const misspelt = misspeltKeyOf(service);
   const cause = `The Service has lost its claim, and keeps ${addresses.join(' and ')}.`;
   return reasons.ClaimRemoved(misspelt ? `${cause} The ${misspelt} claims nothing.` : cause, {
-    fix: `Put the annotation ${claim} back. To leave the address instead, run:`,
+    fix: `Name it in spec.serviceNames of ${reservation}, or put the annotation ${annotation} back. To leave the address instead, run:`,
     command: consentCommand(service, addresses),
   });
 }

@@ -3,8 +3,8 @@ import { CLAIM, HANDOVER, SERVICE_ANNOTATIONS, SERVICE_LABELS } from '../api/nam
 import { annotationOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import { hasClaim, sameClaim, type Service } from '../api/service.ts';
-import { predictFamilies, resolveClaim } from './claim.ts';
+import { sameClaim, type Service, showsAddress } from '../api/service.ts';
+import { claimOf, keysClaimedBy, resolveClaim } from './claim.ts';
 import { claimWentUnseen, keepIfClaimRemoved, missingConsent, reservationsLeft, withoutConsentTo } from './consent.ts';
 import {
   bind,
@@ -19,6 +19,8 @@ import {
   unbind,
   type Write,
 } from './decision.ts';
+import { predictFamilies } from './families.ts';
+import { rememberedFinding } from './memory.ts';
 import type { Conflict, ServiceRules } from './provider.ts';
 import { Seniors } from './sharing.ts';
 import type { ClusterView } from './view.ts';
@@ -39,12 +41,13 @@ export function decideStored(service: Service, view: ClusterView): Decision {
 /** What a Service's binding should be. Pure, and the only place that decides it. The first check that applies wins. */
 export function decide(write: Write, view: ClusterView): Decision {
   const { stored } = write;
-  const service = (isManaged(write.service) && view.rules.asWritten?.(write.service)) || write.service;
+  const claim = claimOf(write.service, view.reservations);
+  const service = ((claim || isManaged(write.service)) && view.rules.asWritten?.(write.service)) || write.service;
   const families = predictFamilies(service, stored, view.families);
-  const subject: Subject = { ...write, service, before: servedVersion(stored, view.rules), families, view };
-  return hasClaim(service)
+  const subject: Subject = { ...write, service, claim, before: servedVersion(stored, view.rules), families, view };
+  return claim
     ? (refuseIfUnservable(subject) ?? bindIfUsable(subject))
-    : (keepIfClaimRemoved(subject) ?? flagIfMisspelt(subject) ?? unbindIfMarked(subject));
+    : (keepIfClaimRemoved(subject) ?? flagIfClaimIsMissing(subject) ?? unbindIfMarked(subject));
 }
 
 function refuseIfUnservable(subject: Subject): Decision | undefined {
@@ -55,7 +58,7 @@ function refuseIfUnservable(subject: Subject): Decision | undefined {
 function bindIfUsable(subject: Subject): Decision {
   const { service, before, families, view } = subject;
   const reservations = resolveClaim(service, families, view);
-  if (!Array.isArray(reservations)) return holdOrKeep(subject, reservations);
+  if (!Array.isArray(reservations)) return pinIfOnItsAddress(subject, holdOrKeep(subject, reservations));
 
   const seniors = new Seniors(service, before, reservations, view);
   const alreadyBound = !!before && reservations.every((reservation) => view.rules.pointsAt(before, reservation));
@@ -98,19 +101,29 @@ function keepIfItCannotLeave(resolved: Resolved): Decision | undefined {
 }
 
 function keepUnlessConsented(resolved: Resolved): Decision | undefined {
-  const { service, before, reservations, alreadyBound, view } = resolved;
+  const { before, reservations, alreadyBound, view } = resolved;
   if (alreadyBound || !isLive(before, view.rules)) return undefined;
-  const unconsented = missingConsent(service, before, reservations, view);
+  const unconsented = missingConsent(resolved, before, reservations);
   return unconsented && keepAsItWas(resolved, before, unconsented);
 }
 
-/** Whoever wrote the key wanted a reserved address, so a Service that has none yet must not be given another. */
-function flagIfMisspelt(subject: Subject): Decision | undefined {
+/** The ReservedIP cannot be ready until its address is taken out of the old pool, and that must not move the Service. */
+function pinIfOnItsAddress({ service, before, view }: Subject, decision: Decision): Decision {
+  const { reservations, rules } = view;
+  if (!rules.pinned || !isLive(before, rules) || rules.isBound(before)) return decision;
+  const wanted = keysClaimedBy(service, reservations).map((key) => reservations.get(key)?.spec.address);
+  const address = wanted.find((it) => showsAddress(before, it));
+  return address ? { ...decision, service: rules.pinned(decision.service, address) } : decision;
+}
+
+/** A Service that was probably meant to have a reserved address must not be given another. A live one is only warned. */
+function flagIfClaimIsMissing(subject: Subject): Decision | undefined {
   const { service, before, view } = subject;
-  const finding = misspeltClaimOf(service);
-  if (!finding || refusalOf(service, view.rules)) return undefined;
-  if (!isLive(before, view.rules)) return hold(subject, finding);
-  return { action: 'warn', finding, service: unbindIfMarked(subject).service };
+  if (refusalOf(service, view.rules)) return undefined;
+  const unbound = unbindIfMarked(subject).service;
+  const finding = misspeltClaimOf(service) ?? rememberedFinding(subject, unbound);
+  if (!finding) return undefined;
+  return isLive(before, view.rules) ? { action: 'warn', finding, service: unbound } : hold(subject, finding);
 }
 
 function unbindIfMarked(subject: Subject): Decision {
@@ -150,14 +163,14 @@ export function refusalOf(service: Service, rules: ServiceRules): Finding | unde
   }
   if (type !== 'LoadBalancer') {
     return reasons.NotLoadBalancer(`A ${type} Service cannot have a reserved address.`, {
-      fix: `Make it type: LoadBalancer, or remove the annotation ${CLAIM}.`,
+      fix: 'Make it type: LoadBalancer, or remove its claim.',
     });
   }
   if (loadBalancerClass) {
     return reasons.OtherLoadBalancerClass(
       `loadBalancerClass ${loadBalancerClass} gives this Service to another controller.`,
       {
-        fix: `Recreate it without that field, or remove the annotation ${CLAIM}.`,
+        fix: 'Recreate it without that field, or remove its claim.',
       },
     );
   }

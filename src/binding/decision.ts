@@ -17,6 +17,7 @@ import {
   valueAt,
   withFields,
 } from '../api/service.ts';
+import type { Claim } from './claim.ts';
 import type { Conflict, ServiceRules } from './provider.ts';
 import type { ClusterView } from './view.ts';
 
@@ -40,6 +41,7 @@ export interface Write {
 
 /** A write, with all that a check may read. */
 export interface Subject extends Write {
+  claim: Claim | undefined;
   /** The stored version, if the load balancer was serving it or trying to. */
   before: Service | undefined;
   /** Those that the Service will have once it is stored. */

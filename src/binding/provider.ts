@@ -8,7 +8,8 @@ import type { Field, FieldValues, Service } from '../api/service.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Informer, Store } from '../kube/informer.ts';
 import type { Clock } from '../runtime/clock.ts';
-import type { Result, WorkQueue } from '../runtime/work-queue.ts';
+import type { Result } from '../runtime/retries.ts';
+import type { WorkQueue } from '../runtime/work-queue.ts';
 import { WRITE_TRIES } from '../runtime/write-guard.ts';
 
 /** The part of the status that a provider fills in. */
@@ -99,6 +100,15 @@ export type Conflict = Finding & {
   returnTo?: ReservedIP[];
 };
 
+/** An address that outlives its Services, as the provider records it. It may have no ReservedIP in this cluster. */
+export interface RetainedAddress {
+  address: string;
+  /** The key of the ReservedIP that may use it. */
+  owner: string | undefined;
+  /** The names of the Services, in the owner's namespace, that it remembers. */
+  services: string[];
+}
+
 /** How this provider's load balancer reads a Service. No rule makes a request. */
 export interface ServiceRules {
   /** Every field that a binding or a hold writes. */
@@ -134,8 +144,16 @@ export interface ServiceRules {
   staysOn(address: string, service: Service, before: Service): boolean;
   /** Whether the Service's fields ask for anything that we manage. */
   isBound(service: Service): boolean;
-  /** Whether the address outlives a Service that leaves it, even with no ReservedIP in this cluster. */
-  isRetained(address: string): boolean;
+  /** Whether the Service's fields ask for one particular address, of ours or not. */
+  asksForAddress(service: Service, families: Family[]): boolean;
+  /** Undefined unless the address outlives a Service that leaves it. */
+  retained(address: string): RetainedAddress | undefined;
+  /** The addresses of this environment that remember a Service of this namespace and name. */
+  remembering(service: Service): RetainedAddress[];
+  /** When the chart was installed. Absent where an address that a Service leaves cannot be had again. */
+  installedAt?(): string | undefined;
+  /** Keeps a Service on an address that it got elsewhere. `asWritten` undoes it. Absent where nothing would move it. */
+  pinned?(service: Service, address: string): Service;
   /** Why fields that we did not write must not be stored. */
   objection(service: Service, families: Family[]): string | undefined;
   attachmentStatus(service: Service, reservation: ReservedIP): AttachmentStatus;
@@ -183,6 +201,10 @@ export interface Provider {
    * waits for the answer any more.
    */
   recheck?(reservation: ReservedIP, wanted: AbortSignal): Promise<Finding | undefined>;
+  /** Brings `rules.remembering` up to date for the Service. Absent where a watch does that. */
+  recheckRemembering?(service: Service): Promise<void>;
+  /** Stores what `revise` makes of the names that the address remembers, if that differs and is this cluster's to write. */
+  remember(address: string, revise: (remembered: string[]) => string[]): Promise<void>;
   /** Whether the cluster's traffic has come to leave from the address. On the leader, the status then follows. */
   recheckOutbound?(reservation: ReservedIP): Promise<boolean>;
   /** Takes the next step towards deleting the address. */

@@ -1,5 +1,7 @@
 import type { Condition, ReservedIP } from '../api/reserved-ip.ts';
+import type { Service } from '../api/service.ts';
 import type { Clock } from '../runtime/clock.ts';
+import { claimOf } from './claim.ts';
 import { reservationsLeft } from './consent.ts';
 import { decide } from './decide.ts';
 import type { Decision, Write } from './decision.ts';
@@ -10,12 +12,15 @@ import { type ClusterView, viewWith } from './view.ts';
 const PATIENCE_MS = 1500;
 
 export interface RecheckContext {
-  provider: Pick<Provider, 'recheck' | 'recheckOutbound'>;
+  provider: Pick<Provider, 'recheck' | 'recheckOutbound' | 'recheckRemembering'>;
+  /** Asks the API server for the ReservedIPs that name the Service. */
+  listNaming: (service: Service) => Promise<ReservedIP[]>;
   clock: Clock;
 }
 
-/** Decides on a write. If a fresh read corrects a reservation that the Service would join or leave, it decides again. */
-export async function decideWithRecheck(write: Write, view: ClusterView, context: RecheckContext): Promise<Decision> {
+/** Decides on a write. The caches can lag, so what the decision would stand or fall by is read afresh first. */
+export async function decideWithRecheck(write: Write, cached: ClusterView, context: RecheckContext): Promise<Decision> {
+  const view = await viewWithClaimOf(write.service, cached, context);
   const decision = decide(write, view);
   if (decision.action !== 'bind' && decision.action !== 'unbind') return decision;
   const { stored } = write;
@@ -32,6 +37,16 @@ export async function decideWithRecheck(write: Write, view: ClusterView, context
     write,
     corrected.reduce((result, version) => viewWith(version, result), view),
   );
+}
+
+/** Before a Service passes as unclaimed: its ReservedIP may be from the same apply, and not in the cache yet. */
+async function viewWithClaimOf(service: Service, view: ClusterView, context: RecheckContext): Promise<ClusterView> {
+  if (claimOf(service, view.reservations)) return view;
+  const [naming] = await Promise.all([
+    patiently(() => context.listNaming(service), context),
+    patiently(async () => context.provider.recheckRemembering?.(service), context),
+  ]);
+  return (naming ?? []).reduce((result, reservation) => viewWith(reservation, result), view);
 }
 
 async function patiently<T>(read: (wanted: AbortSignal) => Promise<T>, { clock }: RecheckContext): Promise<T | void> {

@@ -5,7 +5,7 @@ import { canonicalAddress } from '../api/address.ts';
 import type { Finding } from '../api/finding.ts';
 import { byAge, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
-import type { ReservedIP } from '../api/reserved-ip.ts';
+import { namedKeys, type ReservedIP } from '../api/reserved-ip.ts';
 import { type Service, type ServicePort, showsAddress } from '../api/service.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { resolveClaim } from './claim.ts';
@@ -132,8 +132,10 @@ class Sharers {
 
   #policyTraits(service: Service): Trait[] {
     const terms = [this.#address, keyOf(this.#reservation), namespaceTerm(this.#reservation)];
+    const named = namedKeys(this.#reservation).flatMap((key) => this.#view.services.get(key) ?? []);
     const count = (trait: Trait): number =>
-      terms.reduce((sum, term) => sum + this.#view.services.count(term + trait), 0);
+      terms.reduce((sum, term) => sum + this.#view.services.count(term + trait), 0) +
+      named.filter((it) => traitsOf(it).includes(trait)).length;
     return traitsOfPolicyRivals(service, count);
   }
 

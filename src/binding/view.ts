@@ -1,9 +1,11 @@
 import { canonicalAddress } from '../api/address.ts';
 import { keyOf } from '../api/object.ts';
-import { knownAddress, type ReservedIP } from '../api/reserved-ip.ts';
+import { reasons } from '../api/reasons.ts';
+import { knownAddress, namedKeys, type ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, claimedKeys, hasClaim, readField, type Service, showsAddress } from '../api/service.ts';
 import { Store } from '../kube/informer.ts';
-import type { ClusterFamilies } from './claim.ts';
+import { markerOf } from './decision.ts';
+import type { ClusterFamilies } from './families.ts';
 import type { ServiceRules } from './provider.ts';
 import { ANY, traitsOf } from './sharing.ts';
 
@@ -14,7 +16,7 @@ export interface ClusterView {
   /** Indexed by `reservationTerms`. */
   reservations: Pick<Store<ReservedIP>, 'get' | 'find'>;
   /** Indexed by `serviceTerms`. */
-  services: Pick<Store<Service>, 'find' | 'count'>;
+  services: Pick<Store<Service>, 'get' | 'find' | 'count'>;
 }
 
 /** The index term of a namespace's reservations, and of its Services that may name one with no claim. No key looks like it. */
@@ -22,26 +24,57 @@ export function namespaceTerm({ metadata }: Service | ReservedIP): string {
   return `${metadata.namespace}/`;
 }
 
-/** A Service is found by each address that it shows and the key of each reservation that it claims, followed by a trait. */
-export function serviceTerms(service: Service, { scopeField }: ServiceRules): string[] {
-  const mayNameAnyIP = !hasClaim(service) && service.spec.type === 'LoadBalancer' && !!readField(service, scopeField);
-  const claims = mayNameAnyIP ? [namespaceTerm(service)] : claimedKeys(service);
-  const traits = traitsOf(service);
-  return [...claims, ...addressesOf(service).map(canonicalAddress)].flatMap((term) => traits.map((it) => term + it));
+/** The index term of the reservations that name the Service with this key. */
+export function namingTerm(serviceKey: string): string {
+  return `naming ${serviceKey}`;
 }
 
-/** A reservation is found by its namespace, and by its address. */
+/** The index term of a namespace's Services that may have no claim, and of its reservations that name a missing one. */
+export function unmatchedTerm({ metadata }: Service | ReservedIP): string {
+  return `unmatched ${metadata.namespace}`;
+}
+
+/** Whether the Service is a LoadBalancer that, for all that it shows by itself, may have no claim. */
+export function mayBeUnclaimed(service: Service): boolean {
+  return service.spec.type === 'LoadBalancer' && !hasClaim(service) && markerOf(service) !== 'bound';
+}
+
+/** A Service is found by each address that it shows and the key of each reservation in its annotation, followed by a trait. */
+export function serviceTerms(service: Service, { scopeField }: ServiceRules): string[] {
+  const mayAskForAnyIP = mayBeUnclaimed(service) && !!readField(service, scopeField);
+  const claims = mayAskForAnyIP ? [namespaceTerm(service)] : claimedKeys(service);
+  const traits = traitsOf(service);
+  const terms = [...claims, ...addressesOf(service).map(canonicalAddress)].flatMap((term) =>
+    traits.map((it) => term + it),
+  );
+  return mayBeUnclaimed(service) ? [...terms, unmatchedTerm(service)] : terms;
+}
+
+/** A reservation is found by its namespace, by its address, and by each Service that it names. */
 export function reservationTerms(reservation: ReservedIP): string[] {
-  const address = reservation.status?.address;
-  return [namespaceTerm(reservation), ...(address ? [canonicalAddress(address)] : [])];
+  const { address, services = [] } = reservation.status ?? {};
+  return [
+    namespaceTerm(reservation),
+    ...(address ? [canonicalAddress(address)] : []),
+    ...namedKeys(reservation).map(namingTerm),
+    ...(services.some(({ reason }) => reason === reasons.ServiceNotFound.reason) ? [unmatchedTerm(reservation)] : []),
+  ];
+}
+
+/** ReservedIPs that were read once, as `claimOf` and a view need them. */
+export function indexed(reservations: ReservedIP[]): ClusterView['reservations'] {
+  return new Store({ index: reservationTerms }, reservations);
 }
 
 /** The view as it will be once this version of the reservation is stored. */
 export function viewWith(reservation: ReservedIP, view: ClusterView): ClusterView {
   const { reservations } = view;
-  const get = (key: string): ReservedIP | undefined =>
-    key === keyOf(reservation) ? reservation : reservations.get(key);
-  const find = (term: string): ReservedIP[] => reservations.find(term).map((it) => get(keyOf(it))!);
+  const [ownKey, ownTerms] = [keyOf(reservation), reservationTerms(reservation)];
+  const get = (key: string): ReservedIP | undefined => (key === ownKey ? reservation : reservations.get(key));
+  const find = (term: string): ReservedIP[] => [
+    ...reservations.find(term).filter((other) => keyOf(other) !== ownKey),
+    ...(ownTerms.includes(term) ? [reservation] : []),
+  ];
   return { ...view, reservations: { get, find } };
 }
 
@@ -53,7 +86,7 @@ export function viewOf(
 ): ClusterView {
   return {
     ...fixed,
-    reservations: new Store({ index: reservationTerms }, reservations),
+    reservations: indexed(reservations),
     services: new Store({ index: (service) => serviceTerms(service, fixed.rules) }, services),
   };
 }
@@ -77,17 +110,23 @@ export function usersOf(
   return services.filter((service) => usesAddress(service, knownAddress(reservation), asksForIt));
 }
 
-/** The Services that a reservation reports on: those that claim it, and those of its namespace that name it with no claim. */
+/** The Services that a reservation reports on: those that claim it, and those of its namespace that ask for it by hand. */
 export function servicesOf(reservation: ReservedIP, { services, rules }: ClusterView, trait = ANY): Service[] {
-  const naming = services
+  const annotated = services.find(keyOf(reservation) + trait);
+  const named = namedKeys(reservation)
+    .flatMap((key) => services.get(key) ?? [])
+    .filter((service) => trait === ANY || traitsOf(service).includes(trait));
+  const asking = services
     .find(namespaceTerm(reservation) + trait)
     .filter((service) => rules.pointsAt(service, reservation));
-  return [...services.find(keyOf(reservation) + trait), ...naming];
+  return [...new Set([...annotated, ...named, ...asking])];
 }
 
 /** The reservations that report on a Service: the reverse of `servicesOf`. */
 export function reservationsOf(service: Service, { reservations, rules }: ClusterView): ReservedIP[] {
-  if (hasClaim(service)) return claimedKeys(service).flatMap((key) => reservations.get(key) ?? []);
-  if (service.spec.type !== 'LoadBalancer' || !rules.isBound(service)) return [];
-  return reservations.find(namespaceTerm(service)).filter((reservation) => rules.pointsAt(service, reservation));
+  const annotated = claimedKeys(service).flatMap((key) => reservations.get(key) ?? []);
+  const naming = reservations.find(namingTerm(keyOf(service)));
+  const inNamespace =
+    mayBeUnclaimed(service) && rules.isBound(service) ? reservations.find(namespaceTerm(service)) : [];
+  return [...new Set([...annotated, ...naming, ...inNamespace.filter((it) => rules.pointsAt(service, it))])];
 }

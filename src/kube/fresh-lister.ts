@@ -19,10 +19,17 @@ export class FreshLister<T extends KubeObject> {
   readonly #resource: Resource<T>;
   readonly #clock: Clock;
   readonly #trim: (object: T) => T;
+  readonly #pauseMs: number;
   /** Has an entry for as long as a namespace is being listed. */
   readonly #waiting = new Map<string | undefined, Search<T>[]>();
 
-  constructor(client: KubeClient, resource: Resource<T>, clock: Clock, trim: (object: T) => T) {
+  constructor(
+    client: KubeClient,
+    resource: Resource<T>,
+    clock: Clock,
+    { trim, pauseMs = PAUSE_BETWEEN_LISTS_MS }: { trim: (object: T) => T; pauseMs?: number },
+  ) {
+    this.#pauseMs = pauseMs;
     this.#client = client;
     this.#resource = resource;
     this.#clock = clock;
@@ -42,7 +49,7 @@ export class FreshLister<T extends KubeObject> {
     this.#waiting.set(namespace, waiting);
     while (waiting.length > 0) {
       await this.#answer(waiting.splice(0), namespace);
-      await this.#clock.sleep(PAUSE_BETWEEN_LISTS_MS);
+      await this.#clock.sleep(this.#pauseMs);
     }
     this.#waiting.delete(namespace);
   }

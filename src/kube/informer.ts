@@ -198,9 +198,10 @@ export class Informer<T extends KubeObject> extends Store<T> {
   }
 
   #trim(object: T): T | undefined {
-    const { managedFields, ...metadata } = object.metadata;
-    const lean = { ...object, metadata };
-    return this.#options.trim ? this.#options.trim(lean) : lean;
+    const kept = this.#options.trim ? this.#options.trim(object) : object;
+    if (!kept?.metadata.managedFields) return kept;
+    const { managedFields, ...metadata } = kept.metadata;
+    return { ...kept, metadata };
   }
 }
 

@@ -10,12 +10,19 @@ import {
 } from '../api/object.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
+import { rememberedKeys } from '../binding/memory.ts';
 import type { Leadership, ProviderContext } from '../binding/provider.ts';
 import { classNamed } from '../config/classes.ts';
 import type { MetalLBConfig } from '../config/schema.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer, type Store } from '../kube/informer.ts';
-import { ENDPOINT_SLICES, type Node, NODES } from '../kube/resources.ts';
+import {
+  ENDPOINT_SLICES,
+  type Node,
+  NODES,
+  WEBHOOK_CONFIGURATIONS,
+  type WebhookConfiguration,
+} from '../kube/resources.ts';
 import { repeat } from '../runtime/clock.ts';
 import { announcersOf, hasNoNetwork, isReady } from './announcement.ts';
 import {
@@ -29,6 +36,7 @@ import {
   type Pool,
   POOLS,
   poolsHolding,
+  retainedAddressIn,
   SPEAKER_PODS,
   type SpeakerPod,
 } from './pool.ts';
@@ -43,13 +51,19 @@ export class MetalLBCache implements Listers {
   readonly speakers: Informer<SpeakerPod>;
   readonly slices: Informer<EndpointSlice>;
   readonly nodes: Informer<Node>;
+  /** The chart's last object, whose age is that of the installation. */
+  readonly #webhooks: Informer<WebhookConfiguration>;
   readonly #classes: MetalLBConfig['classes'];
 
-  constructor(kube: KubeClient, { metallb: { namespace }, classes }: MetalLBConfig) {
+  constructor(kube: KubeClient, { metallb: { namespace }, classes, installation }: MetalLBConfig) {
     const inMetalLB = { selection: { namespace }, optional: true };
     this.namespace = namespace;
     this.#classes = classes;
-    this.pools = new Informer(kube, POOLS, { ...inMetalLB, trim: ({ metadata, spec }) => ({ metadata, spec }) });
+    this.pools = new Informer(kube, POOLS, {
+      ...inMetalLB,
+      index: keysRememberedBy,
+      trim: ({ metadata, spec }) => ({ metadata, spec }),
+    });
     this.advertisements = new Informer(kube, L2_ADVERTISEMENTS, inMetalLB);
     this.announcements = [L2_STATUSES, BGP_STATUSES].map(
       (kind) => new Informer(kube, kind, { ...inMetalLB, index: (status) => [announcedService(status)] }),
@@ -57,6 +71,9 @@ export class MetalLBCache implements Listers {
     this.speakers = new Informer(kube, SPEAKER_PODS, { selection: { namespace }, trim: trimPod });
     this.slices = new Informer(kube, ENDPOINT_SLICES, { index: (slice) => [serviceOfSlice(slice)], trim: trimSlice });
     this.nodes = new Informer(kube, NODES, { trim: trimNode });
+    this.#webhooks = new Informer(kube, WEBHOOK_CONFIGURATIONS, {
+      selection: { fieldSelector: `metadata.name=${installation.name}` },
+    });
   }
 
   get installed(): boolean {
@@ -66,12 +83,20 @@ export class MetalLBCache implements Listers {
   async start(signal: AbortSignal): Promise<void> {
     // Not awaited: the right to read Pods goes with MetalLB's namespace, and the operator must start without it.
     void this.speakers.start(signal);
-    const informers = [this.pools, this.advertisements, ...this.announcements, this.slices, this.nodes];
+    const informers = [this.pools, this.advertisements, ...this.announcements, this.slices, this.nodes, this.#webhooks];
     await Promise.all(informers.map((informer) => informer.start(signal)));
   }
 
   poolNamed(name: string): Pool | undefined {
     return this.pools.get(`${this.namespace}/${name}`);
+  }
+
+  get installedAt(): string | undefined {
+    return this.#webhooks.all()[0]?.metadata.creationTimestamp;
+  }
+
+  poolsRemembering(service: Service): Pool[] {
+    return this.pools.find(keyOf(service));
   }
 
   speakerInputsOf(service: Service, className: string): ReturnType<Listers['speakerInputsOf']> {
@@ -84,6 +109,10 @@ export class MetalLBCache implements Listers {
       ...announcersOf(announcements, (name) => this.speakers.get(`${this.namespace}/${name}`)),
     };
   }
+}
+
+function keysRememberedBy(pool: Pool): string[] {
+  return rememberedKeys(retainedAddressIn(pool));
 }
 
 /** Keeps one endpoint for each node that has a serving one, and not the labels, which are copies of the Service's. */
@@ -132,6 +161,7 @@ export function reportDrift(
         (!!reservation.spec.address && poolsHolding(reservation.spec.address, versions).length > 0),
     ),
   );
+  onRealChange(cache.pools, term, (versions) => versions.flatMap(keysRememberedBy).forEach(requeueService));
   onRealChange(cache.advertisements, term, reportAll);
   onRealChange(cache.nodes, term, reportAll);
   onRealChange(cache.speakers, term, reportAll);

@@ -9,7 +9,17 @@ import type { Service } from '../api/service.ts';
 import { classNamed, classObstacle, tooManyRetained } from '../config/classes.ts';
 import type { MetalLBConfig } from '../config/schema.ts';
 import type { Node } from '../kube/resources.ts';
-import { classOf, evictedBy, ownerOf, type Pool, poolFor, poolNameOf, poolsHolding, reservedAddress } from './pool.ts';
+import {
+  addressRequests,
+  classOf,
+  evictedBy,
+  ownerOf,
+  type Pool,
+  poolFor,
+  poolNameOf,
+  poolsHolding,
+  reservedAddress,
+} from './pool.ts';
 import { metallbReasons } from './reasons.ts';
 
 /** All that a plan reads. */
@@ -71,6 +81,7 @@ function planAlone(reservation: ReservedIP, observed: Observed): Plan {
   const stored = observed.pools.find((pool) => pool.metadata.name === name);
   const obstacle =
     outsideClass(reservation, stored, observed) ??
+    wouldMoveService(address, reservation, observed) ??
     addressObstacle(address, observed) ??
     (stored ? notOurs(stored, address, reservation) : obstacleToCreating(address, reservation, observed));
   if (obstacle) return refuse(obstacle);
@@ -129,6 +140,21 @@ function outsideClass(reservation: ReservedIP, stored: Pool | undefined, observe
       fix: `Recreate the ReservedIP with one of those, or have an administrator add it to classes.${className}.addresses.`,
     },
   );
+}
+
+/** Taking an address out of its old pool moves each Service on it that is not pinned, so that advice must wait. */
+function wouldMoveService(address: string, reservation: ReservedIP, observed: Observed): Finding | undefined {
+  const inOtherPool = addressObstacle(address, observed);
+  if (inOtherPool?.reason !== metallbReasons.AddressInOtherPool.reason) return undefined;
+  const unpinned = observed.servicesShowing(address).find((service) => addressRequests(service).length === 0);
+  if (!unpinned) return undefined;
+  const { name, namespace } = unpinned.metadata;
+  return metallbReasons.AddressInOtherPool(`${inOtherPool.cause} Service ${keyOf(unpinned)} is served on it.`, {
+    fix:
+      namespace === reservation.metadata.namespace
+        ? `Leave that pool as it is until ${name} is in spec.serviceNames, which pins the Service to the address.`
+        : 'Reserve another address, or reserve this one in that namespace.',
+  });
 }
 
 /** Why nobody may reserve the address. */

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import ipaddr from 'ipaddr.js';
 import { type AddressRange, canonicalAddress, familyOf, overlap, parseRange, rangeOf } from '../api/address.ts';
-import { API_GROUP, POOL_LABEL, PROGRAM } from '../api/names.ts';
-import type { KubeObject, LabelSelector } from '../api/object.ts';
+import { API_GROUP, PINNED, POOL_LABEL, PROGRAM } from '../api/names.ts';
+import { annotationOf, type KubeObject, type LabelSelector } from '../api/object.ts';
 import { annotationField, type Field, readField, type Service } from '../api/service.ts';
-import type { ServiceRules } from '../binding/provider.ts';
+import { parseRemembered } from '../binding/memory.ts';
+import type { RetainedAddress, ServiceRules } from '../binding/provider.ts';
 import { usesAddress } from '../binding/view.ts';
 import { resource } from '../kube/resources.ts';
 
@@ -12,6 +13,9 @@ export const CLASS_LABEL = `${API_GROUP}/class`;
 // Two labels, because a namespace and a name can each fill one.
 const OWNER_NAMESPACE_LABEL = `${API_GROUP}/owner-namespace`;
 const OWNER_NAME_LABEL = `${API_GROUP}/owner-name`;
+
+/** The Services of the owner's namespace that were last served on the address, separated by commas. */
+export const SERVICES_ANNOTATION = `${API_GROUP}/services`;
 
 /** The chart's webhook matches on it too. */
 export const NAME_PREFIX = `${PROGRAM}-`;
@@ -63,6 +67,13 @@ export function reservedAddress(pool: Pool): string | undefined {
   if (!ownerOf(pool) || !range || others.length > 0 || range.first !== range.last) return undefined;
   const address = canonicalAddress(pool.spec.addresses![0]!.split(/[/-]/)[0]!.trim());
   return ipaddr.isValid(address) && poolNameOf(address) === pool.metadata.name ? address : undefined;
+}
+
+/** Undefined where `reservedAddress` is. */
+export function retainedAddressIn(pool: Pool): RetainedAddress | undefined {
+  const address = reservedAddress(pool);
+  if (!address) return undefined;
+  return { address, owner: ownerOf(pool), services: parseRemembered(annotationOf(pool, SERVICES_ANNOTATION)) };
 }
 
 /** The pool as it should be. `base` is the stored one, whose other settings stay, or just a place for a new one. */
@@ -164,7 +175,8 @@ export const POOL = annotationField('metallb.io/address-pool');
 export const SHARING_KEY = annotationField('metallb.io/allow-shared-ip');
 
 const OLD_POOL = annotationField('metallb.universe.tf/address-pool');
-const ADDRESSES = annotationField('metallb.io/loadBalancerIPs');
+export const ADDRESSES = annotationField('metallb.io/loadBalancerIPs');
+export const PINNED_FIELD = annotationField(PINNED);
 const OLD_ADDRESSES = annotationField('metallb.universe.tf/loadBalancerIPs');
 const LOAD_BALANCER_IP: Field = 'spec:loadBalancerIP';
 
@@ -176,7 +188,7 @@ export const PLACEHOLDER_POOL = 'held-by-reserved-ip-until-the-claim-can-be-boun
 /** What the rules are before any configuration is known. The chart's match conditions are made from this. */
 export const METALLB_FIELDS: Pick<ServiceRules, 'fields' | 'relatedFields' | 'holdFields' | 'finalizers'> = {
   fields: [ADMITTED_TO, POOL, SHARING_KEY],
-  relatedFields: [...REQUEST_FIELDS, OLD_POOL],
+  relatedFields: [...REQUEST_FIELDS, OLD_POOL, PINNED_FIELD],
   holdFields: { [POOL]: PLACEHOLDER_POOL },
   finalizers: [],
 };

@@ -20,8 +20,8 @@ import {
 import { classNamed } from '../config/classes.ts';
 import type { MetalLBConfig } from '../config/schema.ts';
 import { hasStatus, KubeError } from '../kube/client.ts';
-import { SERVICES } from '../kube/resources.ts';
 import { FreshLister } from '../kube/fresh-lister.ts';
+import { SERVICES } from '../kube/resources.ts';
 import { WriteGuard } from '../runtime/write-guard.ts';
 import { MetalLBCache, reportDrift } from './cache.ts';
 import { type Plan, planPool } from './plan.ts';
@@ -33,6 +33,8 @@ import {
   poolNameOf,
   POOLS,
   reservedAddress,
+  retainedAddressIn,
+  SERVICES_ANNOTATION,
   uses,
 } from './pool.ts';
 import { metallbReasons } from './reasons.ts';
@@ -59,7 +61,7 @@ export class MetalLBProvider implements Provider {
     this.#config = config;
     this.#context = context;
     this.#cache = new MetalLBCache(context.kube, config);
-    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, abridgeService);
+    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, { trim: abridgeService });
     this.#guard = new WriteGuard(context.clock);
     this.rules = metallbRules(this.#cache);
   }
@@ -120,6 +122,22 @@ export class MetalLBProvider implements Provider {
         released: reasons.AddressDeleted(`The pool ${pool.metadata.name} was deleted, which frees ${address}.`),
       };
     });
+  }
+
+  async remember(address: string, revise: (remembered: string[]) => string[]): Promise<void> {
+    const pool = this.#cache.poolNamed(poolNameOf(address));
+    const remembered = pool && retainedAddressIn(pool)?.services;
+    const names = remembered && revise(remembered);
+    if (!pool || !names || names === remembered) return;
+    const annotations = { ...pool.metadata.annotations, [SERVICES_ANNOTATION]: names.join() };
+    const revised = { ...pool, metadata: { ...pool.metadata, annotations } };
+    try {
+      await this.#guard.attempt({ target: `${pool.metadata.name} services`, asked: names }, async () =>
+        this.#cache.pools.accept(await this.#context.kube.replace(POOLS, revised)),
+      );
+    } catch (error) {
+      throw explained(error, this.#cache.namespace);
+    }
   }
 
   addressesOfNote(): AddressesOfNote {

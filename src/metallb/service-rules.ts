@@ -11,21 +11,25 @@ import {
   readFields,
   type Service,
   showsAddress,
+  withFields,
 } from '../api/service.ts';
 import { isManaged } from '../binding/decision.ts';
 import type { Candidate, Conflict, ServiceRules } from '../binding/provider.ts';
 import { type SpeakerInputs, whyNotAnnounced } from './announcement.ts';
 import {
+  ADDRESSES,
   addressRequests,
   ADMITTED_TO,
   METALLB_FIELDS,
   NAME_PREFIX,
+  PINNED_FIELD,
   POOL,
   type Pool,
   poolNameOf,
   REQUEST_FIELDS,
   requestedPool,
   reservedAddress,
+  retainedAddressIn,
   SHARING_KEY,
 } from './pool.ts';
 import { metallbReasons } from './reasons.ts';
@@ -35,6 +39,9 @@ export interface Listers {
   /** MetalLB's. */
   namespace: string;
   poolNamed(name: string): Pool | undefined;
+  poolsRemembering?(service: Service): Pool[];
+  /** When the chart was installed. */
+  installedAt?: string;
   speakerInputsOf(service: Service, className: string): Omit<SpeakerInputs, 'address' | 'pool'>;
 }
 
@@ -54,10 +61,16 @@ export function metallbRules(listers: Listers): ServiceRules {
     staysOn: (_, service, before) =>
       hasFields(service, METALLB_FIELDS.fields, readFields(before, METALLB_FIELDS.fields)),
     isBound: (service) => !!readField(service, ADMITTED_TO),
-    isRetained: (address) => {
+    asksForAddress: (service) => addressRequests(service).length > 0,
+    retained: (address) => {
       const pool = isIP(address) ? listers.poolNamed(poolNameOf(address)) : undefined;
-      return !!pool && !!reservedAddress(pool);
+      return pool && retainedAddressIn(pool);
     },
+    remembering: (service) =>
+      listers.poolsRemembering?.(service).flatMap((pool) => retainedAddressIn(pool) ?? []) ?? [],
+    installedAt: () => listers.installedAt,
+    pinned,
+    asWritten,
     objection: (service) => objectionTo(service, listers),
     attachmentStatus: (service, { spec, status }) => ({
       finding: attachmentStatusOf(service, status!.address!, spec.className, listers),
@@ -68,6 +81,23 @@ export function metallbRules(listers: Listers): ServiceRules {
 /** Every Service gets the sharing key from the start, so that a second one costs the first no change. */
 function bindFields(pool: string): FieldValues {
   return { [ADMITTED_TO]: pool, [POOL]: pool, [SHARING_KEY]: pool };
+}
+
+/** A Service that asks for its address waits for it while no pool has it. Any other would be given a different one. */
+function pinned(service: Service, address: string): Service {
+  if (addressRequests(service).length > 0) return service;
+  return withFields(service, [ADDRESSES, PINNED_FIELD], { [ADDRESSES]: address, [PINNED_FIELD]: address });
+}
+
+/** The Service without our pin. A request that its owner has changed since stays. */
+function asWritten(service: Service): Service {
+  const address = readField(service, PINNED_FIELD);
+  if (address === undefined) return service;
+  return withFields(
+    service,
+    readField(service, ADDRESSES) === address ? [ADDRESSES, PINNED_FIELD] : [PINNED_FIELD],
+    {},
+  );
 }
 
 function dualStackConflict({ reservations }: Candidate): Conflict | undefined {

@@ -4,9 +4,9 @@ import type { Family } from '../api/address.ts';
 import { printable } from '../api/finding.ts';
 import { ADOPTION, CLAIM, CONSENT, MARKER } from '../api/names.ts';
 import { annotationField, type Field, hasFields, readFields, type Service, withFields } from '../api/service.ts';
-import { predictFamilies } from '../binding/claim.ts';
 import { decide, servedVersion } from '../binding/decide.ts';
 import type { Decision, Write } from '../binding/decision.ts';
+import { predictFamilies } from '../binding/families.ts';
 import { heldToPin } from '../binding/parking.ts';
 import type { ServiceRules } from '../binding/provider.ts';
 import { decideWithRecheck, type RecheckContext } from '../binding/recheck.ts';
@@ -39,7 +39,7 @@ export function admit(write: Write, view: ClusterView, decision = decide(write, 
 
   const service = withStoredFinalizers(decision.service, write.stored, view.rules);
   const change = { service: write.service, before: servedVersion(write.stored, view.rules) };
-  const findings = [...('finding' in decision ? [decision.finding] : []), ...warningsOf(decision, change, view.rules)];
+  const findings = [...('finding' in decision ? [decision.finding] : []), ...warningsOf(decision, change, view)];
   return { decision: decision.action, service, warnings: findings.map((it) => `${it.reason}: ${it.message}`) };
 }
 

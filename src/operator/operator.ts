@@ -8,7 +8,7 @@ import { messageOf } from '../api/finding.ts';
 import { SIGN_IN_FAULT } from '../api/names.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
-import { discoverFamilies } from '../binding/claim.ts';
+import { discoverFamilies } from '../binding/families.ts';
 import type { Provider, ProviderContext } from '../binding/provider.ts';
 import type { ClusterView } from '../binding/view.ts';
 import { parseConfig } from '../config/load.ts';
@@ -40,8 +40,8 @@ export async function operate(
   const election = new LeaderElection(kube, { ...config.installation, ...config.leaderElection, annotations }, clock);
   const { assertLeading } = election;
   const leaderKube = new KubeClient(connection, assertLeading);
-  const cache = new ClusterCache(kube);
-  const { reservations, services, servicesShowing } = cache;
+  const cache = new ClusterCache(kube, clock);
+  const { reservations, services, servicesShowing, listNaming } = cache;
   const provider = await createProvider(config, {
     kube: leaderKube,
     assertLeading,
@@ -53,7 +53,7 @@ export async function operate(
 
   let view: ClusterView | undefined = undefined;
   let leading: ControllerContext | undefined;
-  const webhook = createWebhookServer(() => view, { provider, clock });
+  const webhook = createWebhookServer(() => view, { provider, listNaming, clock });
   const certificate = new CertificateKeeper(kube, config, (pair) => webhook.setSecureContext(pair), clock);
   const status = createStatusServer({
     measure: () => measureState(leading),
@@ -79,6 +79,7 @@ export async function operate(
       cache,
       view,
       provider,
+      listNaming,
       events: new EventRecorder(leaderKube, clock),
     };
     await election.run(async (term) => {

@@ -6,9 +6,10 @@ import { annotationOf, keyOf } from '../api/object.ts';
 import { isTrue, type ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../api/service.ts';
 import { restMsAfter } from '../binding/sharing.ts';
-import { type ClusterView, reservationsOf, servicesOf } from '../binding/view.ts';
+import { type ClusterView, mayBeUnclaimed, reservationsOf, servicesOf, unmatchedTerm } from '../binding/view.ts';
 import { classNamed } from '../config/classes.ts';
-import { type Priority, type Result, WorkQueue } from '../runtime/work-queue.ts';
+import type { Result } from '../runtime/retries.ts';
+import { type Priority, WorkQueue } from '../runtime/work-queue.ts';
 import type { ControllerContext } from './context.ts';
 import { ReservationReconciler } from './reservation-reconciler.ts';
 import { ownCondition } from './reservation-status.ts';
@@ -112,7 +113,8 @@ export class Triggers {
     const reservation = (after ?? before)!;
     if (!isDeepStrictEqual(inputsOf(before), inputsOf(after))) this.#queues.addReservation(reservation);
     if (after) this.#sweeps.add(keyOf(after));
-    else this.#addServicesOf(reservation);
+    // A Service whose name has been taken out is no longer among those of the reservation.
+    if (before && before.metadata.generation !== after?.metadata.generation) this.#addServicesOf(before);
   }
 
   serviceChanged(before: Service | undefined, after: Service | undefined): void {
@@ -120,6 +122,11 @@ export class Triggers {
     const priority = isDeepStrictEqual(withoutOurReport(before), withoutOurReport(after)) ? 'resync' : 'change';
     this.addWithNeighbours(before, priority);
     this.addWithNeighbours(after, priority);
+    // The status of a name that matches no Service lists those that have no claim.
+    if (!!(before && mayBeUnclaimed(before)) !== !!(after && mayBeUnclaimed(after))) {
+      const unmatched = this.#view.reservations.find(unmatchedTerm((after ?? before)!));
+      unmatched.forEach((reservation) => this.#queues.addReservation(reservation, 'resync'));
+    }
   }
 
   /** The Service, its reservations at this priority, and their other Services. */

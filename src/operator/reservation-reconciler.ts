@@ -1,6 +1,6 @@
 import jsonPatch from 'fast-json-patch';
 import { abridgeReservation, abridgeService } from '../api/abridge.ts';
-import { Failure, type Finding, messageOf } from '../api/finding.ts';
+import { about, Failure, type Finding, messageOf } from '../api/finding.ts';
 import { ADDRESS, FINALIZER, RECONCILE_AT } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
@@ -14,19 +14,19 @@ import {
 } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
 import { decideStored } from '../binding/decide.ts';
-import type { Claimant, Released, Task } from '../binding/provider.ts';
+import type { Claimant, Released, Report, Task } from '../binding/provider.ts';
 import { flatMapInTurns, restMsAfter } from '../binding/sharing.ts';
-import { serviceStatusWith, unclaimedFinding } from '../binding/status.ts';
+import { missingServicesOf, serviceStatusWith, unclaimedFinding } from '../binding/status.ts';
 import { servicesOf, usersOf, viewWith } from '../binding/view.ts';
 import { classObstacle } from '../config/classes.ts';
 import { KubeError } from '../kube/client.ts';
-import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
 import { FreshLister } from '../kube/fresh-lister.ts';
+import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
+import type { Result } from '../runtime/retries.ts';
 import { Semaphore } from '../runtime/semaphore.ts';
-import type { Result } from '../runtime/work-queue.ts';
-import type { ControllerContext } from './context.ts';
+import { type ControllerContext, updateMemory } from './context.ts';
 import { type Outcome, statusAfter, statusWithClaimants } from './reservation-status.ts';
-import { resultOf } from './results.ts';
+import { resultOf, retryOf } from './results.ts';
 
 /** Brings one ReservedIP's address about, or gives it up, and says in its status how things stand. */
 export class ReservationReconciler {
@@ -37,7 +37,7 @@ export class ReservationReconciler {
 
   constructor(context: ControllerContext) {
     this.#context = context;
-    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, abridgeService);
+    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, { trim: abridgeService });
   }
 
   async reconcile(key: string): Promise<Result> {
@@ -55,8 +55,10 @@ export class ReservationReconciler {
       await this.#setFinalizer(reservation, false);
       return {};
     }
+    // Before the status, so that an address remembers a Service by the time that it says Bound.
+    const retry = 'ready' in attempt ? await this.#remember(reservation, attempt) : undefined;
     const reported = isWorthReporting(attempt, reservation) ? await this.#report(reservation, attempt) : reservation;
-    const result = resultOf(attempt, reported, this.#context);
+    const result = retry ?? resultOf(attempt, reported, this.#context);
     return { ...result, restMs: restMsAfter(servicesOf(reservation, this.#context.view).length) };
   }
 
@@ -76,6 +78,20 @@ export class ReservationReconciler {
       if (error instanceof Failure) return { failure: error.finding, retryAfterMs: error.retryAfterMs };
       if (error instanceof KubeError) throw error;
       return { failure: reasons.InternalError(`The operator will try again after an error: ${messageOf(error)}`) };
+    }
+  }
+
+  /** An address works without its memory, so a failure leaves the status alone. Gives the retry, if one is due. */
+  async #remember(reservation: ReservedIP, { facts, active }: Report): Promise<Result | undefined> {
+    if (!facts?.address || active?.severity !== 'good') return undefined;
+    try {
+      await updateMemory(facts.address, reservation.metadata.namespace, this.#context);
+      return undefined;
+    } catch (error) {
+      if (error instanceof Failure && error.finding.severity !== 'retry') {
+        await this.#context.events.record(RESERVED_IPS, reservation, about('Remembering its Services', error.finding));
+      }
+      return retryOf(error);
     }
   }
 
@@ -108,8 +124,9 @@ export class ReservationReconciler {
     const draft = { ...reservation, status: statusAfter(reservation, outcome, now) };
     const claimants = await this.#claimantsOf(draft);
     const findings = claimants.map(({ service, finding }) => ({ name: service.metadata.name, finding }));
+    const missing = missingServicesOf(draft, this.#context.view);
     const unclaimed = ('ready' in outcome && outcome.unclaimed) || unclaimedFinding(draft, this.#context.view.rules);
-    const status = statusWithClaimants(draft, findings, unclaimed, now);
+    const status = statusWithClaimants(draft, [...findings, ...missing], unclaimed, now);
 
     await this.#writeStatus(await this.#recordAddress(reservation, status.address), status);
     this.#context.provider.afterReport?.(draft, claimants);
@@ -151,8 +168,9 @@ export class ReservationReconciler {
 
   async #writeStatus(reservation: ReservedIP, status: ReservedIPStatus): Promise<void> {
     const { kube, cache } = this.#context;
+    const { metadata, spec } = reservation;
     if (jsonPatch.compare(reservation.status ?? {}, status).length === 0) return;
-    cache.reservations.accept(await kube.replace(RESERVED_IPS, { ...reservation, status }, 'status'));
+    cache.reservations.accept(await kube.replace(RESERVED_IPS, { metadata, spec, status }, 'status'));
   }
 }
 

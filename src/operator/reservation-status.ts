@@ -76,13 +76,15 @@ export function statusWithClaimants(
   const services = sorted
     .slice(0, MAX_SERVICES_IN_STATUS)
     .map(({ name, finding: { reason, message } }) => ({ name, reason, message }));
+  const existing = sorted.filter(({ finding }) => finding.reason !== reasons.ServiceNotFound.reason);
   const inbound = sorted[0] && statementOf(summaryOf(sorted[0], sorted.length));
   const bound = boundBy(inbound, outboundOf(reservation)) ?? statementOf(unclaimed ?? noClaim(reservation));
   const conditions = conditionsWith(reservation, { Bound: bound }, now);
   const firstUnmet = conditions.find(({ type, status }) => ['Ready', 'Active'].includes(type) && status !== 'True');
   return {
     ...reservation.status,
-    ...(sorted.length > 0 && { services, serviceNames: abridged(sorted.map(({ name }) => name)) }),
+    ...(sorted.length > 0 && { services }),
+    ...(existing.length > 0 && { serviceNames: abridged(existing.map(({ name }) => name)) }),
     summary: (firstUnmet ?? conditions.find(({ type }) => type === 'Reconciling') ?? bound).reason,
     conditions,
   };
@@ -120,7 +122,7 @@ function summaryOf({ name, finding }: ClaimantFinding, count: number): Finding {
 
 function noClaim({ metadata }: ReservedIP): Finding {
   return reasons.Unclaimed('No Service claims the address.', {
-    fix: `Annotate a LoadBalancer Service with ${CLAIM}: ${metadata.name}`,
+    fix: `Name a LoadBalancer Service in spec.serviceNames, or annotate one with ${CLAIM}: ${metadata.name}`,
   });
 }
 

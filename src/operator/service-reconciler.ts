@@ -6,16 +6,18 @@ import { reasons } from '../api/reasons.ts';
 import { hasFields, readFields, type Service } from '../api/service.ts';
 import { decideStored } from '../binding/decide.ts';
 import { type Decision, isRequest, MARKER_FIELD, markerOf, requestFor } from '../binding/decision.ts';
+import { hasLeft } from '../binding/memory.ts';
 import { givenUp } from '../binding/provider.ts';
 import { decideWithRecheck } from '../binding/recheck.ts';
 import { serviceStatusOf, warningsOf } from '../binding/status.ts';
 import { type ClusterView, reservationsOf } from '../binding/view.ts';
 import { hasStatus, KubeError } from '../kube/client.ts';
 import { SERVICES } from '../kube/resources.ts';
+import type { Result } from '../runtime/retries.ts';
 import { log } from '../runtime/telemetry.ts';
-import type { Result } from '../runtime/work-queue.ts';
 import { type Write, WriteGuard } from '../runtime/write-guard.ts';
-import type { ControllerContext } from './context.ts';
+import { watchedFields } from './admit.ts';
+import { type ControllerContext, updateMemory } from './context.ts';
 import { conditionFrom, ownCondition, statementOf, withoutRemedy } from './reservation-status.ts';
 import { retryOf } from './results.ts';
 
@@ -45,15 +47,18 @@ export class ServiceReconciler {
 
     const decision = decideStored(service, this.#context.view);
     if (!this.#isApplied(service, decision)) return this.#converge(service);
-    const { rules } = this.#context.view;
-    const warnings = warningsOf(decision, { service, before: service }, rules);
-    await this.#report(service, withWarnings(serviceStatusOf(decision, rules)?.finding, warnings));
-    for (const warning of warnings) await this.#context.events.record(SERVICES, service, warning);
+    const { view, events } = this.#context;
+    const warnings = warningsOf(decision, { service, before: service }, view);
+    await this.#report(service, withWarnings(serviceStatusOf(decision, view.rules)?.finding, warnings));
+    for (const warning of warnings) await events.record(SERVICES, service, warning);
+    for (const { address } of view.rules.remembering(service)) {
+      if (hasLeft(service, address, view)) await updateMemory(address, service.metadata.namespace, this.#context);
+    }
     return {};
   }
 
   #isApplied(service: Service, decision: Decision): boolean {
-    const fields = [...this.#context.view.rules.fields, MARKER_FIELD];
+    const fields = watchedFields(this.#context.view.rules);
     return hasFields(service, fields, readFields(decision.service, fields));
   }
 

@@ -20,6 +20,31 @@ rules:
     scope: Namespaced
 {{- end }}
 
+{{/* Whether the Service itself shows that it is ours. One that is only named does not, until the webhook has marked it. */}}
+{{- define "reserved-ip.serviceIsOurs" -}}
+{{- $groups := list }}
+{{- range .Values.classes }}
+{{- with .resourceGroup }}
+{{- $groups = append $groups (lower .) }}
+{{- end }}
+{{- end -}}
+[object, oldObject].exists(service, service != null && (
+service.metadata.?annotations[?'reservedip.io/name'].hasValue()
+|| service.metadata.?annotations[?'reservedip.io/binding'].hasValue()
+|| service.metadata.?annotations[?'reservedip.io/adoption'].hasValue()
+{{- if eq .Values.provider "metallb" }}
+|| service.metadata.?labels[?'reservedip.io/pool'].hasValue()
+|| ['metallb.io/address-pool', 'metallb.universe.tf/address-pool'].exists(key,
+service.metadata.?annotations[?key].orValue('').startsWith('reserved-ip-'))
+{{- end }}
+{{- if $groups }}
+|| service.metadata.?annotations[?'service.beta.kubernetes.io/azure-load-balancer-resource-group'].orValue('').trim().lowerAscii()
+in {{ $groups | uniq | sortAlpha | toJson }}
+{{- end }}
+))
+|| {{ (.Files.Get "files/match-conditions.json" | fromJson).misspeltKey }}
+{{- end }}
+
 {{- define "reserved-ip.bindingIsTouched" -}}
 - name: load-balancer
   expression: object.spec.type == 'LoadBalancer'

@@ -1,9 +1,3 @@
-{{- $groups := list }}
-{{- range .Values.classes }}
-{{- with .resourceGroup }}
-{{- $groups = append $groups (lower .) }}
-{{- end }}
-{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -23,34 +17,17 @@ webhooks:
     matchConditions:
       - name: ours
         expression: >-
-          [object, oldObject].exists(service, service != null && (
-          service.metadata.?annotations[?'reservedip.io/name'].hasValue()
-          || service.metadata.?annotations[?'reservedip.io/binding'].hasValue()
-          || service.metadata.?annotations[?'reservedip.io/adoption'].hasValue()
-          {{- if eq .Values.provider "metallb" }}
-          || service.metadata.?labels[?'reservedip.io/pool'].hasValue()
-          || ['metallb.io/address-pool', 'metallb.universe.tf/address-pool'].exists(key,
-          service.metadata.?annotations[?key].orValue('').startsWith('reserved-ip-'))
-          {{- end }}
-          {{- if $groups }}
-          || service.metadata.?annotations[?'service.beta.kubernetes.io/azure-load-balancer-resource-group'].orValue('').trim().lowerAscii()
-          in {{ $groups | uniq | sortAlpha | toJson }}
-          {{- end }}
-          ))
-          || {{ (.Files.Get "files/match-conditions.json" | fromJson).misspeltKey }}
+          {{- include "reserved-ip.serviceIsOurs" . | nindent 10 }}
       {{- include "reserved-ip.bindingIsTouched" . | nindent 6 }}
-  {{- if eq .Values.provider "azure" }}
-  # A group that has left the classes may still hold reserved IPs, and the cluster keeps its grant there. Only the
-  # operator knows which groups those are. Most Services that get here are not ours, so this one fails open.
-  - name: former-groups.reservedip.io
+  # Only the operator can tell whether a ReservedIP names one of the other Services, an address remembers it, or it asks
+  # for a reserved IP in a group that has left the classes. Most are not ours, so this one fails open. The admission
+  # policy then stops a named Service.
+  - name: other-services.reservedip.io
     failurePolicy: Ignore
     timeoutSeconds: 2
     {{- include "reserved-ip.webhookTarget" . | nindent 4 }}
     matchConditions:
-      - name: names-another-group
+      - name: not-ours
         expression: >-
-          !object.metadata.?annotations[?'reservedip.io/binding'].hasValue()
-          && !(object.metadata.?annotations[?'service.beta.kubernetes.io/azure-load-balancer-resource-group'].orValue('').trim().lowerAscii()
-          in {{ append $groups "" | uniq | sortAlpha | toJson }})
+          !({{- include "reserved-ip.serviceIsOurs" . | nindent 10 }})
       {{- include "reserved-ip.bindingIsTouched" . | nindent 6 }}
-  {{- end }}

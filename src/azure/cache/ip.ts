@@ -5,7 +5,7 @@ import type { WriteGuard } from '../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
 import { ipID, type IPLocation } from '../arm/ids.ts';
 import type { RequestKind } from '../arm/rate-limiter.ts';
-import { isBusy, ownerOf, type PublicIP } from '../ip/model.ts';
+import { isBusy, ownerOf, type PublicIP, type Tags } from '../ip/model.ts';
 import { azureReasons } from '../reasons.ts';
 
 /** A list can lack an IP that exists for this long. */
@@ -129,6 +129,16 @@ export class CachedIP {
         this.#onSeen(this, undefined);
       }
     }
+  }
+
+  /** Nothing waits for a tag, so the write is taken as done and is not polled. The next list shows if it was not. */
+  async putTags(ip: PublicIP, tags: Tags): Promise<void> {
+    try {
+      await this.#arm.putIP(this.location, { ...ip, tags });
+    } finally {
+      this.markStale();
+    }
+    this.#see({ ...ip, tags });
   }
 
   delete(ip: PublicIP): Promise<void> {

@@ -1,7 +1,8 @@
 import { canonicalAddress } from '../../api/address.ts';
-import { Memo } from './memo.ts';
-import { environmentOf, ownerOf, type PublicIP } from '../ip/model.ts';
+import { rememberedKeys } from '../../binding/memory.ts';
+import { environmentOf, ownerOf, type PublicIP, retainedAddressOf } from '../ip/model.ts';
 import { CachedIP, type Writer } from './ip.ts';
+import { Memo } from './memo.ts';
 
 /** For each IP, the least pause between lists that new ReservedIPs ask for. It spares the bucket of reads. */
 const LIST_PAUSE_MS = 2;
@@ -10,6 +11,7 @@ const LIST_PAUSE_MS = 2;
 export const byOwner = (key: string): string => `owner ${key}`;
 export const byAddress = (address: string): string => `address ${canonicalAddress(address)}`;
 export const byEnvironment = (name: string): string => `environment ${name}`;
+export const byService = (key: string): string => `service ${key}`;
 const byNamespace = (namespace: string): string => `namespace ${namespace}`;
 
 /** The public IPs of one resource group, from lists and from reads. */
@@ -56,9 +58,14 @@ export class GroupIPs {
     return this.find(byNamespace(namespace)).concat(unconfirmed);
   }
 
+  /** Resolves once the first list is in, or has failed. */
+  async listedOnce(): Promise<void> {
+    await (this.#firstList ??= this.#listing.get().catch(() => undefined));
+  }
+
   /** Waits for the first list, which saves a read for each IP. If that fails, reads will do. */
   async named(name: string): Promise<CachedIP> {
-    await (this.#firstList ??= this.#listing.get().catch(() => undefined));
+    await this.listedOnce();
     return this.#entryFor(name);
   }
 
@@ -130,5 +137,6 @@ function termsOf(ip: PublicIP | undefined): string[] {
     ...(owner ? [byOwner(owner), byNamespace(owner.split('/')[0]!)] : []),
     ...(environment ? [byEnvironment(environment)] : []),
     ...(ip.ipAddress ? [byAddress(ip.ipAddress)] : []),
+    ...rememberedKeys(retainedAddressOf(ip)).map(byService),
   ];
 }

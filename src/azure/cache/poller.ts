@@ -183,7 +183,8 @@ export class GroupPoller {
 
   #awaitsDetach({ status }: ReservedIP): boolean {
     const isInUseElsewhere = conditionOf({ status }, 'Active')?.reason === azureReasons.InUseElsewhere.reason;
-    return isInUseElsewhere && !!status?.services && sameName(status.azure?.holder, this.#nodeResourceGroup);
+    const isAwaited = !!status?.serviceNames;
+    return isInUseElsewhere && isAwaited && sameName(status.azure?.holder, this.#nodeResourceGroup);
   }
 }
 

@@ -1,4 +1,6 @@
 import type { PublicIPAddress } from '@azure/arm-network';
+import { parseRemembered } from '../../binding/memory.ts';
+import type { RetainedAddress } from '../../binding/provider.ts';
 import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
 
 /** The SDK's model, with the fields that every stored IP has. */
@@ -13,6 +15,8 @@ export const HOLDER_TAG = 'reservedip-holder';
 export const ENVIRONMENT_TAG = 'reservedip-environment';
 /** When it was first reserved. */
 export const SINCE_TAG = 'reservedip-since';
+/** The Services of the owner's namespace that were last served on it, separated by commas. */
+export const SERVICES_TAG = 'reservedip-services';
 /** With either of these, Azure's cloud provider takes the IP for its own and may delete it. */
 export const CLOUD_PROVIDER_TAGS = ['k8s-azure-service', 'service'];
 
@@ -48,6 +52,19 @@ export function reservedSince(ip: PublicIPAddress): string | undefined {
   const text = tagOf(ip, SINCE_TAG) ?? '';
   const time = /^\d{4}-\d\d-\d\dT/.test(text) ? Date.parse(text) : NaN;
   return Number.isNaN(time) ? undefined : new Date(time).toISOString();
+}
+
+/** Parsed once, because each decision on an unclaimed Service goes through every IP. */
+const retainedAddresses = new WeakMap<PublicIPAddress, RetainedAddress>();
+
+export function retainedAddressOf(ip: PublicIPAddress): RetainedAddress {
+  const retained = retainedAddresses.get(ip) ?? {
+    address: ip.ipAddress ?? '',
+    owner: ownerOf(ip),
+    services: parseRemembered(tagOf(ip, SERVICES_TAG)),
+  };
+  retainedAddresses.set(ip, retained);
+  return retained;
 }
 
 export function cloudProviderTagOf(ip: PublicIPAddress): string | undefined {

@@ -1,7 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { z } from 'zod';
 import { familyOf, sameAddress } from '../../api/address.ts';
-import { CLAIM } from '../../api/names.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import {
   type Field,
@@ -13,9 +12,11 @@ import {
   withFields,
 } from '../../api/service.ts';
 import { isRequest, MARKER_FIELD, markerOf } from '../../binding/decision.ts';
+import { remembers } from '../../binding/memory.ts';
 import type { ServiceChange, ServiceRules } from '../../binding/provider.ts';
 import { recordedLocation } from '../arm/ids.ts';
-import { cloudProviderTagOf } from '../ip/model.ts';
+import { cloudProviderTagOf, type PublicIP, retainedAddressOf } from '../ip/model.ts';
+import { isOfAnotherEnvironment } from '../ip/ownership.ts';
 import { azureReasons } from '../reasons.ts';
 import { conflictOf } from './conflicts.ts';
 import {
@@ -44,6 +45,8 @@ import { warningsFor } from './warnings.ts';
 
 export function azureRules(listers: Listers): ServiceRules {
   const { config } = listers;
+  const groups = [...new Set(Object.values(config.classes).map(({ resourceGroup }) => resourceGroup.toLowerCase()))];
+  const classIPs = (): PublicIP[] => groups.flatMap((group) => listers.ipsIn(group) ?? []);
   return {
     ...AZURE_FIELDS,
     scopeField: GROUP,
@@ -55,7 +58,7 @@ export function azureRules(listers: Listers): ServiceRules {
     refusal: (service) =>
       readField(service, INTERNAL) === 'true'
         ? azureReasons.InternalLoadBalancer('The Service is internal, and a reserved address is public.', {
-            fix: `Remove either ${CLAIM} or azure-load-balancer-internal. A private address needs no reservation, only a subnet of its own. ${SEE_THE_MANUAL}`,
+            fix: `Remove either its claim or azure-load-balancer-internal. A private address needs no reservation, only a subnet of its own. ${SEE_THE_MANUAL}`,
           })
         : undefined,
     conflict: (candidate) => conflictOf(candidate, listers),
@@ -67,10 +70,16 @@ export function azureRules(listers: Listers): ServiceRules {
     pointsAt,
     staysOn: (address, service, before) => staysOn(address, service, before, listers),
     isBound: (service) => isManagedGroup(settingOf(service, GROUP), listers),
-    isRetained: (address) =>
-      Object.values(config.classes).some(({ resourceGroup }) =>
-        listers.ipsIn(resourceGroup)?.some((ip) => sameAddress(ip.ipAddress, address) && !cloudProviderTagOf(ip)),
-      ),
+    asksForAddress: (service, families) =>
+      requestedIPs(service, families).some(({ name, prefix, address }) => !!(name ?? prefix ?? address)),
+    retained: (address) => {
+      const ip = classIPs().find(({ ipAddress }) => sameAddress(ipAddress, address));
+      return ip && !cloudProviderTagOf(ip) ? retainedAddressOf(ip) : undefined;
+    },
+    remembering: (service) =>
+      classIPs()
+        .filter((ip) => remembers(retainedAddressOf(ip), service) && !isOfAnotherEnvironment(ip, config.environment))
+        .map(retainedAddressOf),
     objection: (service, families) => objectionTo(service, families, listers),
     attachmentStatus: (service, reservation) => attachmentStatusOf(service, reservation, listers),
   };

@@ -1,7 +1,8 @@
 // What a Service asks for and does not get, where that is no cause to withhold its address.
 import type { Finding } from '../../api/finding.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
-import { claimedNames, readField, type Service } from '../../api/service.ts';
+import { readField, type Service } from '../../api/service.ts';
+import { claims } from '../../binding/claim.ts';
 import type { ServiceChange } from '../../binding/provider.ts';
 import { sameName } from '../arm/ids.ts';
 import { azureReasons } from '../reasons.ts';
@@ -51,11 +52,9 @@ function overridden({ service, before }: ServiceChange, reservations: ReservedIP
 function labelOnOldIP({ service, before }: ServiceChange, listers: Listers): Finding[] {
   const label = before && settingOf(before, DNS_LABEL);
   if (!label) return [];
-  const isClaimed = ({ metadata }: ReservedIP): boolean =>
-    metadata.namespace === service.metadata.namespace && claimedNames(service).includes(metadata.name);
   return listers
     .reservations()
-    .filter((it) => sameName(label, it.spec.azure?.dnsLabel) && isClaimed(it))
+    .filter((it) => sameName(label, it.spec.azure?.dnsLabel) && claims(service, it))
     .filter((it) => conditionOf(it, 'Stalled')?.reason === azureReasons.DNSLabelTaken.reason)
     .map(({ metadata }) =>
       azureReasons.DNSLabelInUse(

@@ -2,7 +2,7 @@ import { PROGRAM } from '../../api/names.ts';
 import { keyOf, type LabelSelector, selects } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
-import { type ClusterFamilies, discoverFamilies } from '../../binding/claim.ts';
+import { type ClusterFamilies, discoverFamilies } from '../../binding/families.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES, WEBHOOK_CONFIGURATIONS } from '../../kube/resources.ts';
 import { type AzureCluster, openCluster } from '../shared/installation.ts';
