@@ -76,7 +76,7 @@ describe('a fresh lister', () => {
         yield { items: (await list.promise).map(keep) };
       },
     };
-    return { lists, lister: new FreshLister(client, {}, { sleep: async () => {} }, (object) => object) };
+    return { lists, lister: new FreshLister(client, {}, { sleep: async () => {} }, { trim: (object) => object }) };
   }
 
   test('answers no search from a list that began before it, and all that wait from one', async () => {
