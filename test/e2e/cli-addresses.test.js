@@ -188,7 +188,7 @@ describe('import', () => {
 
       const args = ['import', name, '--as', tenant.key('web')];
       const first = shared.sandbox.spawnCli(args, { cluster: shared.cluster });
-      await until(() => tagsNow()[UNTAGGED_AT]);
+      await until(() => Date.parse(tagsNow()[UNTAGGED_AT]));
       first.kill('SIGKILL');
       await once(first, 'exit');
       expect(Object.keys(tagsNow())).toEqual([UNTAGGED_AT]);
@@ -196,7 +196,8 @@ describe('import', () => {
 
       const settle = CACHE_SECONDS + 5;
       await cli(...args, '--settle', `${settle}`);
-      const [, owning] = shared.azure.requests.filter(({ method, path }) => method === 'PUT' && path.endsWith(name));
+      // The writes before it remove the tags, and record when a list had lost them.
+      const [, , owning] = shared.azure.requests.filter(({ method, path }) => method === 'PUT' && path.endsWith(name));
       expect(owning.at - untaggedAt).toBeGreaterThanOrEqual(settle * 1000);
       expect(tagsNow()).not.toHaveProperty(UNTAGGED_AT);
 

@@ -113,7 +113,8 @@ describe('import', () => {
     const ip = existingIP(tenant, 'aks', { 'k8s-azure-service': tenant.key('web') }, 'edge-ips');
     shared.azure.lagLists(Infinity);
     const finished = blue('import', ip.name, '--as', tenant.key('web'), '--settle', '2');
-    const untaggedAt = Date.parse(await until(() => ip.tagsNow()['reservedip-untagged-at']));
+    await until(() => ip.tagsNow()['reservedip-untagged-at']);
+    const untaggedAt = Date.now();
     const isOurList = ({ at, path, principalID }) =>
       at > untaggedAt + 2000 && principalID === shared.azure.adminPrincipalID && path.endsWith('publicIPAddresses');
     await until(() => shared.azure.requests.some(isOurList));

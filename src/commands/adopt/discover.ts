@@ -13,10 +13,10 @@ import { KubeClient } from '../../kube/client.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { groupsOf } from '../shared/installation.ts';
 import { listIPsEverywhere } from '../shared/inventory.ts';
-import { isLiveLoadBalancer } from '../shared/parker.ts';
+import { isLiveLoadBalancer, tiedTogether } from '../shared/parker.ts';
 import { isIn, isRehearsal, meantFor, REHEARSAL, rescuedFor, rescueTagOf } from '../shared/rescue.ts';
 import { sideBySide } from '../shared/steps.ts';
-import type { Adoption, AdoptRequest, Context, Sharers } from './adoption.ts';
+import type { Adoption, Context, Sharers } from './adoption.ts';
 
 /** Which Services a person has asked for. */
 export interface Selection {
@@ -46,21 +46,15 @@ export function addressesToAdopt(service: Service): string[] {
   return pinOf(service)?.addresses.map(({ address }) => address) ?? addressesOf(service);
 }
 
-/** Joins Services that have an address in common, also by way of a third that has two. */
 export function setsOfSharers(services: Service[]): Sharers[] {
-  const setWith = new Map<string, Sharers>();
-  for (const service of services) {
-    const addresses = addressesToAdopt(service);
-    const met = new Set(addresses.map((address) => setWith.get(canonicalAddress(address)) ?? []));
-    const joined = [...met, [{ service, addresses }]].flat().sort((a, b) => byAge(a.service, b.service));
-    for (const address of joined.flatMap((it) => it.addresses)) setWith.set(canonicalAddress(address), joined);
-  }
-  return [...new Set(setWith.values())];
+  const members = services.map((service) => ({ service, addresses: addressesToAdopt(service) }));
+  const sets = tiedTogether(members, ({ addresses }) => addresses.map(canonicalAddress));
+  return sets.map((set) => set.sort((a, b) => byAge(a.service, b.service)));
 }
 
-/** The sets that have a Service which was asked for. */
-export function setsAskedFor(request: Pick<AdoptRequest, 'candidates' | 'covers'>): Sharers[] {
-  return setsOfSharers(request.candidates).filter((set) => set.some(({ service }) => request.covers(keyOf(service))));
+/** The sets that have a Service which was asked for. A sharer can be in any namespace, so the candidates are of all. */
+export function setsAskedFor(candidates: Service[], selection: Selection): Sharers[] {
+  return setsOfSharers(candidates).filter((set) => set.some(({ service }) => covers(selection, keyOf(service))));
 }
 
 export function describeSharers(sharers: Sharers): string {
@@ -88,16 +82,16 @@ export interface Discovery {
 type Verdict = Found | { obstacle: string } | { left: string };
 
 /** Finds the IPs of the Services, and says what each is to be called and which class it is to have. */
-export async function discover(request: AdoptRequest, clusterID: string, context: Context): Promise<Discovery> {
+export async function discover(services: Service[], clusterID: string, context: Context): Promise<Discovery> {
   const { arm, config, clusterInfo } = context;
   const groups = [clusterInfo.nodeResourceGroup, ...groupsOf(Object.values(config.classes))];
   const listed = (await Promise.all(groups.map((group) => arm.listIPs(group)))).flat();
-  const candidates = await sideBySide(request.candidates, async (it) =>
+  const candidates = await sideBySide(services, async (it) =>
     (await isPinConfirmed(it, listed, context)) ? it : withoutPin(it),
   );
-  const doubted = request.candidates.filter((it, index) => it !== candidates[index] && request.covers(keyOf(it)));
-  const sets = setsAskedFor({ ...request, candidates }).filter((set) => requestedIPs(set[0]!.service).length > 0);
-  const orphans = await orphansAmong(listed, { ...request, candidates }, context);
+  const doubted = services.filter((it, index) => it !== candidates[index] && covers(context.selection, keyOf(it)));
+  const sets = setsAskedFor(candidates, context.selection).filter((set) => requestedIPs(set[0]!.service).length > 0);
+  const orphans = await orphansAmong(listed, candidates, context);
 
   const verdicts = await sideBySide(sets, async (sharers): Promise<Verdict> => {
     const addresses = [...new Set(sharers.flatMap((it) => it.addresses))];
@@ -205,15 +199,17 @@ function judge(sharers: Sharers, ips: PublicIP[], clusterID: string, context: Co
       obstacle: `${describeSharers(sharers)} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
     };
   }
-  const isBegun = !isRescue || ips.some(rescueTagOf);
-  const begun = isBegun ? sharers.map(({ service }) => pinOf(service)?.className).find(Boolean) : undefined;
-  const wanted = begun ?? (isRescue || classes.includes(context.className!) ? context.className : undefined);
+  // Anyone can write a Service's record, so in the node group it counts only once the IP shows that a rescue has begun.
+  const mayBeUnderWay = !isRescue || ips.some(rescueTagOf);
+  const chosenEarlier = mayBeUnderWay
+    ? sharers.map(({ service }) => pinOf(service)?.className).find(Boolean)
+    : undefined;
   const addresses = ips.map((ip) => ({
     address: ip.ipAddress!,
     name: ip.name,
     reservation: nameFor(ip, sharers, context),
   }));
-  return withClass({ namespace, addresses, sharers }, ips, wanted, context);
+  return withClass({ namespace, addresses, sharers }, ips, chosenEarlier, context);
 }
 
 /** Any class can take in an IP from the node group. */
@@ -222,17 +218,23 @@ function classesFor(ips: PublicIP[], { config: { classes }, clusterInfo }: Conte
   return Object.keys(classes).filter((name) => placed.every((ip) => isIn(classes[name]!.resourceGroup, ip)));
 }
 
+/** The class is that of an unfinished run, or the one of --class, or the only one that fits, or else default. */
 function withClass(
   adoption: Omit<Adoption, 'className' | 'group'>,
   ips: PublicIP[],
-  wanted: string | undefined,
+  chosenEarlier: string | undefined,
   context: Context,
 ): Verdict {
   const { classes } = context.config;
   const { namespace } = adoption;
   const open = classesFor(ips, context).filter((name) => isOpenTo(classes[name]!, namespace));
-  const isPlaced = ips.every((ip) => !isIn(context.clusterInfo.nodeResourceGroup, ip) && ownerOf(ip));
-  const className = wanted ?? (open.length === 1 || (isPlaced && !open.includes('default')) ? open[0] : 'default');
+  // An address that is reserved already has its class, so nobody need choose among several that would do.
+  const isReserved = ips.every((ip) => !isIn(context.clusterInfo.nodeResourceGroup, ip) && ownerOf(ip));
+  const needsNoChoice = open.length === 1 || (isReserved && !open.includes('default'));
+  const asked = context.flags.class;
+  // With -A, --class is for the new addresses, and the reserved ones of other classes are no mistake.
+  const isForOthers = isReserved && asked !== undefined && Object.hasOwn(classes, asked) && !open.includes(asked);
+  const className = chosenEarlier ?? (isForOthers ? undefined : asked) ?? (needsNoChoice ? open[0] : 'default');
   if (className && open.includes(className)) {
     return { adoption: { ...adoption, className, group: classes[className]!.resourceGroup }, ips };
   }
@@ -261,27 +263,24 @@ interface Orphan {
 }
 
 /** The IPs of rescues whose Services have been deleted since. Their addresses are still worth saving. */
-async function orphansAmong(
-  listed: PublicIP[],
-  request: AdoptRequest,
-  { arm, clusterInfo }: Context,
-): Promise<Orphan[]> {
+async function orphansAmong(listed: PublicIP[], candidates: Service[], context: Context): Promise<Orphan[]> {
+  const { arm, clusterInfo } = context;
   const locks = await arm.listLocks(clusterInfo.nodeResourceGroup);
-  const inUse = new Set(request.candidates.flatMap(addressesToAdopt));
+  const inUse = new Set(candidates.flatMap(addressesToAdopt));
   const suspects = listed.filter(
     (ip) => rescuedFor(ip, clusterInfo.nodeResourceGroup, locks) && !inUse.has(ip.ipAddress!),
   );
   const read = await sideBySide(suspects, ({ id }) => arm.getIP(locationOf(id)));
   return read.flatMap((ip) => {
     const owner = ip && rescuedFor(ip, clusterInfo.nodeResourceGroup, locks);
-    return owner && request.covers(owner) && !owner.includes(`/${REHEARSAL}`) ? { ip, owner } : [];
+    return owner && covers(context.selection, owner) && !owner.includes(`/${REHEARSAL}`) ? { ip, owner } : [];
   });
 }
 
 function adoptionOfOrphan(ip: PublicIP, owner: string, context: Context): Verdict {
   const [namespace, reservation] = owner.split('/') as [string, string];
   const addresses = [{ address: ip.ipAddress!, name: ip.name, reservation }];
-  return withClass({ namespace, addresses, sharers: [] }, [ip], context.className, context);
+  return withClass({ namespace, addresses, sharers: [] }, [ip], undefined, context);
 }
 
 function madeAgain(sharers: Sharers, orphans: Orphan[]): Verdict | undefined {

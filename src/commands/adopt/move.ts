@@ -12,6 +12,7 @@ import type { State } from './plan.ts';
 /** Azure's documented limit. */
 const LONGEST_MOVE_MS = 4 * 3_600_000;
 const POLL_MS = 1000;
+const UNDER_WAY = 'This usually takes minutes.';
 /** After so many polls in a row with no answer, the IPs themselves must tell what has happened. */
 const MAX_UNANSWERED_POLLS = 10;
 
@@ -22,7 +23,7 @@ export interface Refusal {
 }
 
 interface MoveContext extends Context {
-  /** Runs at each poll while Azure works. */
+  /** Runs while Azure works: each second at first, and ever more rarely. */
   meanwhile?: () => Promise<void>;
 }
 
@@ -35,7 +36,7 @@ export function moveIPs(ips: PublicIP[], group: string, context: MoveContext): P
   return request('moveResources', ips, group, context);
 }
 
-/** Throws a passing fault if the outcome is unknown. */
+/** Throws a transient error if the outcome is unknown. */
 async function request(
   action: 'validateMoveResources' | 'moveResources',
   ips: PublicIP[],
@@ -64,15 +65,24 @@ async function request(
 
 /** Polls until the operation ends, and gives the error that it ended with. The token goes only to our own endpoint. */
 async function endOf(location: string, what: string, context: MoveContext): Promise<Failure | undefined> {
+  const { arm, clock, meanwhile } = context;
   const { pathname, search } = new URL(location);
+  const startedAt = clock.monotonic();
+  let [pollAt, meanwhileAt] = [startedAt, startedAt];
   let unanswered = 0;
   let ending: Failure | undefined;
   await waitFor(what, { ...context, timeoutMs: LONGEST_MOVE_MS, pollMs: POLL_MS }, async () => {
-    await context.meanwhile?.();
+    const now = clock.monotonic();
+    if (now >= meanwhileAt) {
+      await meanwhile?.();
+      meanwhileAt = now + (now - startedAt) / 10;
+    }
+    if (now < pollAt) return UNDER_WAY;
     try {
-      const { status } = await context.arm.resources.pathUnchecked(pathname + search).get();
+      const { status, headers } = await arm.resources.pathUnchecked(pathname + search).get();
       unanswered = 0;
-      return status === '202' ? 'This usually takes minutes.' : undefined;
+      pollAt = now + (Number(headers['retry-after']) || 0) * 1000;
+      return status === '202' ? UNDER_WAY : undefined;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       const isFinal = error instanceof AzureError && error.answer.status === 409;

@@ -1,19 +1,21 @@
+// Which step of an adoption comes next, worked out from its IPs, Services and ReservedIPs alone. Nothing here reads or
+// writes, and run.ts carries the steps out.
 import { ADOPTION, CLAIM, SERVICE_CONDITION } from '../../api/names.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
 import { type Condition, conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, claimedNames, type Service } from '../../api/service.ts';
-import { attachmentOf, cloudProviderTagOf, ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
+import { attachmentOf, type PublicIP } from '../../azure/ip/model.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
 import { isParked, pinOf } from '../../binding/parking.ts';
 import { isLiveLoadBalancer } from '../shared/parker.ts';
-import { isIn, RESCUE_TAG } from '../shared/rescue.ts';
-import { UNTAGGED_TAG } from '../shared/take-ip.ts';
+import { isIn } from '../shared/rescue.ts';
+import { type Facts, isOwned, settlingStep, type Taking } from '../shared/take-ip.ts';
 import { type Adoption, claimFor, isPinned, ownerKey } from './adoption.ts';
 
 const NO_WORD_YET = 'If this lasts, check that the operator runs.';
 
 /** Most urgent first: whatever ends an outage comes before whatever only waits. */
-const STEPS = [
+export const STEPS = [
   'moveBack',
   'giveUp',
   'own',
@@ -41,9 +43,22 @@ export interface Progress {
   parkedAt?: number;
   /** Why it is left unfinished, while the others go on. */
   error?: string;
+  /** Set while its step has yet to work. */
+  retry?: Retry;
+  /** Whether its IPs have been read since a step last wrote to them. */
+  hasFreshIPs?: boolean;
   isOver?: boolean;
   /** How it ended. A failure does not tell, since an IP can move although the call as a whole fails. */
   wasGivenUp?: boolean;
+}
+
+/** Each adoption has its own backoff and deadline. The times are monotonic. */
+export interface Retry {
+  step: Step;
+  cause: string;
+  since: number;
+  notBefore: number;
+  tries: number;
 }
 
 export interface State {
@@ -56,12 +71,6 @@ export interface State {
   /** The keys of other Services that show one of its addresses. */
   newcomers: string[];
   progress: Progress;
-}
-
-export interface Facts {
-  nodeGroup: string;
-  settleMs: number;
-  now: number;
 }
 
 /** The next step, with all the adoptions that are at it, so that they share its waits. Undefined once all are over. */
@@ -83,27 +92,6 @@ function rescueStep(state: State, facts: Facts): Step {
   if (progress.failure) return ips.every((ip) => isIn(facts.nodeGroup, ip)) ? 'giveUp' : 'moveBack';
   if (!services.every((service) => isPinned(state.adoption, service))) return 'secure';
   return settlingStep(ips, facts) ?? (mustDetach(state) && !isDetached(state) ? 'park' : 'move');
-}
-
-/** The cloud provider deletes an IP by the tags in its cache, which it fills from a list that may lag. */
-function settlingStep(ips: PublicIP[], facts: Facts): Step | undefined {
-  if (ips.some((ip) => needsUntagging(ip, facts.nodeGroup))) return 'secure';
-  const waits = ips.map((ip) => remainingWaitMs(ip, facts));
-  if (waits.includes(undefined)) return 'startWait';
-  return waits.some((ms) => ms! > 0) ? 'wait' : undefined;
-}
-
-/** One in the node group is waited for even with no such tag, which someone may have removed a moment ago. */
-export function needsUntagging(ip: PublicIP, nodeGroup: string): boolean {
-  return !!cloudProviderTagOf(ip) || (isIn(nodeGroup, ip) && !tagOf(ip, RESCUE_TAG));
-}
-
-/** Undefined until the wait has begun. A time that is unreadable, or still to come, proves no wait. */
-export function remainingWaitMs(ip: PublicIP, { settleMs, now }: Facts): number | undefined {
-  const recorded = tagOf(ip, UNTAGGED_TAG);
-  if (!recorded) return 0;
-  const elapsedMs = now - Date.parse(recorded);
-  return elapsedMs >= 0 ? Math.max(0, settleMs - elapsedMs) : undefined;
 }
 
 export function mustDetach({ progress, services }: State): boolean {
@@ -144,10 +132,6 @@ export function driftOf({ adoption, services, newcomers }: State): string | unde
   return repointed && `${keyOf(repointed)} went to another address meanwhile. Run the command again.`;
 }
 
-export function isOwned(ip: PublicIP, owner: string): boolean {
-  return ownerOf(ip) === owner && !tagOf(ip, UNTAGGED_TAG) && !tagOf(ip, RESCUE_TAG);
-}
-
 export function isClaiming(adoption: Adoption, service: Service): boolean {
   const pin = pinOf(service);
   if (pin) return isPinned(adoption, service) && pin.annotations[CLAIM] === claimFor(adoption, service);
@@ -173,4 +157,18 @@ export function whyNotBound({ services, reservations }: Pick<State, 'services' |
 /** Whether a run would change nothing. */
 export function isAdopted(state: State, facts: Facts): boolean {
   return stepOf(state, facts) === 'finish' && !state.services.some((service) => annotationOf(service, ADOPTION));
+}
+
+export function ipsOf(states: State[]): PublicIP[] {
+  return states.flatMap(({ ips }) => ips);
+}
+
+export function takingsOf(states: State[]): Taking[] {
+  return states.flatMap(({ adoption, ips }) =>
+    ips.map((ip, index) => ({
+      ip,
+      owner: ownerKey(adoption, adoption.addresses[index]!),
+      className: adoption.className,
+    })),
+  );
 }

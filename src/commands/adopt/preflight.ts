@@ -3,7 +3,7 @@ import { command, messageOf } from '../../api/finding.ts';
 import { CLAIM } from '../../api/names.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
-import { hasClaim } from '../../api/service.ts';
+import { hasClaim, type Service } from '../../api/service.ts';
 import type { ManagedCluster } from '../../azure/arm/client.ts';
 import { azCommandOn } from '../../azure/arm/errors.ts';
 import { groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
@@ -15,8 +15,8 @@ import { mistakesThatHold } from '../../azure/service/conflicts.ts';
 import { pinOf, requireSoundRecords } from '../../binding/parking.ts';
 import { isAKSOutboundIP, OutboundUses } from '../shared/azure-state.ts';
 import { isIn, meantFor, rescueTagOf } from '../shared/rescue.ts';
-import { sideBySide } from '../shared/steps.ts';
-import { type AdoptRequest, type Context, describe, isPinned, ownerKey } from './adoption.ts';
+import { listOf, sideBySide } from '../shared/steps.ts';
+import { type Context, describe, isPinned, ownerKey } from './adoption.ts';
 import { discover, type Discovery, listCandidates } from './discover.ts';
 import { isClaiming, type State } from './plan.ts';
 import { observeCluster, whyNotPinnable } from './services.ts';
@@ -28,11 +28,11 @@ interface Preflight extends Pick<Discovery, 'obstacles' | 'left'> {
 }
 
 /** Reads how things stand, and changes nothing. */
-export async function preflight(request: AdoptRequest, context: Context): Promise<Preflight> {
+export async function preflight(candidates: Service[], context: Context): Promise<Preflight> {
   const cluster = await discoverCluster(context.arm, context.clusterInfo, context.config.azure.clusterID);
-  const { found, obstacles, left, listed } = await discover(request, cluster.id!, context);
+  const { found, obstacles, left, listed } = await discover(candidates, cluster.id!, context);
   const all = await observeCluster(
-    found.map((it) => ({ ...it, progress: {} })),
+    found.map((it) => ({ ...it, newcomers: [], progress: {} })),
     context,
   );
   const obstaclesFor = async (states: State[]): Promise<string[]> => {
@@ -42,13 +42,10 @@ export async function preflight(request: AdoptRequest, context: Context): Promis
   return { all, obstacles, left, obstaclesFor };
 }
 
-/** A question or a rehearsal can take long enough for a Service to change its address, or to gain a sharer. */
-export async function checkAgain(agreed: State[], request: AdoptRequest, context: Context): Promise<State[]> {
+/** Throws if an adoption is no longer as agreed. A question or a rehearsal can take long enough for a Service to change its address, or to gain a sharer. */
+export async function checkAgain(agreed: State[], context: Context): Promise<State[]> {
   if (agreed.length === 0) return [];
-  const { all, obstaclesFor } = await preflight(
-    { ...request, candidates: await listCandidates(context.kube) },
-    context,
-  );
+  const { all, obstaclesFor } = await preflight(await listCandidates(context.kube), context);
   const latest = new Map(all.map((state) => [identityOf(state), state]));
   const changed = agreed.filter((state) => !latest.has(identityOf(state)));
   const states = agreed.map((state) => ({ ...latest.get(identityOf(state))!, progress: state.progress }));
@@ -58,10 +55,7 @@ export async function checkAgain(agreed: State[], request: AdoptRequest, context
       : await obstaclesFor(states);
   if (obstacles.length === 0) return states;
   throw new Error(
-    [
-      'The plan no longer holds, so this stopped. Run it again to see how things stand.',
-      ...obstacles.map((it) => `  - ${it}`),
-    ].join('\n'),
+    listOf('The plan no longer holds, so this stopped. Run it again to see how things stand.', obstacles),
   );
 }
 

@@ -6,16 +6,16 @@ import { derivedGUID, locationOf } from '../../azure/arm/ids.ts';
 import { ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
 import { newIP } from '../../azure/ip/settings.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
-import { requireEnvironment } from '../../config/load.ts';
 import { RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
-import { groupsOf } from '../shared/installation.ts';
+import { readAtRest } from '../shared/change-ip.ts';
+import { environmentFor, groupsOf } from '../shared/installation.ts';
 import { isRehearsal, REHEARSAL, REHEARSAL_LABELS, RESCUE_TAG } from '../shared/rescue.ts';
 import { sideBySide, uninterruptible, waitFor } from '../shared/steps.ts';
-import { readAtRest } from '../shared/take-ip.ts';
 import type { Adoption, Context } from './adoption.ts';
 import { defaultIPName } from './discover.ts';
-import { boundCondition, type Progress } from './plan.ts';
+import type { Progress } from './plan.ts';
 import { Run } from './run.ts';
+import { untilServed } from './services.ts';
 
 const GRANT_PROBE = `${REHEARSAL}-grant`;
 const POLL_MS = 2000;
@@ -65,7 +65,7 @@ async function proveGrant({ namespace, className, group }: Place, context: Conte
   };
   const service = await kube.create(SERVICES, throwAway(namespace, GRANT_PROBE, { [CLAIM]: GRANT_PROBE }));
   const settings = { ...config.classes[className]!, prefixID: undefined };
-  const environment = requireEnvironment(config);
+  const environment = environmentFor(context);
   await waitFor('Azure to make an IP', context, async () => {
     if (await readAtRest(arm, { group, name })) return undefined;
     await arm.putIP(
@@ -76,7 +76,7 @@ async function proveGrant({ namespace, className, group }: Place, context: Conte
   });
   await kube.create(RESERVED_IPS, reservation);
   const timeoutMs = Math.max(context.timeoutMs, LONGEST_GRANT_MS);
-  await untilServed(service, `the cluster's grant on ${group} to work`, { ...context, timeoutMs });
+  await untilRehearsalServed(service, `the cluster's grant on ${group} to work`, { ...context, timeoutMs });
 }
 
 /** Clusters can share a group. */
@@ -86,7 +86,7 @@ function probeIPName({ clusterInfo }: Context): string {
 
 async function rescueThrowAway(place: Place, context: Context): Promise<Lesson> {
   const created = await context.kube.create(SERVICES, throwAway(place.namespace, REHEARSAL));
-  const service = await untilServed(created, `AKS to give ${keyOf(created)} an address`, context);
+  const service = await untilRehearsalServed(created, `AKS to give ${keyOf(created)} an address`, context);
   const [address] = addressesOf(service) as [string];
   const ip = (await ipsMadeFor(service, context)).find(({ ipAddress }) => ipAddress === address);
   if (!ip) throw new Error(`The rehearsal's Service got ${address}, which is not an IP that AKS made for it.`);
@@ -117,19 +117,18 @@ function throwAway(namespace: string, name: string, annotations?: Record<string,
   };
 }
 
-async function untilServed(service: Service, what: string, context: Context): Promise<Service> {
+async function untilRehearsalServed(service: Service, what: string, context: Context): Promise<Service> {
   let latest = service;
-  await waitFor(what, { ...context, pollMs: POLL_MS }, async () => {
+  await untilServed(what, { ...context, pollMs: POLL_MS }, async () => {
     const stored = await context.kube.get(SERVICES, keyOf(service));
     if (!stored) throw new Error(`Something deleted the rehearsal's Service ${keyOf(service)}.`);
     latest = stored;
-    if (addressesOf(stored).length > 0) return undefined;
     // The cloud provider publishes an empty address for an IP that its list lacks, and does not look again by itself.
-    if (stored.status?.loadBalancer?.ingress?.length) {
+    if (addressesOf(stored).length === 0 && stored.status?.loadBalancer?.ingress?.length) {
       const annotations = { [PROMPTED_AT]: new Date(context.clock.now()).toISOString() };
       await context.kube.patch(SERVICES, keyOf(service), { metadata: { annotations } });
     }
-    return boundCondition(stored)?.message ?? 'It is pending.';
+    return [stored];
   });
   return latest;
 }

@@ -7,23 +7,23 @@ import { addressesOf, type Service } from '../../api/service.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { isParked, obeysPin, type Pin, PIN_ENDED, pinOf } from '../../binding/parking.ts';
-import { listReservations, requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
+import { hasStatus } from '../../kube/client.ts';
+import { requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
+import { readAtRest } from '../shared/change-ip.ts';
 import { Parker } from '../shared/parker.ts';
 import { isIn } from '../shared/rescue.ts';
-import { sideBySide, waitFor } from '../shared/steps.ts';
-import { readAtRest } from '../shared/take-ip.ts';
+import { sideBySide, waitFor, type WaitOptions } from '../shared/steps.ts';
 import {
   type AdoptedAddress,
   type Adoption,
   type Context,
   isPinned,
-  ownerKey,
   pinByName,
   pinToGroup,
   reservationFor,
 } from './adoption.ts';
 import { defaultIPName } from './discover.ts';
-import type { Facts, State } from './plan.ts';
+import { boundCondition, type State } from './plan.ts';
 
 export const POLL_MS = 500;
 
@@ -72,7 +72,11 @@ export async function unpin(states: State[], { kube }: Context, { undo = false }
 
 export async function reserve({ adoption, ips, reservations }: State, { kube }: Context): Promise<void> {
   for (const [index, address] of adoption.addresses.entries()) {
-    if (!reservations[index]) await kube.create(RESERVED_IPS, reservationFor(adoption, address, ips[index]!));
+    if (reservations[index]) continue;
+    await kube.create(RESERVED_IPS, reservationFor(adoption, address, ips[index]!)).catch((error: unknown) => {
+      // Elsewhere a 404 calls for a fresh look, but here it would never end.
+      throw hasStatus(error, 404) ? new Error(`The namespace ${adoption.namespace} has been deleted.`) : error;
+    });
   }
 }
 
@@ -81,24 +85,11 @@ export async function prompt({ reservations }: State, { kube }: Context): Promis
   for (const it of reservations) if (it && !isTrue(it, 'Ready')) await requestFreshRead(kube, keyOf(it));
 }
 
-/** For one adoption, so that a Service which cannot be restored holds up no other. */
-export function restore({ services }: State, context: Context): Promise<void> {
-  const listServices = async (): Promise<Service[]> =>
-    (await Promise.all(services.map((it) => context.kube.get(SERVICES, keyOf(it))))).filter((it) => !!it);
-  return new Parker({ ...context, pollMs: POLL_MS, listServices }).restore();
-}
-
-/** Waits until each of their Services that `isAwaited` shows an address. */
-export function untilServed(
-  what: string,
-  states: State[],
-  context: Context,
-  isAwaited: (service: Service) => boolean,
-): Promise<void> {
-  return waitFor(what, { ...context, pollMs: POLL_MS }, async () => {
-    const services = (await observeCluster(states, context)).flatMap((state) => state.services);
-    const pending = services.find((it) => isAwaited(it) && addressesOf(it).length === 0);
-    return pending && `${keyOf(pending)} has no address yet.`;
+/** Waits until each of the Services that `read` gives shows an address. */
+export function untilServed(what: string, options: WaitOptions, read: () => Promise<Service[]>): Promise<void> {
+  return waitFor(what, { pollMs: POLL_MS, ...options }, async () => {
+    const pending = (await read()).find((it) => addressesOf(it).length === 0);
+    return pending && `${keyOf(pending)}: ${boundCondition(pending)?.message ?? 'It has no address yet.'}`;
   });
 }
 
@@ -119,51 +110,65 @@ async function unparkFirstSharer(state: State, context: Context): Promise<void> 
   const first = state.services.filter(isFirst);
   if (first.length === state.services.length || !first.some(isParked)) return;
   await unparkTogether({ ...state, services: first }, context);
-  await untilServed('the first sharer to be served again', [state], context, isFirst);
+  await untilServed('the first sharer to be served again', context, async () =>
+    (await servicesOf([state], context)).filter(isFirst),
+  );
 }
 
 async function unparkTogether(state: State, context: Context): Promise<void> {
   const pinFor = state.ips.every((ip) => isIn(state.adoption.group, ip)) ? pinToGroup : pinByName;
   await pin([state], context, (adoption, service) => (pinOf(service)?.parked ? pinFor(adoption, service) : undefined));
-  await restore(state, context);
+  await parkerFor([state], context).restore();
 }
 
 export function parkerFor(states: State[], context: Context): Parker {
-  const listServices = async (): Promise<Service[]> =>
-    (await observeCluster(states, context)).flatMap(({ services }) => services);
-  return new Parker({ ...context, pollMs: POLL_MS, listServices });
+  return context.poller.parkerFor(() => servicesOf(states, context), { ...context, pollMs: POLL_MS });
 }
 
-export function factsOf({ clusterInfo, settleMs, clock }: Context): Facts {
-  return { nodeGroup: clusterInfo.nodeResourceGroup, settleMs, now: clock.now() };
+/** Those of their Services that still exist, as they are now. */
+export async function servicesOf(states: Pick<State, 'adoption'>[], { poller }: Context): Promise<Service[]> {
+  const lists = await Promise.all(
+    states.map(async ({ adoption: { namespace, sharers } }) => {
+      const live = (await poller.servicesIn(namespace)).filter((it) => !it.metadata.deletionTimestamp);
+      return sharers.flatMap(({ service }) => live.find((it) => it.metadata.name === service.metadata.name) ?? []);
+    }),
+  );
+  return lists.flat();
 }
 
 /** The same states, with the Services and ReservedIPs as they are now. */
-export async function observeCluster<T extends Pick<State, 'adoption'>>(
+export function observeCluster<T extends Pick<State, 'adoption'>>(
   states: T[],
-  { kube }: Context,
-): Promise<(T & Pick<State, 'services' | 'newcomers' | 'reservations'>)[]> {
-  const [services, reservations] = await Promise.all([kube.list(SERVICES), listReservations(kube)]);
-  const serviceAt = new Map(services.filter((it) => !it.metadata.deletionTimestamp).map((it) => [keyOf(it), it]));
-  const reservationAt = new Map(reservations.map((it) => [keyOf(it), it]));
-  const shown = [...serviceAt].flatMap(([key, service]) => addressesOf(service).map((address) => ({ key, address })));
+  context: Context,
+): Promise<(T & Pick<State, 'services' | 'reservations'>)[]> {
+  return Promise.all(
+    states.map(async (state) => {
+      const { namespace, addresses } = state.adoption;
+      const [services, all] = await Promise.all([
+        servicesOf([state], context),
+        context.poller.reservationsIn(namespace),
+      ]);
+      const reservations = addresses.map(({ reservation }) => all.find((it) => it.metadata.name === reservation));
+      return { ...state, services, reservations };
+    }),
+  );
+}
+
+/** A new sharer can be in any namespace, so this lists the whole cluster. Only an IP that has yet to move needs it. */
+export async function observeNewcomers(states: State[], { kube }: Context): Promise<State[]> {
+  const live = (await kube.list(SERVICES)).filter((it) => !it.metadata.deletionTimestamp);
+  const shown = live.flatMap((service) => addressesOf(service).map((address) => ({ key: keyOf(service), address })));
   const showing = Map.groupBy(shown, ({ address }) => address);
-  const newcomersTo = ({ addresses, sharers }: Adoption): string[] =>
-    addresses
-      .flatMap(({ address }) => showing.get(address)?.map(({ key }) => key) ?? [])
-      .filter((key) => !sharers.some(({ service }) => keyOf(service) === key));
-  return states.map((state) => ({
-    ...state,
-    newcomers: newcomersTo(state.adoption),
-    services: state.adoption.sharers.flatMap(({ service }) => serviceAt.get(keyOf(service)) ?? []),
-    reservations: state.adoption.addresses.map((it) => reservationAt.get(ownerKey(state.adoption, it))),
-  }));
+  return states.map((state) => {
+    const { addresses, sharers } = state.adoption;
+    const keys = addresses.flatMap(({ address }) => showing.get(address)?.map(({ key }) => key) ?? []);
+    return { ...state, newcomers: keys.filter((key) => !sharers.some(({ service }) => keyOf(service) === key)) };
+  });
 }
 
 /** The same states, with the IPs as they are now. */
 export function observeIPs(states: State[], context: Context): Promise<State[]> {
   return sideBySide(states, async (state) => {
-    if (state.progress.isOver) return state;
     const { adoption } = state;
     const reads = adoption.addresses.map((it, index) => readIP(it, adoption, state.ips[index]!, context));
     return { ...state, ips: await Promise.all(reads) };

@@ -1,28 +1,36 @@
+// `handover` moves addresses from one cluster to another. It checks the whole set, makes the target the holder of each,
+// and then has the source's load balancer let go of a few at a time. move.ts has the steps for one address.
 import { keyOf, readyEndpointsIn, serviceOfSlice } from '../../api/object.ts';
 import { ENDPOINT_SLICES } from '../../kube/resources.ts';
+import { type Change, runChange } from '../shared/change.ts';
+import { openCluster } from '../shared/installation.ts';
 import { printLine } from '../shared/output.ts';
-import { dryRunOf, listOf, resumable, sideBySide } from '../shared/steps.ts';
+import { sideBySide } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
-import { connect, type HandoverContext, Site } from './cluster.ts';
+import { HandoverCluster, type HandoverContext } from './cluster.ts';
 import { Holders } from './holder.ts';
 import { outcomeOf, overviewOf, questionOf, stateOf, stepsOf, summaryOf } from './messages.ts';
-import { Move, type MoveResult, type Sites } from './move.ts';
+import { Move, type MoveResult } from './move.ts';
 import { checkSet, isBulk, isDone, type Plan, type Selection } from './plan.ts';
 
-export async function handover(references: string[], options: Flags<'handover'>): Promise<void> {
-  const { from, to, force = false, parallel, dryRun, except = [] } = options;
-  const names = namesIn(references, options);
-  const [source, target] = await Promise.all([
-    from === undefined ? undefined : connect(from, options),
-    connect(to, options),
-  ]);
-  const holders = new Holders(source, target, force);
-  const namespace = options.allNamespaces
+interface Handover extends Change {
+  moves: Move[];
+}
+
+export async function handover(references: string[], flags: Flags<'handover'>): Promise<void> {
+  const names = namesIn(references, flags);
+  const open = async (context: string): Promise<HandoverCluster> =>
+    new HandoverCluster(await (await openCluster({ ...flags, context })).azure());
+  const [source, target] = await Promise.all([flags.from === undefined ? undefined : open(flags.from), open(flags.to)]);
+  const { ui, clock, timeoutMs } = target.azure;
+  const holders = new Holders(source?.azure, target.azure, !!flags.force);
+  const context = { source, target, holders, ui, clock, timeoutMs, flags };
+  const namespace = flags.allNamespaces
     ? undefined
-    : (options.namespace ?? (source ?? target).kube.connection.namespace);
-  const { ui, clock, timeoutMs } = target;
-  const context = { source, target, holders, ui, clock, parallel, timeoutMs, report: printLine };
-  await handOver({ namespace, names, except, dryRun }, context);
+    : (flags.namespace ?? (source ?? target).azure.kube.connection.namespace);
+  const selection = { namespace, names, except: flags.except ?? [] };
+
+  await runChange<Handover>(ui, flags, (ui, agreed) => checkHandover(selection, agreed, { ...context, ui }));
 }
 
 function namesIn(references: string[], { all, allNamespaces }: Flags<'handover'>): string[] {
@@ -41,60 +49,45 @@ function nameIn(reference: string): string {
   return name;
 }
 
-export interface HandoverRequest extends Selection {
-  dryRun?: boolean;
-}
-
-export async function handOver(request: HandoverRequest, context: HandoverContext): Promise<void> {
-  const { ui } = context;
+async function checkHandover(
+  selection: Selection,
+  agreed: Handover | undefined,
+  context: HandoverContext,
+): Promise<Handover> {
+  const { source, ui } = context;
   const report: Report = (plan, result) => {
-    const label = isBulk(request) ? `${plan.reservations.map(keyOf).join(',')}: ` : '';
-    context.report(label + outcomeOf(plan, context, result));
+    const label = isBulk(selection) ? `${plan.reservations.map(keyOf).join(',')}: ` : '';
+    printLine(label + outcomeOf(plan, context, result));
   };
-  const { plans, skipped } = await checkSet(request, context);
-  for (const sentence of skipped) ui.warn(sentence);
-  if (plans.length === 0) return ui.say('There is nothing to hand over.');
-  for (const plan of plans.filter(isDone)) report(plan);
-  const agreed = plans.filter((plan) => !isDone(plan));
-  if (agreed.length === 0) return;
+  // This writes to the ReservedIPs, so it waits for the person's yes.
+  if (agreed) {
+    ui.say(source ? 'Checking that both operators answer' : 'Checking that the operator answers');
+    await sideBySide(agreed.moves, (move) => move.requireOperators());
+  }
+  const { plans: all, skipped } = await checkSet(selection, context);
+  // One that an earlier run had left on its way may have arrived since the question.
+  const agreedKeys = new Set(agreed?.moves.flatMap(({ plan }) => plan.reservations.map(keyOf)));
+  const plans = all.filter((plan) => !isDone(plan) || agreedKeys.has(keyOf(plan.reservations[0]!)));
+  if (!agreed) {
+    for (const sentence of skipped) ui.warn(sentence);
+    if (all.length === 0) ui.say('There is nothing to hand over.');
+    for (const plan of all.filter(isDone)) report(plan);
+    if (plans.length > 0) await warnOfRisks(plans, selection.namespace, context);
+  }
 
-  await warnOfRisks(agreed, request.namespace, context);
-  const steps = overviewOf(agreed, context);
-  if (request.dryRun) return ui.say(dryRunOf(steps));
-  await ui.confirm(steps, questionOf(agreed, context));
-
-  const results = await new Rollout(await checkAgain(agreed, request, context), context, report).run();
-  if (isBulk(request)) ui.say(summaryOf(results, skipped.length));
-}
-
-/** The question may have stood open for a long time. */
-async function checkAgain(agreed: Plan[], selection: Selection, context: HandoverContext): Promise<Move[]> {
-  const { source, target, ui } = context;
-  const sites: Sites = {
-    source: source && new Site(source, selection.namespace, context),
-    target: new Site(target, selection.namespace, context),
+  const moves = plans.map((plan) => new Move(plan, context));
+  return {
+    moves,
+    steps: overviewOf(plans, context),
+    // The steps of each plan name every address, holder, environment and Service that it touches.
+    terms: plans.flatMap((plan) => stepsOf(plan, context)),
+    question: questionOf(plans, context),
+    apply: async () => {
+      const results = await rollOut(moves, report, context);
+      if (isBulk(selection)) ui.say(summaryOf(results, skipped.length));
+    },
+    unfinished: () => stateOf(moves, context),
   };
-  ui.say(source ? 'Checking that both operators answer' : 'Checking that the operator answers');
-  await sideBySide(agreed, (plan) => new Move(plan, sites, context).requireOperators());
-
-  // One that an earlier run had left on its way may have arrived since.
-  const agreedKeys = new Set(agreed.flatMap(({ reservations }) => reservations.map(keyOf)));
-  const { plans } = await checkSet(selection, context);
-  const current = plans.filter((plan) => !isDone(plan) || agreedKeys.has(keyOf(plan.reservations[0]!)));
-  requireSameSteps(agreed, current, context);
-  return current.map((plan) => new Move(plan, sites, context));
-}
-
-/** The steps name every address, holder, environment and Service that the handover touches. */
-function requireSameSteps(agreed: Plan[], current: Plan[], context: HandoverContext): void {
-  const [before, now] = [agreed, current].map((plans) => plans.flatMap((plan) => stepsOf(plan, context)).join('\n'));
-  if (before === now) return;
-  throw new Error(
-    listOf(
-      'Things changed since you were asked, so nothing was done. Run it again. It would now:',
-      overviewOf(current, context),
-    ),
-  );
 }
 
 async function warnOfRisks(
@@ -102,7 +95,10 @@ async function warnOfRisks(
   namespace: string | undefined,
   { target, holders, ui }: HandoverContext,
 ): Promise<void> {
-  const { context, kube } = target;
+  const {
+    context,
+    azure: { kube },
+  } = target;
   const risk = await holders.riskOf(
     plans.flatMap(({ reservations }) => reservations),
     context,
@@ -118,62 +114,48 @@ async function warnOfRisks(
 }
 
 /** With no result, there was nothing to do. */
-export type Report = (plan: Plan, result?: MoveResult) => void;
+type Report = (plan: Plan, result?: MoveResult) => void;
 
 /**
- * Carries out the moves of a set. A cloud controller takes one Service at a time, so parking all at once would
- * end no sooner, and keep the last address down throughout. Only a few are down at a time, and none more after a failure.
+ * A cloud controller takes one Service at a time, so parking all at once would end no sooner, and keep the last
+ * address down throughout. Only a few are down at a time, and none more after a failure.
  */
-export class Rollout {
-  readonly #moves: Move[];
-  readonly #context: HandoverContext;
-  readonly #report: Report;
-  readonly #results: MoveResult[] = [];
-  readonly #tidyings: Promise<void>[] = [];
+async function rollOut(all: Move[], report: Report, { target, ui, flags }: HandoverContext): Promise<MoveResult[]> {
+  const results: MoveResult[] = [];
+  const tidyings: Promise<void>[] = [];
 
-  constructor(moves: Move[], context: HandoverContext, report: Report) {
-    this.#moves = moves;
-    this.#context = context;
-    this.#report = report;
-  }
-
-  run(): Promise<MoveResult[]> {
-    const { ui, parallel } = this.#context;
-    const down = this.#moves.filter(({ stage }) => stage === 'parked');
-    const others = this.#moves.filter(({ stage }) => stage !== 'parked');
-    const state = (): string => stateOf(this.#moves, this.#context);
-    return resumable(ui, state, async () => {
-      try {
-        // What an earlier run left down cannot wait for its turn.
-        await this.#carryOut(down);
-        await this.#carryOut(others, parallel);
-      } finally {
-        await Promise.allSettled(this.#tidyings);
-      }
-      await Promise.all(this.#tidyings);
-      return this.#results;
-    });
-  }
-
-  async #carryOut(moves: Move[], width?: number): Promise<void> {
+  const carryOut = async (moves: Move[], width?: number): Promise<void> => {
     if (moves.length === 0) return;
-    const { target, ui } = this.#context;
     ui.say(`Making ${target.context} the holder`);
     await sideBySide(moves, (move) => move.moveHolder());
     ui.say(`Moving the address${moves.length > 1 ? 'es' : ''} to ${target.context}`);
-    const progress = this.#moves.length > 1 ? ui.progress('the addresses to move') : undefined;
-    const showProgress = (): void => progress?.update(`${this.#results.length} of ${this.#moves.length} are done.`);
+    const progress = all.length > 1 ? ui.progress('the addresses to move') : undefined;
+    const showProgress = (): void => progress?.update(`${results.length} of ${all.length} are done.`);
+    const moveAddress = async (move: Move): Promise<void> => {
+      const result = await move.moveAddress();
+      results.push(result);
+      report(move.plan, result);
+      showProgress();
+      // Tidying can wait a minute for an Ingress, which must not hold up the next address. Its failure is thrown below.
+      const tidying = move.tidy();
+      tidying.catch(() => {});
+      tidyings.push(tidying);
+    };
     showProgress();
-    await sideBySide(moves, (move) => this.#moveAddress(move).then(showProgress), width).finally(() => progress?.end());
-  }
+    await sideBySide(moves, moveAddress, width).finally(() => progress?.end());
+  };
 
-  async #moveAddress(move: Move): Promise<void> {
-    const result = await move.moveAddress();
-    this.#results.push(result);
-    this.#report(move.plan, result);
-    // It can wait a minute for an Ingress, which must not hold up the next address. `run` hears of a failure.
-    const tidying = move.tidy();
-    tidying.catch(() => {});
-    this.#tidyings.push(tidying);
+  const down = all.filter(({ stage }) => stage === 'parked');
+  try {
+    // What an earlier run left down cannot wait for its turn.
+    await carryOut(down);
+    await carryOut(
+      all.filter((move) => !down.includes(move)),
+      flags.parallel,
+    );
+  } finally {
+    await Promise.allSettled(tidyings);
   }
+  await Promise.all(tidyings);
+  return results;
 }

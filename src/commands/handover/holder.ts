@@ -28,9 +28,9 @@ import type { ServiceRules } from '../../binding/provider.ts';
 import { classNamed } from '../../config/classes.ts';
 import type { AzureClass, AzureConfig } from '../../config/schema.ts';
 import { OutboundUses, ownedIn } from '../shared/azure-state.ts';
+import { changedMeanwhile, changeTags, readExisting, tagsWith } from '../shared/change-ip.ts';
 import { type AzureCluster, environmentFor, groupsOf } from '../shared/installation.ts';
 import { sharedRead } from '../shared/steps.ts';
-import { changedMeanwhile, changeTags, readExisting, tagsWith } from '../shared/take-ip.ts';
 
 export type End = 'source' | 'target';
 

@@ -1,7 +1,7 @@
 import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
 import type { HandoverContext } from './cluster.ts';
-import type { Move, MoveResult, Stage } from './move.ts';
+import { Move, type MoveResult, type Stage } from './move.ts';
 import type { Plan } from './plan.ts';
 
 export function stepsOf({ addresses, leaving, arriving }: Plan, { source, target }: HandoverContext): string[] {
@@ -21,13 +21,13 @@ export function stepsOf({ addresses, leaving, arriving }: Plan, { source, target
 /** For a set, one line stands for the usual steps of each address. */
 export function overviewOf(plans: Plan[], context: HandoverContext): string[] {
   if (plans.length === 1) return stepsOf(plans[0]!, context);
-  const { target, parallel } = context;
+  const { target, flags } = context;
   const lineOf = ({ reservations, arriving }: Plan): string => {
     const names = reservations.map((it) => `${keyOf(it)} (${it.status?.address})`).join(' and ');
     return `Give ${names} to ${target.context}, ${arriving.length > 0 ? `for ${namesOf(arriving)}` : 'where no Service claims it'}`;
   };
   const sideEffects = plans.flatMap(({ addresses }) => addresses.flatMap(({ custody }) => custody.sideEffects));
-  const downtime = `Move up to ${parallel} at a time. Each is down until ${target.context} serves it`;
+  const downtime = `Move up to ${flags.parallel} at a time. Each is down until ${target.context} serves it`;
   return [
     ...plans.map(lineOf),
     ...new Set(sideEffects),

@@ -1,12 +1,13 @@
 import { keyOf } from '../../api/object.ts';
-import { conditionOf, isTrue } from '../../api/reserved-ip.ts';
+import { type Condition, conditionOf, isTrue } from '../../api/reserved-ip.ts';
 import { addressesOf, claimedKeys, type FieldValues, readFields, type Service, withFields } from '../../api/service.ts';
 import { isHeld } from '../../binding/decision.ts';
 import { isParked, recordOf } from '../../binding/parking.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
-import { Interrupted, uninterruptible, waitFor } from '../shared/steps.ts';
+import { firstParkedAt, gapSince } from '../shared/parker.ts';
+import { Interrupted, retrying, uninterruptible, waitFor } from '../shared/steps.ts';
 import { otherAddressOf } from './checks.ts';
-import type { HandoverContext, Site } from './cluster.ts';
+import { HandoverCluster, type HandoverContext } from './cluster.ts';
 import type { Custody } from './holder.ts';
 import type { Plan } from './plan.ts';
 
@@ -18,34 +19,27 @@ export interface MoveResult {
 /** How far a move has come. In `parked` the address is down, and stays so unless the command goes on. */
 export type Stage = 'untouched' | 'held' | 'parked' | 'freed' | 'served';
 
-export interface Sites {
-  source?: Site;
-  target: Site;
-}
-
 /** The steps of a handover. Each works out from the provider and the clusters what is left to do, so any can be repeated. */
 export class Move {
   readonly plan: Plan;
   stage: Stage;
-  readonly #sites: Sites;
   readonly #context: HandoverContext;
   /** For the steps that must not be cut short. */
   readonly #steady: HandoverContext;
   readonly #keys: string[];
   readonly #rules: ServiceRules;
 
-  constructor(plan: Plan, sites: Sites, context: HandoverContext) {
+  constructor(plan: Plan, context: HandoverContext) {
     this.plan = plan;
     this.stage = stageOf(plan);
-    this.#sites = sites;
     this.#context = context;
     this.#steady = uninterruptible(context);
     this.#keys = plan.reservations.map(keyOf);
-    this.#rules = context.holders.rulesOf(context.source ?? context.target, plan.reservations);
+    this.#rules = context.holders.rulesOf((context.source ?? context.target).azure, plan.reservations);
   }
 
   async requireOperators(): Promise<void> {
-    const { source, target } = this.#sites;
+    const { source, target } = this.#context;
     await Promise.all([
       source?.refresh(this.#keys, () => true, this.#context),
       target.refresh(this.#keys, (it) => !!it, this.#context),
@@ -58,31 +52,31 @@ export class Move {
     await this.#makeTargetHolder(this.stage === 'parked' ? this.#steady : this.#context);
     // A handover that went the other way may have been cut short.
     if (!this.plan.arriving.some(recordOf)) return;
-    await this.#sites.target.parkerFor(this.#keys, this.#steady).restore();
+    await this.#context.target.parkerFor(this.#keys, this.#steady).restore();
     if (!this.plan.leaving.some(isParked)) this.stage = 'held';
   }
 
   /** An interruption ends it with no Service parked: back in the source if that has yet to let go, or else on its way. */
   async moveAddress(): Promise<MoveResult> {
-    const { source, target } = this.#sites;
+    const { source, target } = this.#context;
     if (this.stage !== 'parked') this.#context.ui.signal.throwIfAborted();
     if (source) await this.#free(source);
 
     // The webhook holds the source's Services as they are restored.
-    const leaving = source?.parkerFor(this.#keys, this.#steady);
-    await leaving?.restore();
+    await source?.parkerFor(this.#keys, this.#steady).restore();
     this.stage = 'freed';
     await target.refresh(this.#keys, (it) => !!it, this.#context);
-    const servedAt = await this.#untilServed();
+    const bound = await this.#untilServed();
     this.stage = 'served';
 
-    const parkedAt = await leaving?.parkedAt();
-    return { gapMs: parkedAt === undefined || this.#wasForced() ? undefined : Math.max(0, servedAt - parkedAt) };
+    const now = this.#context.clock.now();
+    const parkedAt = source && firstParkedAt(await source.claimantsOf(this.#keys));
+    return { gapMs: parkedAt === undefined || this.#wasForced() ? undefined : gapSince(parkedAt, bound, now) };
   }
 
   /** The source comes last, since its record is what tells a later run that something is left to do. */
   async tidy(): Promise<void> {
-    const { source, target } = this.#sites;
+    const { source, target } = this.#context;
     await target.parkerFor(this.#keys, this.#context).tidy(this.#rules.fields);
     await source?.parkerFor(this.#keys, this.#steady).tidy(this.#rules.fields, { staysOff: true });
   }
@@ -94,17 +88,21 @@ export class Move {
   }
 
   async #makeTargetHolder(context: HandoverContext, addresses = this.plan.addresses): Promise<void> {
-    const { source, target } = this.#sites;
+    const { source, target } = this.#context;
     const { holders } = context;
     if (this.stage === 'untouched') this.stage = 'held';
-    for (const { reservation, custody } of addresses) await holders.moveToTarget(reservation, custody);
+    for (const { reservation, custody } of addresses) {
+      await retrying(`Azure to take the new holder of ${keyOf(reservation)}`, context, () =>
+        holders.moveToTarget(reservation, custody),
+      );
+    }
     await Promise.all([
       source?.refresh(this.#keys, (it) => !it || !isTrue(it, 'Active'), context),
       target.refresh(this.#keys, (it) => !!it && isTrue(it, 'Ready') && holders.showsTargetAsHolder(it), context),
     ]);
   }
 
-  async #free(source: Site): Promise<void> {
+  async #free(source: HandoverCluster): Promise<void> {
     if (this.plan.leaving.length > 0) this.stage = 'parked';
     try {
       await this.#detach(source, this.#context);
@@ -115,13 +113,17 @@ export class Move {
   }
 
   /** Waiting for the source's load balancer could take minutes. Gives false if the only way is forward. */
-  async #goBack(source: Site): Promise<boolean> {
-    const { target } = this.#sites;
+  async #goBack(source: HandoverCluster): Promise<boolean> {
+    const { target } = this.#context;
     const [keys, steady] = [this.#keys, this.#steady];
     const isStillInSource = (await this.#custody()).every(({ custody }) => custody.attached === 'source');
     if (!isStillInSource || (await source.reservations(keys)).includes(undefined)) return false;
 
-    for (const reservation of this.plan.reservations) await steady.holders.moveBack(reservation);
+    for (const reservation of this.plan.reservations) {
+      await retrying(`Azure to take the old holder of ${keyOf(reservation)}`, steady, () =>
+        steady.holders.moveBack(reservation),
+      );
+    }
     await target.refresh(keys, () => true, steady);
     // The source may have let go just then, and the target's Services been given the address.
     const isTaken = (await target.claimantsOf(keys)).some((service) => this.#rules.isBound(service));
@@ -148,7 +150,7 @@ export class Move {
     );
   }
 
-  #detach(source: Site, context: HandoverContext): Promise<void> {
+  #detach(source: HandoverCluster, context: HandoverContext): Promise<void> {
     const { reservations } = this.plan;
     return source.parkerFor(this.#keys, context).detach({
       isAttached: async () => {
@@ -165,22 +167,18 @@ export class Move {
     });
   }
 
-  /** Gives the time from which the target has served, which for a resumed handover may be long ago. */
-  async #untilServed(): Promise<number> {
-    const { target } = this.#sites;
-    const { clock } = this.#context;
-    let servedAt = clock.now();
-    if (this.plan.arriving.length === 0) return servedAt;
+  /** Gives the Bound conditions of the target's ReservedIPs. */
+  async #untilServed(): Promise<(Condition | undefined)[]> {
+    const { target } = this.#context;
+    let bound: (Condition | undefined)[] = [];
+    if (this.plan.arriving.length === 0) return bound;
     await waitFor(`${target.context} to serve ${this.#keys.join(' and ')}`, this.#context, async () => {
       const reservations = await target.reservations(this.#keys);
-      const bound = reservations.map((reservation) => reservation && conditionOf(reservation, 'Bound'));
+      bound = reservations.map((reservation) => reservation && conditionOf(reservation, 'Bound'));
       const waiting = reservations.findIndex((it) => !it || !isTrue(it, 'Bound') || !isTrue(it, 'Active'));
-      if (waiting >= 0) return bound[waiting]?.message ?? 'Its ReservedIP is gone.';
-      // Conditions keep whole seconds, so this errs on the long side.
-      servedAt = Math.min(clock.now(), Math.max(...bound.map((it) => Date.parse(it!.lastTransitionTime) + 1000)));
-      return undefined;
+      return waiting < 0 ? undefined : (bound[waiting]?.message ?? 'Its ReservedIP is gone.');
     });
-    return servedAt;
+    return bound;
   }
 
   /** Annotations only, since a chart may own `spec.loadBalancerIP`. */

@@ -3,6 +3,7 @@ import { keyOf } from '../../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { claimedKeys, type Service, showsAddress } from '../../api/service.ts';
 import { dnsPinOf, isParked, recordOf, requireSoundRecords } from '../../binding/parking.ts';
+import { tiedTogether } from '../shared/parker.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
 import {
   refuseAddOns,
@@ -12,8 +13,8 @@ import {
   requireServiceBehindFrontend,
   requireTargetCanServe,
 } from './checks.ts';
-import { type HandoverContext, requireWebhook, type Snapshot, snapshot } from './cluster.ts';
-import { type Custody, type Holders, InOutboundUse } from './holder.ts';
+import { type HandoverContext, namespaceOf, requireWebhook, type Snapshot, snapshot } from './cluster.ts';
+import { type Custody, Holders, InOutboundUse } from './holder.ts';
 
 /** A handover that has passed every check. */
 export interface Plan {
@@ -35,7 +36,7 @@ export interface Observed {
 /** Throws unless these reservations, which are tied to each other, can move. It changes nothing. */
 export async function planHandover(keys: string[], observed: Observed, holders: Holders): Promise<Plan> {
   const { source, target, custodyOf } = observed;
-  for (const cluster of [source, target]) if (cluster) requireWebhook(cluster, keys[0]!.split('/')[0]!);
+  for (const cluster of [source, target]) if (cluster) requireWebhook(cluster, namespaceOf(keys));
   const sourceServices = source?.services ?? [];
   const reservations = await Promise.all(keys.map((key) => reservationIn(target, key, holders)));
   const addresses = await Promise.all(
@@ -135,17 +136,11 @@ export async function checkSet(selection: Selection, context: HandoverContext): 
 function groupsIn({ namespace, names, except }: Selection, { source, target }: Observed): string[][] {
   const clusters = source ? [source, target] : [target];
   const present = clusters.flatMap(({ reservations }) => reservations).filter((it) => !it.metadata.deletionTimestamp);
-  const services = Map.groupBy(
-    clusters.flatMap((it) => it.services),
-    ({ metadata }) => metadata.namespace,
+  const keys = names.length > 0 ? names.map((name) => `${namespace}/${name}`) : present.map(keyOf).sort();
+  const groups = movingTogether(
+    keys,
+    clusters.flatMap(({ services }) => services),
   );
-  const keys = new Set(names.length > 0 ? names.map((name) => `${namespace}/${name}`) : present.map(keyOf).sort());
-  const groups: string[][] = [];
-  for (const key of keys) {
-    const group = movingTogether(key, services.get(key.split('/')[0]!) ?? []);
-    for (const tied of group) keys.delete(tied);
-    groups.push(group);
-  }
   const unknown = except.find((key) => !groups.flat().includes(key));
   if (unknown) throw new Error(`--except takes the NAMESPACE/NAME of a ReservedIP of the set, and ${unknown} is none.`);
   return groups.filter((group) => !group.some((key) => except.includes(key)));
@@ -165,16 +160,19 @@ function refusal(obstacles: Map<string, string>, total: number): Error {
 
 /** The Services that want a load balancer on any of these reservations. */
 export function claimantsOf(keys: string[], services: Service[]): Service[] {
-  return services
-    .filter((service) => service.spec.type === 'LoadBalancer' || isParked(service))
-    .filter((service) => claimedKeys(service).some((key) => keys.includes(key)));
+  return services.filter(wantsLoadBalancer).filter((service) => claimedKeys(service).some((key) => keys.includes(key)));
 }
 
-/** The reservation, and each that a dual-stack Service ties to it: a Service is bound to all or to none. */
-export function movingTogether(key: string, services: Service[]): string[] {
-  const keys = new Set([key]);
-  for (const reached of keys) {
-    for (const tied of claimantsOf([reached], services).flatMap(claimedKeys)) keys.add(tied);
-  }
-  return [...keys];
+/** Each of the reservations, with those that a dual-stack Service ties to it: a Service is bound to all or to none. */
+export function movingTogether(keys: string[], services: Service[]): string[][] {
+  const claims = services.filter(wantsLoadBalancer).map(claimedKeys);
+  const groups = tiedTogether([...keys.map((key) => [key]), ...claims], (it) => it).map((it) =>
+    [...new Set(it.flat())].sort(),
+  );
+  const groupOf = new Map(groups.flatMap((group) => group.map((key) => [key, group])));
+  return [...new Set(keys.map((key) => groupOf.get(key)!))];
+}
+
+function wantsLoadBalancer(service: Service): boolean {
+  return service.spec.type === 'LoadBalancer' || isParked(service);
 }

@@ -6,12 +6,12 @@ import { addressObstacle } from '../../metallb/plan.ts';
 import { classOf, ownerOf, type Pool, poolFor, POOLS } from '../../metallb/pool.ts';
 import type { InventoryEntry } from '../shared/inventory.ts';
 import { MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
-import type { Import, ImportRequest } from './importer.ts';
+import { type Import, IMPORT_UNFINISHED, type NewOwner } from './import.ts';
 
-export async function preparePoolImport(
-  inventory: MetalLBInventory,
+export async function checkPoolImport(
   entry: InventoryEntry,
-  { owner }: ImportRequest,
+  { owner }: NewOwner,
+  inventory: MetalLBInventory,
 ): Promise<Import> {
   const write = await planImport(inventory, entry, owner);
   const step = entry.owner
@@ -23,7 +23,7 @@ export async function preparePoolImport(
   };
   const isFoundBy = ({ spec }: ReservedIP): Promise<boolean> =>
     Promise.resolve(!spec.address || sameAddress(spec.address, entry.address));
-  return { spec: {}, isFoundBy, steps: write ? [step] : [], apply };
+  return { spec: {}, isFoundBy, steps: write ? [step] : [], apply, unfinished: () => IMPORT_UNFINISHED };
 }
 
 /** The pool to write, from a fresh read. Undefined if it is the owner's already. */
@@ -37,16 +37,16 @@ async function planImport(
   if (entry.owner === owner) return undefined;
 
   const address = entry.address!;
-  const obstacle = addressObstacle(address, { pools, nodes });
-  if (obstacle) throw new Failure(obstacle);
+  const finding = addressObstacle(address, { pools, nodes });
+  if (finding) throw new Failure(finding);
   const retained = pools.find((pool) => ownerOf(pool) === owner);
   if (retained)
     throw new Error(`${owner} has the pool ${retained.metadata.name}. Release it, or give --as another name.`);
 
   const [namespace, name] = owner.split('/') as [string, string];
-  const strangers = (await inventory.usersOf(address)).filter(({ metadata }) => metadata.namespace !== namespace);
-  if (strangers.length > 0) {
-    throw new Error(`Service ${namesOf(strangers)} would lose ${address} to namespace ${namespace}. Move it first.`);
+  const outsiders = (await inventory.usersOf(address)).filter(({ metadata }) => metadata.namespace !== namespace);
+  if (outsiders.length > 0) {
+    throw new Error(`Service ${namesOf(outsiders)} would lose ${address} to namespace ${namespace}. Move it first.`);
   }
   const base = stored ?? { metadata: { name: entry.name, namespace: inventory.config.metallb.namespace } };
   const className = (stored && classOf(stored)) ?? entry.classes[0]!;

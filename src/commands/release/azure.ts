@@ -1,3 +1,4 @@
+// Deleting a public IP, which Azure cannot give back. It is read again just before, and a failure leaves it locked.
 import { command, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
@@ -13,16 +14,17 @@ import { usesAddress } from '../../binding/view.ts';
 import { requireEnvironment } from '../../config/load.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { type Grantee, leftBehindAmong, liveGrantees, ownedInAnyClass } from '../shared/azure-state.ts';
+import { changedMeanwhile, readAtRest, readExisting } from '../shared/change-ip.ts';
 import type { AzureInstallation } from '../shared/installation.ts';
-import type { AzureEntry, Change } from '../shared/inventory.ts';
-import { atomic, sharedRead, uninterruptible, waitFor } from '../shared/steps.ts';
-import { changedMeanwhile, readAtRest, readExisting } from '../shared/take-ip.ts';
+import type { AzureEntry } from '../shared/inventory.ts';
+import { atomic, retrying, sharedRead, uninterruptible } from '../shared/steps.ts';
+import type { Release } from './release.ts';
 
 /** Longer than the four hours for which a move can freeze a group. */
 const RELOCK_TIMEOUT_MS = 5 * 3_600_000;
 const RELOCK_POLL_MS = 3000;
 
-export async function prepareRelease(entry: AzureEntry, scope: ReleaseScope): Promise<Change> {
+export async function checkIPRelease(entry: AzureEntry, scope: ReleaseScope): Promise<Release> {
   const ip = await readUnchanged(entry, scope);
   refuseOtherEnvironment(ip, scope);
   await refuseIfHeldElsewhere(entry, scope);
@@ -112,10 +114,7 @@ function cutShort({ id, name }: PublicIP, wasLocked: boolean): string {
 /** What stopped the deletion may stop this too, so it waits for as long as that lasts. */
 async function relock({ id, name }: PublicIP, { arm, ui }: Pick<AzureInstallation, 'arm' | 'ui'>): Promise<void> {
   const options = uninterruptible({ clock: arm.clock, ui, timeoutMs: RELOCK_TIMEOUT_MS, pollMs: RELOCK_POLL_MS });
-  await waitFor(`Azure to take the lock of ${name} back`, options, async () => {
-    await arm.lockIP(locationOf(id));
-    return undefined;
-  });
+  await retrying(`Azure to take the lock of ${name} back`, options, () => arm.lockIP(locationOf(id)));
 }
 
 async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: AzureInstallation): Promise<void> {
@@ -161,7 +160,7 @@ export function releaseLists({ arm, kube }: AzureInstallation): ReleaseLists {
 }
 
 /** Says why an address that nothing here uses may still be wanted. */
-export async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: ReleaseScope): Promise<void> {
+async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: ReleaseScope): Promise<void> {
   const warnings = await Promise.all([
     leftBehind(ip, entry, scope),
     // Those of a set come from a list, which names their duplicates.

@@ -1,13 +1,14 @@
 import { type Pool, POOLS } from '../../metallb/pool.ts';
-import type { Change, InventoryEntry } from '../shared/inventory.ts';
+import type { InventoryEntry } from '../shared/inventory.ts';
 import { MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
 import { atomic, type UserInterface } from '../shared/steps.ts';
+import type { Release } from './release.ts';
 
-export async function preparePoolRelease(
+export async function checkPoolRelease(
   inventory: MetalLBInventory,
   entry: InventoryEntry,
   ui: UserInterface,
-): Promise<Change> {
+): Promise<Release> {
   await releasable(inventory, entry);
   return {
     steps: [

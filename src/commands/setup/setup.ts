@@ -9,9 +9,10 @@ import { controlPlanePrincipal } from '../../azure/cluster.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
 import { checkAzureFlags, checkFlag, requireEnvironment } from '../../config/load.ts';
 import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
+import { type Change, runChange } from '../shared/change.ts';
 import { armForPerson } from '../shared/installation.ts';
 import { printValues } from '../shared/output.ts';
-import { resumable, type UserInterface } from '../shared/steps.ts';
+import type { UserInterface } from '../shared/steps.ts';
 import { say, terminalUI } from '../shared/terminal.ts';
 import type { Flags } from '../usage.ts';
 import { Access } from './access.ts';
@@ -43,10 +44,11 @@ export async function setUp(request: Flags<'setup'>, ui: UserInterface, clock: C
   try {
     return await converge(armForPerson(subscriptionIn(clusterID)!, { cloud, endpoint }, clock), clusterID, request, ui);
   } catch (error) {
-    if (!isDenied(error)) throw error;
+    const denial = [error, (error as Error).cause].find(isDenied);
+    if (!denial) throw error;
     const ofPlan = request.ddosPlanId ? ", and of the DDoS plan's," : '';
     throw new Error(
-      `setup defines and assigns roles, so an Owner of the subscription${ofPlan} must run it. It is safe to repeat.\n  Azure said: ${error.answer.detail}`,
+      `setup defines and assigns roles, so an Owner of the subscription${ofPlan} must run it. It is safe to repeat.\n  Azure said: ${denial.answer.detail}`,
       { cause: error },
     );
   }
@@ -80,7 +82,8 @@ async function converge(
   }
 
   const steps = planSetup(wanted, existing);
-  await carryOut(steps, access, request, ui);
+  if (steps.length === 0) ui.say('Everything is in place already.');
+  await runChange(ui, request, () => Promise.resolve(changeOf(steps, access, ui)));
 
   if (steps.length > 0) warnOfSharedIdentity(wanted, existing.identity, ui);
   if (sameName(wanted.group, groupIn(clusterID))) {
@@ -113,22 +116,20 @@ function wantedFor(cluster: ManagedCluster, clusterID: string, request: Flags<'s
   };
 }
 
-async function carryOut(steps: Step[], access: Access, { dryRun }: Flags<'setup'>, ui: UserInterface): Promise<void> {
-  if (steps.length === 0) return ui.say('Everything is in place already.');
-  if (dryRun)
-    return ui.say(['Dry run. Without --dry-run, setup would:', ...steps.map(({ text }) => `  - ${text}`)].join('\n'));
-  ui.say('Setting up:');
-  const unfinished = 'The setup is unfinished. What it has made does no harm. Run the same command to go on.';
-  await resumable(ui, unfinished, async () => {
-    for (const step of steps) {
-      ui.signal.throwIfAborted();
-      ui.say(`  - ${step.text}`);
-      await access.apply(step);
-    }
-  }).catch((error: Error) => {
-    // A missing right has an explanation of its own.
-    throw isDenied(error.cause) ? error.cause : error;
-  });
+/** It takes nothing from anyone, so it has no question. */
+function changeOf(steps: Step[], access: Access, ui: UserInterface): Change {
+  return {
+    steps: steps.map(({ text }) => text),
+    apply: async () => {
+      ui.say('Setting up:');
+      for (const step of steps) {
+        ui.signal.throwIfAborted();
+        ui.say(`  - ${step.text}`);
+        await access.apply(step);
+      }
+    },
+    unfinished: () => 'The setup is unfinished. What it has made does no harm. Run the same command to go on.',
+  };
 }
 
 function warnOfSharedIdentity(wanted: Wanted, identity: OperatorIdentity | undefined, ui: UserInterface): void {

@@ -68,14 +68,6 @@ export interface DoomedOutbound {
   fix: string;
 }
 
-/** Something that has been checked, and not done yet. */
-export interface Change {
-  /** For a person to agree to. None if there is nothing to do. */
-  steps: string[];
-  /** Fails if the address has changed in a way that matters since the check. Safe to interrupt. */
-  apply(): Promise<void>;
-}
-
 /** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
 export interface Inventory {
   entries(): Promise<ListedEntry[]>;

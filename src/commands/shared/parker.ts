@@ -1,25 +1,14 @@
 import jsonPatch from 'fast-json-patch';
-import { sameAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { DNS_PIN } from '../../api/names.ts';
-import { keyOf, type KubeObject } from '../../api/object.ts';
+import { keyOf } from '../../api/object.ts';
+import type { Condition } from '../../api/reserved-ip.ts';
 import type { Field, FieldValues, Service } from '../../api/service.ts';
-import {
-  type AnnotationChanges,
-  dnsPinOf,
-  isParked,
-  parked,
-  pinning,
-  publishedFor,
-  recordOf,
-  restored,
-  unpinning,
-  withoutTrace,
-} from '../../binding/parking.ts';
-import { hasStatus, type KubeClient } from '../../kube/client.ts';
-import { resource, type Resource, SERVICES } from '../../kube/resources.ts';
-import type { Clock } from '../../runtime/clock.ts';
-import { sharedRead, type UserInterface, waitFor, type WaitOptions } from './steps.ts';
+import { isParked, parked, recordOf, restored, withoutTrace } from '../../binding/parking.ts';
+import { KubeClient } from '../../kube/client.ts';
+import { SERVICES } from '../../kube/resources.ts';
+import { ExternalDNS, isCaughtUp, nameOfSource } from './external-dns.ts';
+import { retrying, waitFor, type WaitOptions } from './steps.ts';
 
 /** How often a Service is parked before whatever keeps undoing that is left to win. */
 const MAX_PARKINGS = 4;
@@ -30,8 +19,7 @@ export interface ParkerContext extends WaitOptions {
   kube: KubeClient;
   /** Reads the Services in question afresh, parked or not. */
   listServices: () => Promise<Service[]>;
-  /** For parkers of one cluster to share. */
-  externalDNS?: ExternalDNS;
+  externalDNS: ExternalDNS;
 }
 
 export interface Detachment {
@@ -57,7 +45,7 @@ export class Parker {
   constructor(context: ParkerContext) {
     this.#context = context;
     this.#cluster = context.kube.connection.context;
-    this.#dns = context.externalDNS ?? new ExternalDNS(context);
+    this.#dns = context.externalDNS;
   }
 
   /** Parks the Services until the load balancer has let go. */
@@ -67,24 +55,29 @@ export class Parker {
 
     return waitFor(`the load balancer of ${this.#cluster} to let go`, this.#context, async () => {
       const services = await this.#context.listServices();
-      const obstacle = "Its Services' events may say why: kubectl events";
+      const cause = "Its Services' events may say why: kubectl events";
       // The answer is known, so the provider's rate limit is spared the question.
-      if (services.some(isCleaningUp) && !services.some(isLiveLoadBalancer)) return obstacle;
+      if (services.some(isCleaningUp) && !services.some(isLiveLoadBalancer)) return cause;
       const attached = await isAttached();
       const inTheWay = services.filter((service) => isLiveLoadBalancer(service) && isInTheWay(service, attached));
       await this.#dns.pinFollowers(inTheWay);
       for (const service of inTheWay) await this.#park(service, binding(service), addresses);
       const isDetached = !attached && inTheWay.length === 0 && !services.some(isCleaningUp);
-      return isDetached ? undefined : obstacle;
+      return isDetached ? undefined : cause;
     });
   }
 
   /** Makes LoadBalancers of the parked Services again. Writing one twice could keep the next in conflict for ever. */
   restore(): Promise<void> {
-    return this.#rewrite('restored', async (service) => {
+    return retrying(`the Services in ${this.#cluster} to be restored`, this.#context, () => this.tryToRestore());
+  }
+
+  /** One attempt at that, for a caller that has its own retries. */
+  async tryToRestore(): Promise<void> {
+    for (const service of await this.#recorded()) {
       const wanted = restored(service);
       if (jsonPatch.compare(service, wanted).length > 0) await this.#store(wanted);
-    });
+    }
   }
 
   /**
@@ -93,13 +86,10 @@ export class Parker {
    */
   async tidy(bindingFields: readonly Field[], { staysOff = false } = {}): Promise<void> {
     await (staysOff && (await this.#dns.isInstalled()) ? this.#tellOfPins() : this.#unpin());
-    await this.#rewrite('tidied', (it) => this.#context.kube.replace(SERVICES, withoutTrace(it, bindingFields)));
-  }
-
-  /** When the first Service was parked. Undefined if none was, or once they are tidied. */
-  async parkedAt(): Promise<number | undefined> {
-    const records = (await this.#context.listServices()).flatMap((service) => recordOf(service) ?? []);
-    return records.length > 0 ? Math.min(...records.map(({ parkedAt }) => Date.parse(parkedAt))) : undefined;
+    await retrying(`the Services in ${this.#cluster} to be tidied`, this.#context, async () => {
+      for (const it of await this.#recorded())
+        await this.#context.kube.replace(SERVICES, withoutTrace(it, bindingFields));
+    });
   }
 
   async #park(service: Service, binding: FieldValues, addresses?: string[]): Promise<void> {
@@ -141,32 +131,26 @@ export class Parker {
   /** A status that lags would put a wrong address in DNS, so each pin stays until it makes no difference. */
   async #unpin(): Promise<void> {
     const { ui, clock, timeoutMs, listServices } = this.#context;
-    const patience = { ...this.#context, timeoutMs: Math.max(timeoutMs, 2 * STATUS_LAG_MS) };
+    const options = { ...this.#context, timeoutMs: Math.max(timeoutMs, 2 * STATUS_LAG_MS) };
     const deadline = clock.monotonic() + Math.min(timeoutMs, STATUS_LAG_MS);
-    await waitFor(`${this.#cluster} to show the address to external-dns`, patience, async () => {
+    await waitFor(`${this.#cluster} to show the address to external-dns`, options, async () => {
       const pinned = await this.#dns.pinnedFor(await listServices());
       const isWatched = pinned.length > 0 && (await this.#dns.isInstalled());
       const lagging = pinned.filter((it) => isWatched && !isCaughtUp(it));
-      const obstacle = `It is not in the status of ${lagging.map(nameOfSource).join(', ')}.`;
-      if (lagging.length > 0 && clock.monotonic() < deadline) return obstacle;
+      const cause = `It is not in the status of ${lagging.map(nameOfSource).join(', ')}.`;
+      if (lagging.length > 0 && clock.monotonic() < deadline) return cause;
       for (const source of pinned.filter((it) => !lagging.includes(it))) await this.#dns.unpin(source);
       if (lagging.length > 0) {
         ui.warn(
-          `The address stays pinned for external-dns in ${this.#cluster}. ${obstacle} Once it is, remove the annotation ${DNS_PIN} and the two targets there.`,
+          `The address stays pinned for external-dns in ${this.#cluster}. ${cause} Once it is, remove the annotation ${DNS_PIN} and the two targets there.`,
         );
       }
       return undefined;
     });
   }
 
-  #rewrite(outcome: string, write: (service: Service) => Promise<unknown>): Promise<void> {
-    return waitFor(`the Services in ${this.#cluster} to be ${outcome}`, this.#context, async () => {
-      const services = await this.#context.listServices();
-      for (const service of services.filter((it) => recordOf(it) && !it.metadata.deletionTimestamp)) {
-        await write(service);
-      }
-      return undefined;
-    });
+  async #recorded(): Promise<Service[]> {
+    return (await this.#context.listServices()).filter((it) => recordOf(it) && !it.metadata.deletionTimestamp);
   }
 }
 
@@ -174,118 +158,29 @@ export function isLiveLoadBalancer({ spec, metadata }: Service): boolean {
   return spec.type === 'LoadBalancer' && !metadata.deletionTimestamp;
 }
 
-interface Deployment extends KubeObject {
-  spec: { template: { spec: { containers: { image?: string }[] } } };
+/** When the first of them was parked. Undefined if none was, or once they are tidied. */
+export function firstParkedAt(services: Service[]): number | undefined {
+  const times = services.flatMap((service) => recordOf(service) ?? []).map(({ parkedAt }) => Date.parse(parkedAt));
+  return times.length > 0 ? Math.min(...times) : undefined;
 }
 
-interface Exposed extends KubeObject {
-  status?: { loadBalancer?: { ingress?: { ip?: string; hostname?: string }[] }; addresses?: { value: string }[] };
+/**
+ * How long an address was down: from its parking until the last of these Bound conditions turned true, which for a
+ * resumed run may be long ago. Conditions keep whole seconds, so this errs on the long side.
+ */
+export function gapSince(parkedAt: number, bound: (Condition | undefined)[], now: number): number {
+  const times = bound.map((it) => (it?.status === 'True' ? Date.parse(it.lastTransitionTime) + 1000 : now));
+  const servedAt = times.length > 0 ? Math.min(now, Math.max(...times)) : now;
+  return Math.max(0, servedAt - parkedAt);
 }
 
-/** An object that external-dns makes records from. */
-export interface DNSSource {
-  resource: Resource<KubeObject>;
-  object: KubeObject;
-  /** What its records would be without a target. */
-  shown: string[];
-}
-
-const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
-
-/** Their controllers copy a Service's address. For a NodePort, ingress-nginx gives the cluster IP, and Envoy Gateway the nodes. */
-const FOLLOWERS = [
-  resource<Exposed>('networking.k8s.io/v1', 'Ingress', 'ingresses'),
-  resource<Exposed>('gateway.networking.k8s.io/v1', 'Gateway', 'gateways'),
-];
-
-/** Keeps the records that a cluster's external-dns makes from Ingresses and Gateways. One instance shares its lists. */
-export class ExternalDNS {
-  readonly #kube: KubeClient;
-  readonly #ui: UserInterface;
-  readonly #followers: () => Promise<DNSSource[]>;
-  readonly #warnings = new Set<string>();
-  #isInstalled: Promise<boolean> | undefined;
-
-  constructor({ kube, ui, clock }: { kube: KubeClient; ui: UserInterface; clock: Clock }) {
-    this.#kube = kube;
-    this.#ui = ui;
-    this.#followers = sharedRead(clock, async () => (await Promise.all(FOLLOWERS.map((it) => this.#list(it)))).flat());
+/** Groups what has a key in common, also by way of a third that has two. Such Services can only move together. */
+export function tiedTogether<T>(items: T[], keysOf: (item: T) => string[]): T[][] {
+  const groupWith = new Map<string, T[]>();
+  for (const item of items) {
+    const met = new Set(keysOf(item).map((key) => groupWith.get(key) ?? []));
+    const joined = [...met, [item]].flat();
+    for (const key of joined.flatMap(keysOf)) groupWith.set(key, joined);
   }
-
-  /** True too for a person who may not look. */
-  isInstalled(): Promise<boolean> {
-    return (this.#isInstalled ??= this.#kube.list(DEPLOYMENTS).then(
-      (deployments) => deployments.some(runsExternalDNS),
-      (error: unknown) => {
-        if (hasStatus(error, 403)) return true;
-        this.#isInstalled = undefined;
-        throw error;
-      },
-    ));
-  }
-
-  /** Pins each Ingress and Gateway that shows an address of these Services. */
-  async pinFollowers(services: Service[]): Promise<void> {
-    if (services.length === 0 || !(await this.isInstalled())) return;
-    for (const follower of await this.#followers()) {
-      const service = services.find((it) => publishedFor(it).some((address) => shows(follower, address)));
-      if (service) await this.#annotate(follower, pinning(follower.object, service, follower.shown));
-    }
-  }
-
-  /** What is pinned for the sake of these Services. They come last, because a later run goes by them. */
-  async pinnedFor(services: Service[]): Promise<DNSSource[]> {
-    const keys = services.map(keyOf);
-    const followers = services.length > 0 && (await this.isInstalled()) ? await this.#followers() : [];
-    const own = services.map((object) => ({ resource: SERVICES, object, shown: publishedFor(object) }));
-    return [...followers, ...own].filter(({ object }) => keys.includes(dnsPinOf(object)?.service ?? ''));
-  }
-
-  unpin(source: DNSSource): Promise<void> {
-    return this.#annotate(source, unpinning(source.object));
-  }
-
-  async #list(resource: Resource<Exposed>): Promise<DNSSource[]> {
-    const objects = await this.#kube.list(resource).catch((error: unknown) => this.#goOnWithout(error));
-    return (objects ?? []).map((object) => ({ resource, object, shown: shownBy(object) }));
-  }
-
-  async #annotate({ resource, object }: DNSSource, annotations: AnnotationChanges): Promise<void> {
-    if (Object.keys(annotations).length === 0) return;
-    await this.#kube
-      .patch(resource, keyOf(object), { metadata: { annotations } })
-      .catch((error: unknown) => this.#goOnWithout(error));
-  }
-
-  /** A missing right must not keep a Service parked. */
-  #goOnWithout(error: unknown): undefined {
-    if (hasStatus(error, 404)) return;
-    if (!hasStatus(error, 403)) throw error;
-    const warning = `Check the records of external-dns in ${this.#kube.connection.context}, which could not all be looked after. ${messageOf(error)}`;
-    if (!this.#warnings.has(warning)) this.#ui.warn(warning);
-    this.#warnings.add(warning);
-  }
-}
-
-/** Whether its records would stay as they are without the pin. */
-export function isCaughtUp(source: DNSSource): boolean {
-  const { targets } = dnsPinOf(source.object)!;
-  return source.shown.length === targets.length && targets.every((target) => shows(source, target));
-}
-
-export function nameOfSource({ resource, object }: DNSSource): string {
-  return `${resource.kind} ${keyOf(object)}`;
-}
-
-function shows({ shown }: DNSSource, target: string): boolean {
-  return shown.some((it) => it === target || sameAddress(it, target));
-}
-
-function shownBy({ status = {} }: Exposed): string[] {
-  const ofIngress = status.loadBalancer?.ingress?.flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
-  return ofIngress ?? status.addresses?.map(({ value }) => value) ?? [];
-}
-
-function runsExternalDNS({ spec }: Deployment): boolean {
-  return spec.template.spec.containers.some(({ image }) => image?.includes('external-dns'));
+  return [...new Set(groupWith.values())];
 }

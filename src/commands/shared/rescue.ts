@@ -11,7 +11,7 @@ import { isAKSOutboundIP } from './azure-state.ts';
 /** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. The holder tag says whose rescue it is. */
 export const RESCUE_TAG = 'reservedip-rescue';
 
-export function isIn(group: string, { id }: PublicIP): boolean {
+export function isIn(group: string | undefined, { id }: PublicIP): boolean {
   return sameName(groupIn(id), group);
 }
 
@@ -21,7 +21,7 @@ export function rescueTagOf(ip: PublicIP): string | undefined {
 }
 
 /** `namespace/name` of the ReservedIP that has the IP or is to have it, by tags that no Service can have set. */
-export function meantFor(ip: PublicIP, nodeGroup: string): string | undefined {
+export function meantFor(ip: PublicIP, nodeGroup: string | undefined): string | undefined {
   return isIn(nodeGroup, ip) && cloudProviderTagOf(ip) ? undefined : (ownerOf(ip) ?? rescueTagOf(ip));
 }
 

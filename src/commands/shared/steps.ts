@@ -1,4 +1,6 @@
-import { Failure, messageOf } from '../../api/finding.ts';
+// How commands wait, retry, work side by side and stop. `waitFor` is the one layer of retries that they have.
+import { messageOf } from '../../api/finding.ts';
+import { isTransient, retryAfterOf } from '../../azure/arm/errors.ts';
 import { hasStatus, KubeError } from '../../kube/client.ts';
 import type { Clock } from '../../runtime/clock.ts';
 
@@ -20,7 +22,7 @@ export async function resumable<T>(
   const describe = typeof state === 'string' ? (): string => state : state;
   return atomic(ui, describe, () =>
     steps().catch((error: unknown) => {
-      throw new Error(`${messageOf(error)}\n${describe()}`, { cause: error });
+      throw new Error(`${messageOf(error)}\n${describe()}`.trimEnd(), { cause: error });
     }),
   );
 }
@@ -68,11 +70,8 @@ export function listOf(heading: string, items: string[]): string {
   return [heading, ...items.map((item) => `  - ${item.replaceAll('\n', '\n    ')}`)].join('\n');
 }
 
-export function dryRunOf(steps: string[]): string {
-  return listOf('Dry run. Without --dry-run, this would:', steps);
-}
-
 const DEFAULT_POLL_MS = 250;
+const RETRY_MS = 1000;
 
 export interface WaitOptions {
   clock: Clock;
@@ -85,23 +84,34 @@ export interface WaitOptions {
 /** Does what it can, and gives what is still in the way, if anything. It must be safe to repeat. */
 export type Attempt = () => Promise<string | undefined>;
 
-/** Repeats the attempt until nothing is in the way. A passing fault is one more thing to wait out. */
+/** Repeats the attempt until nothing is in the way. A transient error is one more thing to wait out. */
 export async function waitFor(what: string, options: WaitOptions, attempt: Attempt): Promise<void> {
   const { clock, ui, timeoutMs, pollMs = DEFAULT_POLL_MS } = options;
   const deadline = clock.monotonic() + timeoutMs;
   const progress = ui.progress(what);
+  let retryAt = -Infinity;
   try {
     for (;;) {
       ui.signal.throwIfAborted();
-      const obstacle = await attempt().catch(asObstacle);
-      if (obstacle === undefined) return;
-      if (clock.monotonic() > deadline) throw new Error(`Waited ${timeoutMs / 1000} s for ${what}. ${obstacle}`);
-      progress.update(obstacle);
-      await clock.sleep(pollMs);
+      const inTheWay = await attempt().catch((error: unknown) => {
+        if (!isTransientError(error)) throw error;
+        retryAt = Math.min(deadline, clock.monotonic() + retryAfterOf(error));
+        return messageOf(error);
+      });
+      if (inTheWay === undefined) return;
+      if (clock.monotonic() > deadline) throw new Error(`Waited ${timeoutMs / 1000} s for ${what}. ${inTheWay}`);
+      progress.update(inTheWay);
+      do await clock.sleep(pollMs);
+      while (clock.monotonic() < retryAt && !ui.signal.aborted);
     }
   } finally {
     progress.end();
   }
+}
+
+/** Repeats the work for as long as it fails with a transient error. */
+export function retrying(what: string, options: WaitOptions, work: () => Promise<unknown>): Promise<void> {
+  return waitFor(what, { pollMs: RETRY_MS, ...options }, () => work().then(() => undefined));
 }
 
 /** A wait of a known length, which counts down and can be interrupted. */
@@ -113,14 +123,9 @@ export function pause(what: string, ms: number, { clock, ui }: Pick<WaitOptions,
   });
 }
 
-function asObstacle(error: unknown): string {
-  if (isPassingFault(error)) return messageOf(error);
-  throw error;
-}
-
-export function isPassingFault(error: unknown): boolean {
+export function isTransientError(error: unknown): boolean {
   if (error instanceof KubeError) return hasStatus(error, 0, 404, 409, 429) || error.status >= 500;
-  return error instanceof Failure && error.finding.severity === 'retry';
+  return isTransient(error);
 }
 
 /** Few enough that no request waits longer for its turn than a rate limiter allows. */
@@ -146,8 +151,8 @@ export async function sideBySide<T, R>(items: T[], work: (item: T) => Promise<R>
   };
   await Promise.all(Array.from({ length: Math.min(width, items.length) }, lane));
   const messages = new Set(failures.map(messageOf));
-  // Passing faults stay what they are, so that the caller can wait them out.
-  if (messages.size > 1 && !failures.every(isPassingFault))
+  // Transient errors stay what they are, so that the caller can wait them out.
+  if (messages.size > 1 && !failures.every(isTransientError))
     throw new Error([...messages].join('\n'), { cause: failures[0] });
   if (failures.length > 0) throw failures[0];
   return results;

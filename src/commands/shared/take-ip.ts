@@ -1,68 +1,212 @@
-import pRetry from 'p-retry';
-import { Arm } from '../../azure/arm/client.ts';
-import { isTransient } from '../../azure/arm/errors.ts';
-import { type IPLocation, sameName } from '../../azure/arm/ids.ts';
-import { cloudProviderTagOf, isBusy, mergeTags, type PublicIP, type Tags } from '../../azure/ip/model.ts';
+// Taking an IP from AKS's cloud provider, which deletes an IP that its tags call its own. It goes by the tags in its
+// cache, and fills that from a list that may lag. So an IP is locked, untagged, and left alone until that cache must
+// have forgotten it. Only then does it get the owner that lets the operator bind it.
+//
+// Each step is planned from the IP's tags, and is safe to repeat, so a run that was stopped can be run again.
+import { messageOf } from '../../api/finding.ts';
+import { isForbidden } from '../../azure/arm/errors.ts';
+import { groupIn, locationOf } from '../../azure/arm/ids.ts';
+import {
+  cloudProviderTagOf,
+  ENVIRONMENT_TAG,
+  environmentOf,
+  HOLDER_TAG,
+  OWNER_TAG,
+  ownerOf,
+  type PublicIP,
+  tagOf,
+  type Tags,
+} from '../../azure/ip/model.ts';
+import { changedMeanwhile, changeTags, readExisting, tagsWith } from './change-ip.ts';
+import { type AzureInstallation, environmentFor } from './installation.ts';
+import { isIn, meantFor, RESCUE_TAG } from './rescue.ts';
+import { pause, retrying, sideBySide, waitFor } from './steps.ts';
 
-const POLL_MS = 500;
-const OPERATION_DEADLINE_MS = 5 * 60_000;
-
-/** The IP once no operation on it is under way, or undefined if it does not exist. */
-export async function readAtRest(arm: Arm, location: IPLocation): Promise<PublicIP | undefined> {
-  const deadline = arm.clock.now() + OPERATION_DEADLINE_MS;
-  for (;;) {
-    const ip = await arm.getIP(location);
-    if (!ip || !isBusy(ip)) return ip;
-    if (arm.clock.now() > deadline)
-      throw new Error(`Azure is still working on the IP ${location.name}. Try again later.`);
-    await arm.clock.sleep(POLL_MS);
-  }
-}
-
-export async function readExisting(arm: Arm, location: IPLocation): Promise<PublicIP> {
-  const ip = await readAtRest(arm, location);
-  if (!ip) throw new Error(`The group ${location.group} no longer has the IP ${location.name}.`);
-  return ip;
-}
-
-/** The IP's tags with these set, or removed where the value is undefined. */
-export function tagsWith(ip: PublicIP, changes: Partial<Tags>): Tags {
-  const entries = Object.entries(changes);
-  const isRemoved = (key: string): boolean => entries.some(([it, value]) => value === undefined && sameName(it, key));
-  const merged = mergeTags(ip.tags, changes as Tags);
-  return Object.fromEntries(Object.entries(merged).filter(([key]) => !isRemoved(key)));
-}
-
-export function changedMeanwhile({ name }: { name: string }): Error {
-  return new Error(`Someone changed ${name} meanwhile, so this stopped. Run it again to see how things stand.`);
-}
-
-/**
- * Writes the tags that `wanted` gives for the IP as it is now, until it gives none. A write that
- * loses a race, or whose answer is lost, is planned again from a fresh read.
- */
-export function changeTags(
-  arm: Arm,
-  location: IPLocation,
-  wanted: (ip: PublicIP) => Tags | undefined,
-): Promise<PublicIP> {
-  const attempt = async (): Promise<PublicIP> => {
-    const before = await readExisting(arm, location);
-    const tags = wanted(before);
-    if (!tags) return before;
-    await arm.putIP(location, { ...before, tags });
-    const after = await readExisting(arm, location);
-    if (!wanted(after)) return after;
-    throw new Error(`The tags of ${location.name} did not stay as written. Find what resets them, such as a policy.`);
-  };
-  return pRetry(attempt, { retries: 5, minTimeout: POLL_MS, shouldRetry: ({ error }) => isTransient(error) });
-}
-
-/** When the cloud provider's tags went. It is on the IP so that an interrupted import knows how long is left. */
-export const UNTAGGED_TAG = 'reservedip-untagged-at';
+/** When a list first showed the IP without the cloud provider's tags. The wait counts from then. */
+const UNTAGGED_TAG = 'reservedip-untagged-at';
+/** In place of that time, until a list does. */
+const UNLISTED = 'unlisted';
 
 const LEFT_BY_AKS = /^(service|k8s-azure-.*|kubernetes-(cluster-name|dns-label-service)|aks-managed-.*)$/i;
+const LIST_POLL_MS = 1000;
+
+export type TakeContext = AzureInstallation & { flags: { settle: number } };
+
+/** An IP, and whose it is to be. */
+export interface Taking {
+  ip: PublicIP;
+  /** `namespace/name` */
+  owner: string;
+  className: string;
+  /** Whom a person has agreed to take it from. If anyone else has it, the writes stop. */
+  from?: { owner?: string; environment?: string };
+}
+
+export interface Facts {
+  /** That of the cluster at hand, if there is one. */
+  nodeGroup?: string;
+  settleMs: number;
+  now: number;
+}
+
+export function factsOf({ clusterInfo, flags, clock }: TakeContext): Facts {
+  return { nodeGroup: clusterInfo?.nodeResourceGroup, settleMs: flags.settle * 1000, now: clock.now() };
+}
+
+/** What must happen before the IPs can have their owner. Undefined once the cloud provider has forgotten them all. */
+export function settlingStep(ips: PublicIP[], facts: Facts): 'secure' | 'startWait' | 'wait' | undefined {
+  if (ips.some((ip) => needsUntagging(ip, facts))) return 'secure';
+  const waits = ips.map((ip) => remainingWaitMs(ip, facts));
+  if (waits.includes(undefined)) return 'startWait';
+  return waits.some((ms) => ms! > 0) ? 'wait' : undefined;
+}
+
+/** One in the node group is waited for even with no such tag, which someone may have removed a moment ago. */
+export function needsUntagging(ip: PublicIP, { nodeGroup }: Facts): boolean {
+  return !!cloudProviderTagOf(ip) || (isIn(nodeGroup, ip) && !tagOf(ip, RESCUE_TAG));
+}
+
+/** Undefined until the wait has begun. A time that is unreadable, or still to come, proves no wait. */
+function remainingWaitMs(ip: PublicIP, { settleMs, now }: Facts): number | undefined {
+  const recorded = tagOf(ip, UNTAGGED_TAG);
+  if (!recorded) return 0;
+  const elapsedMs = now - Date.parse(recorded);
+  return elapsedMs >= 0 ? Math.max(0, settleMs - elapsedMs) : undefined;
+}
+
+export function isOwned(ip: PublicIP, owner: string): boolean {
+  return ownerOf(ip) === owner && !tagOf(ip, UNTAGGED_TAG) && !tagOf(ip, RESCUE_TAG);
+}
 
 export function tagsLeftByAKS(ip: PublicIP): string[] {
   return cloudProviderTagOf(ip) ? Object.keys(ip.tags ?? {}).filter((key) => LEFT_BY_AKS.test(key)) : [];
+}
+
+/** All the steps, for an IP that stays in its group. `adopt` runs them one by one, with its own in between. */
+export async function takeIP(taking: Taking, context: TakeContext): Promise<void> {
+  const environment = environmentFor(context);
+  const isTaken = (ip: PublicIP): boolean => isOwned(ip, taking.owner) && environmentOf(ip) === environment;
+  let isDone = false;
+  while (!isDone) {
+    await retrying(`Azure to take a change to ${taking.ip.name}`, context, async () => {
+      const ip = await readExisting(context.arm, locationOf(taking.ip.id));
+      const step = settlingStep([ip], factsOf(context));
+      requireUnchanged(ip, taking, context);
+      if (step === 'secure') await lock([ip], context).then(() => untag([taking], context));
+      else if (step === 'startWait') await startWait([{ ...taking, ip }], context);
+      else if (step === 'wait') await waitOutCache([ip], context);
+      else if (!isTaken(ip)) await own([{ ...taking, ip }], context);
+      else isDone = true;
+    });
+  }
+  // The operator finds an IP by its owner only in a list, and would otherwise create a second one.
+  await untilListed([taking.ip], 'the owner', isTaken, context);
+}
+
+/** The lock keeps the cloud provider from deleting the IP meanwhile. A rescue does not go on without it. */
+export async function lock(ips: PublicIP[], { arm, ui, clusterInfo }: TakeContext): Promise<void> {
+  await sideBySide(ips, (ip) =>
+    arm.lockIP(locationOf(ip.id)).catch((error: unknown) => {
+      if (!isForbidden(error) || isIn(clusterInfo?.nodeResourceGroup, ip)) throw error;
+      ui.warn(`${ip.ipAddress} was not locked, so leave its Service alone until this ends. ${messageOf(error)}`);
+    }),
+  );
+}
+
+export async function unlock(ips: PublicIP[], { arm, clusterInfo }: TakeContext): Promise<void> {
+  await sideBySide(ips, (ip) =>
+    arm.unlockIP(locationOf(ip.id)).catch((error: unknown) => {
+      if (!isForbidden(error) || isIn(clusterInfo?.nodeResourceGroup, ip)) throw error;
+    }),
+  );
+}
+
+export function untag(takings: Taking[], context: TakeContext): Promise<void> {
+  const facts = factsOf(context);
+  const { nodeGroup } = facts;
+  return retag(takings, context, (ip, owner) => {
+    if (!needsUntagging(ip, facts)) return undefined;
+    const left = tagsLeftByAKS(ip);
+    const listing = left.map((key) => `${key}=${ip.tags![key]}`).join(', ');
+    if (listing) context.ui.say(`Removing the cloud provider's tags from ${ip.ipAddress}: ${listing}`);
+    const removed = Object.fromEntries([...left, OWNER_TAG].map((key) => [key, undefined]));
+    const rescue = isIn(nodeGroup, ip) ? { [RESCUE_TAG]: owner, [HOLDER_TAG]: nodeGroup } : { [RESCUE_TAG]: undefined };
+    return { ...removed, ...rescue, [UNTAGGED_TAG]: UNLISTED };
+  });
+}
+
+export async function startWait(takings: Taking[], context: TakeContext): Promise<void> {
+  const isToStart = (ip: PublicIP): boolean => remainingWaitMs(ip, factsOf(context)) === undefined;
+  const isUntagged = (ip: PublicIP): boolean => !cloudProviderTagOf(ip) && !!tagOf(ip, UNTAGGED_TAG);
+  const ips = takings.map(({ ip }) => ip).filter(isToStart);
+  await untilListed(ips, "the IPs without the cloud provider's tags", isUntagged, context);
+  const listedAt = new Date(context.clock.now()).toISOString();
+  await retag(takings, context, (ip) => (isToStart(ip) ? { [UNTAGGED_TAG]: listedAt } : undefined));
+}
+
+export function waitOutCache(ips: PublicIP[], context: TakeContext): Promise<void> {
+  const ms = Math.max(...ips.map((ip) => remainingWaitMs(ip, factsOf(context)) ?? 0));
+  context.ui.say(`Giving the cloud provider ${Math.ceil(ms / 1000)} s to forget those tags`);
+  // The tag keeps whole milliseconds.
+  return pause("the cloud provider's cache to expire", ms + 1, context);
+}
+
+/** Writes nothing to an IP that has been tagged again, whose wait must then begin anew. */
+export async function own(takings: Taking[], context: TakeContext): Promise<void> {
+  const environment = environmentFor(context);
+  const lockedByUs = takings.filter(({ ip }) => tagOf(ip, UNTAGGED_TAG));
+  const toUnlock = lockedByUs.filter(({ className }) => !context.config.classes[className]!.lock);
+  await unlock(
+    toUnlock.map(({ ip }) => ip),
+    context,
+  );
+  await retag(takings, context, (ip, owner) => {
+    if (settlingStep([ip], factsOf(context)) || (isOwned(ip, owner) && environmentOf(ip) === environment))
+      return undefined;
+    return { [UNTAGGED_TAG]: undefined, [RESCUE_TAG]: undefined, [OWNER_TAG]: owner, [ENVIRONMENT_TAG]: environment };
+  });
+}
+
+/** For a rescue that is given up. Azure refuses this while a move is under way, so it also proves that none is. */
+export function unmark(takings: Taking[], context: TakeContext): Promise<void> {
+  return retag(takings, context, (ip) =>
+    tagOf(ip, RESCUE_TAG) ? { [UNTAGGED_TAG]: undefined, [RESCUE_TAG]: undefined, [HOLDER_TAG]: undefined } : undefined,
+  );
+}
+
+async function retag(
+  takings: Taking[],
+  context: TakeContext,
+  changesTo: (ip: PublicIP, owner: string) => Partial<Tags> | undefined,
+): Promise<void> {
+  await sideBySide(takings, (taking) =>
+    changeTags(context.arm, locationOf(taking.ip.id), (ip) => {
+      requireUnchanged(ip, taking, context);
+      const changes = changesTo(ip, taking.owner);
+      return changes && tagsWith(ip, changes);
+    }),
+  );
+}
+
+function requireUnchanged(ip: PublicIP, { ip: seen, owner, from }: Taking, context: TakeContext): void {
+  const isUnchanged =
+    ip.ipAddress === seen.ipAddress &&
+    [undefined, from?.owner, owner].includes(meantFor(ip, context.clusterInfo?.nodeResourceGroup)) &&
+    [undefined, from?.environment, context.config.environment].includes(environmentOf(ip));
+  if (!isUnchanged) throw changedMeanwhile(ip);
+}
+
+/** One list of each group serves all of its IPs. */
+export function untilListed(
+  ips: PublicIP[],
+  what: string,
+  isCurrent: (listed: PublicIP) => boolean,
+  context: TakeContext,
+): Promise<void> {
+  const groups = [...new Set(ips.map(({ id }) => groupIn(id)!.toLowerCase()))];
+  return waitFor(`Azure's lists to show ${what}`, { ...context, pollMs: LIST_POLL_MS }, async () => {
+    const listed = (await Promise.all(groups.map((group) => context.arm.listIPs(group)))).flat();
+    const current = new Set(listed.filter(isCurrent).map(({ id }) => id.toLowerCase()));
+    return ips.every(({ id }) => current.has(id.toLowerCase())) ? undefined : 'Lists can lag by minutes.';
+  });
 }

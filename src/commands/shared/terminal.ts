@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline/promises';
 import { styleText } from 'node:util';
-import { printable } from '../../api/finding.ts';
 import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
+import { printable } from '../../api/finding.ts';
 import { Interrupted, type Progress, type UserInterface } from './steps.ts';
 
 const TICK_MS = 250;
@@ -119,7 +119,7 @@ export class Interruptions {
     }
     // A terminal that closes sends several hang-ups, and nobody is left to insist.
     if (name === 'SIGHUP' || this.#clock.monotonic() - this.#firstAt < ECHO_MS) return;
-    const states = new Set([...this.#states].map(({ describe }) => describe()));
+    const states = new Set([...this.#states].map(({ describe }) => describe()).filter(Boolean));
     this.#exit(['Stopped at once.', ...(states.size > 0 ? states : ['Run the same command to go on.'])]);
   }
 

@@ -6,7 +6,7 @@ import { objectionTo } from '../../../../src/azure/service/validation.ts';
 import { someoneElses } from '../../../../src/commands/adopt/preflight.ts';
 import { checkOwners } from '../../../../src/commands/doctor/azure-ips.ts';
 import { custodyWithoutSource } from '../../../../src/commands/handover/holder.ts';
-import { whoLosesEnvironment } from '../../../../src/commands/import/import.ts';
+import { whoLosesEnvironment } from '../../../../src/commands/import/azure.ts';
 import { presentAmong } from '../../../../src/commands/plan/azure-outcome.ts';
 import { refuseIfHeldElsewhere, refuseOtherEnvironment } from '../../../../src/commands/release/azure.ts';
 import { entryOf } from '../../../../src/commands/shared/inventory.ts';

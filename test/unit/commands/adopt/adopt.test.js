@@ -1,5 +1,4 @@
 import { heldToPin } from '../../../../src/binding/parking.ts';
-import { planMetalLBAdoption } from '../../../../src/commands/adopt/adopt.ts';
 import { editFor, pinByName, pinToClaim } from '../../../../src/commands/adopt/adoption.ts';
 import { rescuedFor } from '../../../../src/commands/shared/rescue.ts';
 import { setsOfSharers } from '../../../../src/commands/adopt/discover.ts';
@@ -232,12 +231,4 @@ test('a cluster that is being upgraded is an obstacle, and one whose last operat
   const id = '/subscriptions/s/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/blue';
   expect(obstaclesInCluster({ id, provisioningState: 'Upgrading' })).toEqual([expect.stringContaining('busy')]);
   expect(obstaclesInCluster({ id, provisioningState: 'Failed' })).toEqual([]);
-});
-
-test("an address in a MetalLB pool of the user's is left, with the steps", () => {
-  const candidates = [web, showing('reserved', ['203.0.113.8'], { claim: 'reserved' })];
-  expect(planMetalLBAdoption({ candidates, covers: () => true })).toMatchObject({
-    steps: [],
-    left: [expect.stringContaining(`metallb.io/loadBalancerIPs: ${V4}`)],
-  });
 });

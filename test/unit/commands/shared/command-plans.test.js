@@ -2,34 +2,34 @@ import { givenBack, ownersOf } from '../../../../src/binding/field-ownership.ts'
 import { parked, recordOf, restored } from '../../../../src/binding/parking.ts';
 import { movingTogether } from '../../../../src/commands/handover/plan.ts';
 import { age } from '../../../../src/commands/shared/output.ts';
-import { planImport } from '../../../../src/commands/import/importer.ts';
+import { settlingStep, tagsLeftByAKS } from '../../../../src/commands/shared/take-ip.ts';
 import { loadBalancer } from '../../../support/manifests.js';
 
 const NOW = Date.parse('2026-01-01T12:00:00Z');
 const secondsAgo = (seconds) => new Date(NOW - seconds * 1000).toISOString();
 
-describe('planImport', () => {
-  const plan = (tags) => planImport({ tags }, { owner: 'shop/web', settleMs: 120_000 }, NOW);
+describe('taking an IP from the cloud provider', () => {
   const untaggedAt = (time) => ({ 'reservedip-untagged-at': time });
 
   test.each([
-    ['a plain IP', { cost: 'a' }, { step: 'own', tags: { cost: 'a', 'reservedip-owner': 'shop/web' } }],
-    ['an owned one', { 'ReservedIP-Owner': 'Shop/Web' }, { step: 'done' }],
-    [
-      "the cloud provider's",
-      { Service: 'a/b', 'aks-managed-type': 'x', 'reservedip-owner': 'shop/web', cost: 'a' },
-      { step: 'untag', tags: { cost: 'a', ...untaggedAt(secondsAgo(0)) } },
-    ],
-    ['a wait that was cut short', untaggedAt(secondsAgo(20)), { step: 'wait', ms: 100_000 }],
-    ['a wait that is over', untaggedAt(secondsAgo(120)), { step: 'own', tags: { 'reservedip-owner': 'shop/web' } }],
-    [
-      'a tag that came back',
-      { service: 'a', ...untaggedAt(secondsAgo(500)) },
-      { step: 'untag', tags: untaggedAt(secondsAgo(0)) },
-    ],
-    ['a time that is none', untaggedAt('soon'), { step: 'untag', tags: untaggedAt(secondsAgo(0)) }],
-    ['a time to come', untaggedAt(secondsAgo(-9000)), { step: 'untag', tags: untaggedAt(secondsAgo(0)) }],
-  ])('%s', (_, tags, expected) => expect(plan(tags)).toEqual(expected));
+    ['a plain IP', { cost: 'a' }, undefined],
+    ["the cloud provider's", { Service: 'a/b', 'reservedip-owner': 'shop/web' }, 'secure'],
+    ['tags that no list has lost yet', untaggedAt('unlisted'), 'startWait'],
+    ['a wait that was cut short', untaggedAt(secondsAgo(119)), 'wait'],
+    ['a wait that is over', untaggedAt(secondsAgo(120)), undefined],
+    ['a tag that came back', { service: 'a', ...untaggedAt(secondsAgo(500)) }, 'secure'],
+    ['a time to come', untaggedAt(secondsAgo(-9000)), 'startWait'],
+  ])('%s', (_, tags, step) => {
+    const ip = { id: '/subscriptions/s/resourceGroups/my-ips', tags };
+    expect(settlingStep([ip], { settleMs: 120_000, now: NOW })).toBe(step);
+  });
+
+  test("removes AKS's tags, and no other", () => {
+    expect(tagsLeftByAKS({ tags: { Service: 'a/b', 'aks-managed-type': 'x', cost: 'a' } })).toEqual([
+      'Service',
+      'aks-managed-type',
+    ]);
+  });
 });
 
 describe('parking', () => {
@@ -71,7 +71,7 @@ test('a field goes back to a manager that had lost its last one', () => {
 
 test('reservations are tied through any chain of dual-stack claims', () => {
   const services = ['c,b', 'a,b', 'd'].map((claim) => loadBalancer('shop', claim, { claim }));
-  expect(movingTogether('shop/a', services)).toEqual(['shop/a', 'shop/b', 'shop/c']);
+  expect(movingTogether(['shop/a'], services)).toEqual([['shop/a', 'shop/b', 'shop/c']]);
 });
 
 test.each([

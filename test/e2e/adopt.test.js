@@ -1,0 +1,133 @@
+// Taking running addresses from the cloud provider. slow/adopt.test.js has the rarer turns that a rescue can take.
+import { once } from 'node:events';
+import { parseAllDocuments } from 'yaml';
+import { until } from '../sandbox/index.ts';
+import { sharedInstallation } from '../support/installation.js';
+import { GROUP, PIP_NAME } from '../support/manifests.js';
+import { Tenant } from '../support/tenant.js';
+
+const shared = sharedInstallation({ cluster: { cloudController: { cacheMs: 500 } } });
+
+let defaults;
+beforeAll(() => (defaults = { moveMs: undefined, ...shared.azure.settings }));
+afterEach(() => Object.assign(shared.azure.settings, defaults));
+
+const cli = (...args) => shared.sandbox.cli(args, { cluster: shared.cluster, allowFailure: true });
+const adopt = (...flags) => cli('adopt', '--yes', '--settle', '1', ...flags);
+const groupOf = (address) =>
+  shared.azure
+    .ips()
+    .find(({ properties }) => properties.ipAddress === address)
+    .id.split('/')[4];
+const served = (tenant, name) => shared.cluster.cloudController.servedAddresses(tenant.key(name));
+const manifestsIn = (text) => parseAllDocuments(text).map((document) => document.toJS());
+const atMove = (before) => shared.azure.fault({ when: ({ kind }) => kind === 'move', times: 1, then: { before } });
+
+/** A namespace with the Service web, on an address that AKS has made. */
+async function withService() {
+  const tenant = await Tenant.create(shared.cluster);
+  await tenant.expose('web');
+  const [address] = await tenant.untilShows('web');
+  return { tenant, address };
+}
+
+/** How often anyone has listed the Services of the whole cluster. */
+async function fullLists() {
+  const { stdout } = await shared.cluster.kubectl(['get', '--raw', '/metrics']);
+  const counter = /^apiserver_request_total\{code="200".*resource="services",scope="cluster".*verb="LIST".*\} (\d+)$/m;
+  return Number(counter.exec(stdout)[1]);
+}
+
+test('rescues an address after a rehearsal, and lists the whole cluster no more once the move has begun', async () => {
+  const { tenant, address } = await withService();
+  let listsBeforeMove;
+  const stop = shared.azure.fault({
+    when: ({ kind }) => kind === 'move',
+    times: Infinity,
+    then: { before: async () => void (listsBeforeMove = await fullLists()) },
+  });
+
+  const { status, stdout, stderr } = await adopt('-n', tenant.namespace).finally(stop);
+
+  expect({ status, stderr }).toEqual({ status: 0, stderr: expect.stringContaining('The rehearsal kept its address') });
+  expect(await fullLists()).toBe(listsBeforeMove);
+  expect(groupOf(address)).toBe('my-ips');
+  expect(served(tenant, 'web')).toEqual([address]);
+  expect(manifestsIn(stdout)).toMatchObject([{ metadata: { name: 'web' }, spec: { address } }]);
+});
+
+test('a namespace that is deleted, or that a webhook keeps failing for, holds up no other', async () => {
+  const { api } = shared.cluster;
+  const [good, deleted, failing] = await Promise.all([withService(), withService(), withService()]);
+  const broken = {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingWebhookConfiguration',
+    metadata: { name: 'broken' },
+    webhooks: [
+      {
+        name: 'broken.example.com',
+        admissionReviewVersions: ['v1'],
+        sideEffects: 'None',
+        clientConfig: { service: { namespace: 'default', name: 'missing' } },
+        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': failing.tenant.namespace } },
+        rules: [{ apiGroups: ['reservedip.io'], apiVersions: ['*'], operations: ['CREATE'], resources: ['*'] }],
+      },
+    ],
+  };
+  const input = JSON.stringify(broken);
+  await shared.cluster.kubectl(['apply', '-f', '-'], { input });
+  shared.azure.settings.attachedIPsMove = false;
+  atMove(async () => {
+    const { namespace } = deleted.tenant;
+    await deleted.tenant.remove('Service', 'web');
+    await shared.cluster.kubectl(['delete', 'namespace', namespace, '--wait=false']);
+    const finalized = { ...(await api.get('Namespace', namespace)), spec: { finalizers: [] } };
+    const finalize = ['replace', '--raw', `/api/v1/namespaces/${namespace}/finalize`, '-f', '-'];
+    delete finalized.metadata.resourceVersion;
+    await shared.cluster.kubectl(finalize, { input: JSON.stringify(finalized) });
+  });
+
+  const { status, stdout, stderr } = await adopt('-A', '--allow-downtime', '--skip-rehearsal', '--timeout', '10');
+  await shared.cluster.kubectl(['delete', '-f', '-'], { input });
+
+  expect(status).toBe(1);
+  expect(manifestsIn(stdout).map(({ spec }) => spec.address)).toContain(good.address);
+  expect(served(good.tenant, 'web')).toEqual([good.address]);
+  expect(stderr).toMatch(`be down. The namespace ${deleted.tenant.namespace} has been deleted`);
+  expect(stderr).toMatch(new RegExp(`${failing.tenant.key('web')} is unfinished.*Gave up.*broken.example.com`));
+  await until(() => served(failing.tenant, 'web').join() === failing.address);
+});
+
+test("a mistaken --class is refused for an IP that is in a class's group already", async () => {
+  const tenant = await Tenant.create(shared.cluster);
+  const { name } = shared.azure.createIP('my-ips', tenant.namespace);
+  shared.azure.grant(shared.cluster.aks.principalID, 'Network Contributor', shared.azure.groupID('my-ips'));
+  await tenant.expose('web', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: name } });
+  await tenant.untilShows('web');
+
+  const result = await adopt('-n', tenant.namespace, '--class', 'typo', '--dry-run');
+
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/Give --class one of .*: default/) });
+});
+
+test('an import that is killed while lists lag still waits from when they have lost the tags', async () => {
+  const { azure, cluster, sandbox } = shared;
+  const tenant = await Tenant.create(cluster);
+  const { name } = azure.createIP('my-ips', tenant.namespace, { tags: { 'k8s-azure-service': tenant.key('web') } });
+  const args = ['import', name, '--as', tenant.key('web'), '--settle', '3'];
+  azure.lagLists(Infinity);
+  const first = sandbox.spawnCli(args, { cluster });
+  await until(() => azure.ip('my-ips', name).tags['reservedip-untagged-at']);
+  const untaggedAt = Date.now();
+  await until(() => azure.requests.some(({ at, path }) => at > untaggedAt + 3000 && path.endsWith('Addresses')));
+  first.kill('SIGKILL');
+  await once(first, 'exit');
+
+  const caughtUpAt = Date.now();
+  azure.lagLists(0);
+  expect((await cli(...args)).status).toBe(0);
+
+  const owning = azure.requests.findLast(({ method, path }) => method === 'PUT' && path.endsWith(name));
+  expect(azure.ip('my-ips', name).tags).toHaveProperty('reservedip-owner');
+  expect(owning.at - caughtUpAt).toBeGreaterThanOrEqual(3000);
+});
