@@ -23,7 +23,6 @@ import { repeat } from '../runtime/clock.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { Arm } from './arm/client.ts';
 import { credentialFromEnvironment, SignInMonitor } from './arm/credential.ts';
-import { locate } from './arm/ids.ts';
 import { clientOptions } from './arm/pipeline.ts';
 import { Audit } from './audit.ts';
 import { Subscription } from './cache/group.ts';
@@ -148,10 +147,7 @@ export class AzureProvider implements Provider {
     const { subscription, audit } = await this.#connection.get();
     const settings = this.#classOf(task.reservation)!;
     const firstSeenAt = this.#firstSeen.timeOf(task.reservation);
-    const { freeze } = subscription.group(locate(task.reservation, settings).group);
-    return freeze.waitOut(task, () =>
-      ensureIP(task, { settings, subscription, firstSeenAt, leftBehind: audit.findLeftBehind }),
-    );
+    return ensureIP(task, { settings, subscription, firstSeenAt, leftBehind: audit.findLeftBehind });
   }
 
   async recheck(reservation: ReservedIP, wanted: AbortSignal): Promise<Finding | undefined> {
@@ -177,9 +173,7 @@ export class AzureProvider implements Provider {
 
   async release(task: Task): Promise<Released | Pending> {
     const { subscription } = await this.#connection.get();
-    const settings = this.#classOf(task.reservation)!;
-    const { freeze } = subscription.group(locate(task.reservation, settings).group);
-    return freeze.waitOut(task, () => releaseIP(task, settings, subscription));
+    return releaseIP(task, this.#classOf(task.reservation)!, subscription);
   }
 
   addressesOfNote(): AddressesOfNote {

@@ -1,12 +1,10 @@
 import { Failure, type Finding } from '../../api/finding.ts';
-import type { Pending, Released, Report, Task } from '../../binding/provider.ts';
 import { requireEnvironment } from '../../config/load.ts';
 import type { AzureConfig } from '../../config/schema.ts';
-import type { Clock } from '../../runtime/clock.ts';
 import { Memo } from './memo.ts';
 import { WriteGuard } from '../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
-import { isFrozen, isTransient, setupCommand } from '../arm/errors.ts';
+import { isTransient, setupCommand } from '../arm/errors.ts';
 import { type ClusterInfo, discoverPrincipal, type HolderState, isNodeGroup } from '../cluster.ts';
 import { ensureGrant, type Grant, grantTarget } from '../ip/grant.ts';
 import type { PublicIP } from '../ip/model.ts';
@@ -29,7 +27,6 @@ export class Group {
   readonly name: string;
   readonly ips: GroupIPs;
   readonly locks: GroupLocks;
-  readonly freeze: GroupFreeze;
   readonly #context: GroupContext;
   readonly #problem: Memo<Finding | undefined>;
   readonly #grants = new Map<string, Memo<Grant>>();
@@ -37,7 +34,6 @@ export class Group {
   constructor(context: GroupContext, name: string) {
     this.name = name;
     this.locks = new GroupLocks(context, name);
-    this.freeze = new GroupFreeze(context.arm.clock);
     this.#context = context;
     this.#problem = new Memo(context.arm.clock, () =>
       readGroupProblem(context.arm, name, context.clusterInfo.nodeResourceGroup),
@@ -167,56 +163,4 @@ export class Subscription implements GroupContext {
     const other = ip && otherHolderOf(ip, this.clusterInfo.nodeResourceGroup);
     return other === undefined ? undefined : this.holders.get(other);
   }
-}
-
-const RECHECK_MS = 5000;
-/** Less than `RECHECK_MS`, so that a reservation that waits alone tries each time. */
-const BETWEEN_PROBES_MS = 4000;
-
-/**
- * The reservations that wait for a move to let go of their group. That can take hours, so a growing backoff would
- * be slow to notice its end, and a steady retry of each would use up the request quota. One tries for all of them.
- */
-export class GroupFreeze {
-  readonly #clock: Clock;
-  /** By a reservation's uid and generation. */
-  readonly #waiting = new Map<string, Finding>();
-  #probedAt = 0;
-
-  constructor(clock: Clock) {
-    this.#clock = clock;
-  }
-
-  async waitOut<T extends Report | Pending | Released>(task: Task, step: () => Promise<T>): Promise<T | Pending> {
-    const { uid, generation } = task.reservation.metadata;
-    const key = `${uid}/${generation}`;
-    const earlier = this.#waiting.get(key);
-    if (earlier && !task.fresh && !this.#takeProbe()) return { pending: earlier, recheckMs: RECHECK_MS };
-
-    const outcome = await step().catch((error: unknown): Pending => {
-      if (isFrozen(error)) return { pending: error.finding };
-      throw error;
-    });
-    const refusal = frozenFindingIn(outcome);
-    if (!refusal) {
-      if (earlier) this.#waiting.clear();
-      return outcome;
-    }
-    this.#waiting.set(key, refusal);
-    this.#probedAt = this.#clock.monotonic();
-    return { ...outcome, recheckMs: RECHECK_MS };
-  }
-
-  #takeProbe(): boolean {
-    const now = this.#clock.monotonic();
-    if (now - this.#probedAt < BETWEEN_PROBES_MS) return false;
-    this.#probedAt = now;
-    return true;
-  }
-}
-
-/** A lock that was refused leaves the rest of a report good. */
-function frozenFindingIn(outcome: Report | Pending | Released): Finding | undefined {
-  const { pending, protection } = outcome as Partial<Report & Pending>;
-  return [pending, protection].find((finding) => finding?.reason === azureReasons.GroupFrozen.reason);
 }

@@ -37,10 +37,12 @@ test('the operator keeps Ready, tries once for all that wait, and finishes each 
   for (const name of fresh) await team.reserve(name);
   for (const name of ['changed', 'doomed', ...fresh]) await team.untilReason(name, 'Reconciling', 'GroupFrozen');
 
-  // By the end of this, a backoff that doubles would pause for longer than 15 s.
+  // The first tries come quickly. By the end of this, a backoff that doubles would pause for longer than 15 s.
   const { writes } = watchAzure(azure, operator);
-  await until(() => refusals(writes()).length >= 7);
-  const times = refusals(writes()).map(({ at }) => at);
+  await until(() => refusals(writes()).length >= 13);
+  const times = refusals(writes())
+    .slice(-7)
+    .map(({ at }) => at);
   expect(times.at(-1) - times[0]).toBeGreaterThan(20_000);
 
   thaw();
