@@ -31,7 +31,7 @@ import { DriftPoller, FirstSeen } from './cache/poller.ts';
 import { discoverClusterInfo } from './cluster.ts';
 import { ServicesTag } from './ip/memory.ts';
 import { attachmentOf, ownerOf, type PublicIP } from './ip/model.ts';
-import { Rechecker } from './ip/observe.ts';
+import { Rechecker } from './ip/recheck.ts';
 import { ensureIP } from './ip/reconcile.ts';
 import { releaseIP } from './ip/release.ts';
 import { SharerReconciler } from './service/frontends.ts';
@@ -146,8 +146,8 @@ export class AzureProvider implements Provider {
   async ensure(task: Task): Promise<Report | Pending> {
     const { subscription, audit } = await this.#connection.get();
     const settings = this.#classOf(task.reservation)!;
-    const firstSeenAt = this.#firstSeen.timeOf(task.reservation);
-    return ensureIP(task, { settings, subscription, firstSeenAt, leftBehind: audit.findLeftBehind });
+    const listedSince = this.#firstSeen.timeOf(task.reservation);
+    return ensureIP({ ...task, settings, subscription, listedSince, leftBehind: audit.findLeftBehind });
   }
 
   async recheck(reservation: ReservedIP, wanted: AbortSignal): Promise<Finding | undefined> {

@@ -68,7 +68,7 @@ export class InProcessProvider {
       hasReservation: (key) => this.reservations.has(key),
     };
     if (reservation.metadata.deletionTimestamp) return releaseIP(task, settings, this.subscription);
-    return ensureIP(task, { settings, subscription: this.subscription, firstSeenAt: 0, leftBehind: async () => [] });
+    return ensureIP({ ...task, settings, subscription: this.subscription, listedSince: 0, leftBehind: async () => [] });
   }
 
   /** Reconciles until no operation is under way, and gives the last outcome. */

@@ -88,7 +88,7 @@ export class RateLimiter {
    * Waits for one write's turn before `work`, in which that write then leaves at once. So the read that justifies
    * it can come just before it. A turn that is not used is given back.
    */
-  async inTurn<T>(kind: RequestKind, ipID: string, work: () => Promise<T>): Promise<T> {
+  async afterRateLimit<T>(kind: RequestKind, ipID: string, work: () => Promise<T>): Promise<T> {
     const leavesAt = await this.#wait(kind, true);
     const key = turnKey(kind, ipID);
     this.#turns.add(key);

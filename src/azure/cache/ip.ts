@@ -115,8 +115,8 @@ export class CachedIP {
   }
 
   /** For a creation or a deletion, which no etag is known to guard: the rate limit must not come between it and its read. */
-  inTurn<T>(kind: RequestKind, work: () => Promise<T>): Promise<T> {
-    return this.#arm.options.limiter.inTurn(kind, this.id, work);
+  afterRateLimit<T>(kind: RequestKind, work: () => Promise<T>): Promise<T> {
+    return this.#arm.options.limiter.afterRateLimit(kind, this.id, work);
   }
 
   async put(body: PublicIPAddress): Promise<void> {

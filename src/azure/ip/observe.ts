@@ -1,14 +1,12 @@
 // Gathers all that a plan reads, and writes nothing. Its hard part is to prove that a reservation has no IP yet, since a
 // wrong answer makes a second address: the IP may have another name or group, and Azure's lists lag.
-import { sameAddress } from '../../api/address.ts';
-import { Failure, type Finding } from '../../api/finding.ts';
+import { Failure } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
-import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
+import { knownAddress } from '../../api/reserved-ip.ts';
 import type { Task } from '../../binding/provider.ts';
 import type { AzureClass } from '../../config/schema.ts';
 import { msSince } from '../../runtime/clock.ts';
-import { KeyedSemaphore } from '../../runtime/semaphore.ts';
 import { recordedLocation, sameName } from '../arm/ids.ts';
 import type { Subscription } from '../cache/group.ts';
 import type { CachedIP } from '../cache/ip.ts';
@@ -16,7 +14,7 @@ import { byAddress, byEnvironment, byOwner } from '../cache/ips.ts';
 import type { Grant } from './grant.ts';
 import { holderOf, ownerOf, type PublicIP } from './model.ts';
 import { type ClusterIdentity, findByOwner, isOfAnotherEnvironment, type OwnerSearchResult } from './ownership.ts';
-import { addressLost, type Situation } from './plan.ts';
+import type { Situation } from './plan.ts';
 
 /** How long the group of another class, which cannot be listed, keeps IPs from being created. */
 const LIST_TIMEOUT_MS = 60_000;
@@ -155,30 +153,4 @@ export function isOfCluster(
 ): boolean {
   if (!ip) return isUnconfirmed;
   return sameName(holderOf(ip), nodeResourceGroup) && !isOfAnotherEnvironment(ip, environment);
-}
-
-/** No quota limits how often a namespace is admitted, so this keeps its flood from queueing up before others' reads. */
-const READS_PER_NAMESPACE = 8;
-
-/**
- * Reads an idle IP before a Service is bound to it. The cloud provider turns an address into a name from a list that
- * may be minutes old, and would attach whatever has that name by now.
- */
-export class Rechecker {
-  readonly #turns = new KeyedSemaphore(READS_PER_NAMESPACE);
-
-  /** Says if the IP no longer has the reservation's address. */
-  async check(reservation: ReservedIP, subscription: Subscription, wanted: AbortSignal): Promise<Finding | undefined> {
-    const location = recordedLocation(reservation);
-    const { address = '', azure } = reservation.status ?? {};
-    // An attached IP cannot be deleted.
-    if (!location || azure?.attachedTo) return undefined;
-    const ip = await this.#turns.run(reservation.metadata.namespace, () => {
-      wanted.throwIfAborted();
-      return subscription.arm.getIP(location);
-    });
-    if (sameAddress(ip?.ipAddress, address)) return undefined;
-    (await subscription.group(location.group).ips.named(location.name)).markStale();
-    return addressLost(address, `the IP ${location.name} is gone, or has another address`);
-  }
 }

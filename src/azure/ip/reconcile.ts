@@ -2,7 +2,7 @@
 // operations to end. It answers "pending", and the work queue calls it again.
 import { about, Failure, type Finding } from '../../api/finding.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
-import { givenUp, type Pending, type Report, type Task } from '../../binding/provider.ts';
+import { givenUp, type Pending, type Report } from '../../binding/provider.ts';
 import { FIND_WHAT_UNDOES_IT, isTransient } from '../arm/errors.ts';
 import { locate } from '../arm/ids.ts';
 import type { Group } from '../cache/group.ts';
@@ -16,14 +16,7 @@ import { arrivalOf, isAlreadyKnown, operationPending, reportOf } from './report.
 import { fieldsOf, type Setting, unmet } from './settings.ts';
 import { applyDeferred, changeOf, writeIP } from './write.ts';
 
-export async function ensureIP(
-  task: Task,
-  {
-    firstSeenAt,
-    ...context
-  }: Pick<Reconciliation, 'settings' | 'subscription' | 'leftBehind'> & { firstSeenAt: number },
-): Promise<Report | Pending> {
-  const work = { ...task, ...context, listedSince: firstSeenAt };
+export async function ensureIP(work: Reconciliation): Promise<Report | Pending> {
   const { reservation, settings, subscription, fresh } = work;
   const location = locate(reservation, settings);
   const group = subscription.group(location.group);
@@ -113,7 +106,7 @@ async function takeStep(work: Reconciliation, named: CachedIP, omitted: Setting[
   for (;;) {
     const result: Step | Evidence =
       evidence === 'readJustBefore'
-        ? await named.inTurn('writes', () => attempt('readJustBefore'))
+        ? await named.afterRateLimit('writes', () => attempt('readJustBefore'))
         : await attempt(evidence);
     if (typeof result !== 'string') return result;
     evidence = result;

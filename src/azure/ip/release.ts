@@ -42,7 +42,7 @@ async function step(task: Task, cached: CachedIP, subscription: Subscription): P
   const plan = await planAfresh(task.servedBy);
   if (plan.step !== 'delete') return apply(plan, task, cached, subscription);
   // The cache of Services is enough to wait on, but not to delete on.
-  return cached.inTurn('deletes', async () =>
+  return cached.afterRateLimit('deletes', async () =>
     apply(await planAfresh(await task.listUsers()), task, cached, subscription),
   );
 }

@@ -88,18 +88,18 @@ test('a 429 stops its own kind for as long as it asks, including requests that a
 test('a write in its turn leaves at once, ahead of those that came during the wait', async () => {
   limiter.noteRemaining('writes', 0);
   const askedAt = performance.now();
-  const inTurn = limiter.inTurn('writes', IP, async () => {
+  const afterRateLimit = limiter.afterRateLimit('writes', IP, async () => {
     const startedAt = performance.now();
     await limiter.admit('writes', IP.toUpperCase());
     return { hasWaited: startedAt > askedAt, thenWaitedMs: performance.now() - startedAt };
   });
   await send(24, 'writes', `${IP}-other`);
-  expect(await inTurn).toEqual({ hasWaited: true, thenWaitedMs: 0 });
+  expect(await afterRateLimit).toEqual({ hasWaited: true, thenWaitedMs: 0 });
 });
 
 test('a turn serves one write', async () => {
   limiter.noteRemaining('writes', 0);
-  const secondWaitedMs = limiter.inTurn('writes', IP, async () => {
+  const secondWaitedMs = limiter.afterRateLimit('writes', IP, async () => {
     await limiter.admit('writes', IP);
     const startedAt = performance.now();
     await limiter.admit('writes', IP);
@@ -112,6 +112,6 @@ test('a turn serves one write', async () => {
 test('turns that end with no write, as in an outage, use up neither limit', async () => {
   const failRead = () => Promise.reject(new Error('no answer'));
   for (let turn = 0; turn < 1000; turn++)
-    await expect(limiter.inTurn('writes', IP, failRead)).rejects.toThrow('no answer');
+    await expect(limiter.afterRateLimit('writes', IP, failRead)).rejects.toThrow('no answer');
   expect((await send(180, 'writes', IP)).at(-1)).toBe(0);
 });

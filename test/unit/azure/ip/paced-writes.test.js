@@ -56,10 +56,11 @@ test.each([
 ])('an IP that another cluster creates during the wait, under a name that %s, stays in its hands', async (_, setUp) => {
   await setUp();
   duringTheWait.mockImplementation(() => azure.createIP('my-ips', 'shop_web', { tags: heldBy('green') }));
-  const outcome = await ensureIP(taskFor({ ipFamily: 'IPv4', reclaimPolicy: 'Retain' }), {
+  const outcome = await ensureIP({
+    ...taskFor({ ipFamily: 'IPv4', reclaimPolicy: 'Retain' }),
     settings: CLASS,
     subscription,
-    firstSeenAt: 0,
+    listedSince: 0,
   });
   expect(outcome.active?.reason).toBe('HeldByAnotherCluster');
   expect(azure.requests.filter(({ write }) => write)).toEqual([]);
