@@ -2,7 +2,7 @@ import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Store } from '../kube/informer.ts';
 import { readSystemNamespace } from '../kube/resources.ts';
-import { Memo } from './cache/memo.ts';
+import { SharedRead } from '../runtime/shared-read.ts';
 import { log } from '../runtime/telemetry.ts';
 import type { Result } from '../runtime/work-queue.ts';
 import { type Write, WRITE_TRIES } from '../runtime/write-guard.ts';
@@ -35,17 +35,17 @@ export interface AuditContext {
 /** Looks after all the IPs of the classes, those that have no ReservedIP here included. */
 export class Audit {
   readonly #context: AuditContext;
-  readonly #leftBehind: Memo<PublicIP[]>;
-  readonly #clusterCreatedAt: Memo<string | undefined>;
+  readonly #leftBehind: SharedRead<PublicIP[]>;
+  readonly #clusterCreatedAt: SharedRead<string | undefined>;
 
   constructor(context: AuditContext) {
     this.#context = context;
     const { clock } = context.subscription.arm;
-    this.#clusterCreatedAt = new Memo(
+    this.#clusterCreatedAt = new SharedRead(
       clock,
       async () => (await readSystemNamespace(context.kube)).metadata.creationTimestamp,
     );
-    this.#leftBehind = new Memo(clock, async () => {
+    this.#leftBehind = new SharedRead(clock, async () => {
       // What cannot be read now is only missing from a message.
       await Promise.allSettled([this.#clusterCreatedAt.get(), this.#checkHolders(this.#ips)]);
       return this.leftBehind;

@@ -26,7 +26,7 @@ import { credentialFromEnvironment, SignInMonitor } from './arm/credential.ts';
 import { clientOptions } from './arm/pipeline.ts';
 import { Audit } from './audit.ts';
 import { Subscription } from './cache/group.ts';
-import { Memo } from './cache/memo.ts';
+import { SharedRead } from '../runtime/shared-read.ts';
 import { DriftPoller, FirstSeen } from './cache/poller.ts';
 import { discoverClusterInfo } from './cluster.ts';
 import { ServicesTag } from './ip/memory.ts';
@@ -49,7 +49,7 @@ export class AzureProvider implements Provider {
   readonly #config: AzureConfig;
   readonly #context: ProviderContext;
   /** What can be made once the cluster's subscription is discovered. */
-  readonly #connection: Memo<{ subscription: Subscription; audit: Audit; poller: DriftPoller; tag: ServicesTag }>;
+  readonly #connection: SharedRead<{ subscription: Subscription; audit: Audit; poller: DriftPoller; tag: ServicesTag }>;
   readonly #rechecker = new Rechecker();
   readonly #firstSeen: FirstSeen;
   readonly #syncOutcomes: Informer<KubeEvent>;
@@ -71,7 +71,7 @@ export class AzureProvider implements Provider {
     this.#config = config;
     this.#context = context;
     this.#firstSeen = new FirstSeen(clock);
-    this.#connection = new Memo(clock, async () => {
+    this.#connection = new SharedRead(clock, async () => {
       const clusterInfo = await discoverClusterInfo(kube, config.azure);
       const arm = new Arm(credential, clusterInfo.subscriptionID, options);
       const subscription = new Subscription(arm, clusterInfo, config);

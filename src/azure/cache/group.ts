@@ -1,7 +1,7 @@
 import { Failure, type Finding } from '../../api/finding.ts';
 import { requireEnvironment } from '../../config/load.ts';
 import type { AzureConfig } from '../../config/schema.ts';
-import { Memo } from './memo.ts';
+import { SharedRead } from '../../runtime/shared-read.ts';
 import { WriteGuard } from '../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
 import { isTransient, setupCommand } from '../arm/errors.ts';
@@ -19,7 +19,7 @@ import { GroupLocks } from './locks.ts';
 /** What every group of one cluster shares. */
 export interface GroupContext extends Writer {
   clusterInfo: ClusterInfo;
-  principal: Memo<string>;
+  principal: SharedRead<string>;
 }
 
 /** What we know of one resource group: whether it is fit, its IPs, its locks and this cluster's grants on it. */
@@ -28,14 +28,14 @@ export class Group {
   readonly ips: GroupIPs;
   readonly locks: GroupLocks;
   readonly #context: GroupContext;
-  readonly #problem: Memo<Finding | undefined>;
-  readonly #grants = new Map<string, Memo<Grant>>();
+  readonly #problem: SharedRead<Finding | undefined>;
+  readonly #grants = new Map<string, SharedRead<Grant>>();
 
   constructor(context: GroupContext, name: string) {
     this.name = name;
     this.locks = new GroupLocks(context, name);
     this.#context = context;
-    this.#problem = new Memo(context.arm.clock, () =>
+    this.#problem = new SharedRead(context.arm.clock, () =>
       readGroupProblem(context.arm, name, context.clusterInfo.nodeResourceGroup),
     );
     this.ips = new GroupIPs(context, name, (ipName) => this.locks.forget(ipName));
@@ -53,9 +53,9 @@ export class Group {
 
   grant(roleGUID: string, fresh: boolean): Promise<Grant> {
     const { arm, clusterInfo, principal } = this.#context;
-    const memo =
+    const read =
       this.#grants.get(roleGUID) ??
-      new Memo(arm.clock, async () =>
+      new SharedRead(arm.clock, async () =>
         ensureGrant(this.#context, {
           group: this.name,
           roleGUID,
@@ -63,8 +63,8 @@ export class Group {
           nodeResourceGroup: clusterInfo.nodeResourceGroup,
         }),
       );
-    this.#grants.set(roleGUID, memo);
-    return fresh ? memo.reload() : memo.get();
+    this.#grants.set(roleGUID, read);
+    return fresh ? read.reload() : read.get();
   }
 
   /** A user asked for a fresh start, so a grant that was given up is tried again. */
@@ -121,7 +121,7 @@ export class Subscription implements GroupContext {
   readonly guard: WriteGuard;
   readonly clusterInfo: ClusterInfo;
   readonly identity: ClusterIdentity;
-  readonly principal: Memo<string>;
+  readonly principal: SharedRead<string>;
   readonly holders: HolderCache;
   readonly outbound: OutboundObserver;
   readonly classGroups: Group[];
@@ -134,7 +134,7 @@ export class Subscription implements GroupContext {
     this.guard = new WriteGuard(arm.clock);
     this.clusterInfo = clusterInfo;
     this.identity = { nodeResourceGroup: clusterInfo.nodeResourceGroup, environment: requireEnvironment(config) };
-    this.principal = new Memo(arm.clock, () => discoverPrincipal(arm, clusterInfo, config.azure));
+    this.principal = new SharedRead(arm.clock, () => discoverPrincipal(arm, clusterInfo, config.azure));
     this.holders = new HolderCache(arm);
     this.outbound = new OutboundObserver(arm, clusterInfo, config.azure.clusterID);
     this.classGroups = [

@@ -1,6 +1,6 @@
 import type { Arm } from '../arm/client.ts';
 import { type HolderState, readHolderState } from '../cluster.ts';
-import { Memo } from './memo.ts';
+import { SharedRead } from '../../runtime/shared-read.ts';
 
 /** Long enough for one answer to serve every reservation of a resync, and too short to build a cluster in. */
 const CURRENT_MS = 1000;
@@ -8,7 +8,7 @@ const CURRENT_MS = 1000;
 /** Whether each cluster that is the holder of an IP still exists, by its node resource group. */
 export class HolderCache {
   readonly #arm: Arm;
-  readonly #states = new Map<string, Memo<HolderState>>();
+  readonly #states = new Map<string, SharedRead<HolderState>>();
 
   constructor(arm: Arm) {
     this.#arm = arm;
@@ -16,10 +16,10 @@ export class HolderCache {
 
   get(nodeResourceGroup: string, maxAgeMs = CURRENT_MS): Promise<HolderState> {
     const key = nodeResourceGroup.toLowerCase();
-    const memo =
-      this.#states.get(key) ?? new Memo(this.#arm.clock, () => readHolderState(this.#arm, nodeResourceGroup));
-    this.#states.set(key, memo);
-    return memo.get(maxAgeMs);
+    const read =
+      this.#states.get(key) ?? new SharedRead(this.#arm.clock, () => readHolderState(this.#arm, nodeResourceGroup));
+    this.#states.set(key, read);
+    return read.get(maxAgeMs);
   }
 
   /** The last answer, with no request. */

@@ -2,7 +2,7 @@ import { canonicalAddress } from '../../api/address.ts';
 import { rememberedKeys } from '../../binding/memory.ts';
 import { environmentOf, ownerOf, type PublicIP, retainedAddressOf } from '../ip/model.ts';
 import { CachedIP, type Writer } from './ip.ts';
-import { Memo } from './memo.ts';
+import { SharedRead } from '../../runtime/shared-read.ts';
 
 /** For each IP, the least pause between lists that new ReservedIPs ask for. It spares the bucket of reads. */
 const LIST_PAUSE_MS = 2;
@@ -22,9 +22,8 @@ export class GroupIPs {
   readonly #entries = new Map<string, CachedIP>();
   readonly #index = new Map<string, Set<CachedIP>>();
   readonly #unconfirmed = new Set<CachedIP>();
-  readonly #listing: Memo<true>;
-  /** When the latest list was asked for, and when the latest that succeeded was. */
-  readonly #times = { asked: -Infinity, listed: -Infinity };
+  readonly #listing: SharedRead<true>;
+  #wasEverListed = false;
   #firstList: Promise<unknown> | undefined;
 
   /** `onReplaced` learns of a name whose IP is gone, or is another one now. */
@@ -32,7 +31,7 @@ export class GroupIPs {
     this.#writer = writer;
     this.#group = group;
     this.#onReplaced = onReplaced;
-    this.#listing = new Memo(writer.arm.clock, () => this.#list());
+    this.#listing = new SharedRead(writer.arm.clock, () => this.#list());
   }
 
   /** With any that a lagging list may have left out. Undefined until a list has succeeded, and after one is refused. */
@@ -45,7 +44,7 @@ export class GroupIPs {
   }
 
   get wasEverListed(): boolean {
-    return this.#times.listed > -Infinity;
+    return this.#wasEverListed;
   }
 
   find(term: string): CachedIP[] {
@@ -75,12 +74,7 @@ export class GroupIPs {
 
   /** Resolves once a list that was begun at this time or later is in. One list serves all that wait. */
   async listedSince(time: number): Promise<void> {
-    const { clock } = this.#writer.arm;
-    while (this.#times.listed < time) {
-      const pauseMs = this.#times.asked + LIST_PAUSE_MS * this.#entries.size - clock.monotonic();
-      if (pauseMs > 0 && this.#times.asked < time) await clock.sleep(pauseMs);
-      if (this.#times.listed < time) await this.list();
-    }
+    await this.#listing.since(time, LIST_PAUSE_MS * this.#entries.size);
   }
 
   /** After a refused list, nothing that an earlier one showed can be relied on. */
@@ -89,7 +83,7 @@ export class GroupIPs {
   }
 
   async #list(): Promise<true> {
-    const askedAt = (this.#times.asked = this.#writer.arm.clock.monotonic());
+    const askedAt = this.#writer.arm.clock.monotonic();
     const listed = new Map((await this.#writer.arm.listIPs(this.#group)).map((ip) => [ip.name.toLowerCase(), ip]));
     for (const ip of listed.values()) this.#entryFor(ip.name);
     for (const [key, cached] of this.#entries) {
@@ -100,7 +94,7 @@ export class GroupIPs {
       this.#unconfirmed.delete(cached);
       this.#unindex(cached, cached.ip);
     }
-    this.#times.listed = askedAt;
+    this.#wasEverListed = true;
     return true;
   }
 

@@ -2,7 +2,7 @@ import { Failure, type Finding } from '../../api/finding.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { askedBy, givenUp } from '../../binding/provider.ts';
 import { msSince } from '../../runtime/clock.ts';
-import { Memo } from './memo.ts';
+import { SharedRead } from '../../runtime/shared-read.ts';
 import type { WriteGuard } from '../../runtime/write-guard.ts';
 import type { Arm, Lock } from '../arm/client.ts';
 import { FIND_WHAT_UNDOES_IT, isTransient } from '../arm/errors.ts';
@@ -40,7 +40,7 @@ export class GroupLocks {
   readonly #arm: Arm;
   readonly #guard: WriteGuard;
   readonly #group: string;
-  readonly #scopes: Memo<Set<string>>;
+  readonly #scopes: SharedRead<Set<string>>;
   /** Locks made since the latest list was asked for, which it may lack. */
   readonly #justMade = new Set<string>();
   /** By the IP's lower-case name, or `WHOLE_GROUP`. */
@@ -50,7 +50,7 @@ export class GroupLocks {
     this.#arm = arm;
     this.#guard = guard;
     this.#group = group;
-    this.#scopes = new Memo(arm.clock, async () => {
+    this.#scopes = new SharedRead(arm.clock, async () => {
       this.#justMade.clear();
       return scopesOf(await arm.listLocks(group)).union(this.#justMade);
     });

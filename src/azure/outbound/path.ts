@@ -6,7 +6,7 @@ import { listAll as listNatGateways } from '@azure/arm-network/api/natGateways';
 import { Failure } from '../../api/finding.ts';
 import { conditionOf } from '../../api/reserved-ip.ts';
 import type { Task } from '../../binding/provider.ts';
-import { Memo } from '../cache/memo.ts';
+import { SharedRead } from '../../runtime/shared-read.ts';
 import type { Arm, ManagedCluster } from '../arm/client.ts';
 import { ifForbidden, isForbidden, isTransient } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
@@ -144,13 +144,13 @@ export interface OutboundFacts {
 export class OutboundObserver {
   readonly #arm: Arm;
   readonly #nodeResourceGroup: string;
-  readonly #path: Memo<OutboundPath>;
+  readonly #path: SharedRead<OutboundPath>;
   readonly #areNodeGroups = new Map<string, boolean>();
 
   constructor(arm: Arm, clusterInfo: ClusterInfo, configuredID: string | undefined) {
     this.#arm = arm;
     this.#nodeResourceGroup = clusterInfo.nodeResourceGroup;
-    this.#path = new Memo(arm.clock, async (): Promise<OutboundPath> => {
+    this.#path = new SharedRead(arm.clock, async (): Promise<OutboundPath> => {
       const clusterID = this.#path.value?.clusterID ?? configuredID;
       return readOutboundPath(arm, await discoverCluster(arm, clusterInfo, clusterID));
     });

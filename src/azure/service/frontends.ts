@@ -11,7 +11,7 @@ import { isManaged } from '../../binding/decision.ts';
 import type { Candidate, Conflict, Leadership, ProviderContext, ServiceRules } from '../../binding/provider.ts';
 import { restMsAfter } from '../../binding/sharing.ts';
 import { SERVICES } from '../../kube/resources.ts';
-import { Memo } from '../cache/memo.ts';
+import { SharedRead } from '../../runtime/shared-read.ts';
 import type { Result } from '../../runtime/work-queue.ts';
 import type { Arm } from '../arm/client.ts';
 import { AzureError, isTransient } from '../arm/errors.ts';
@@ -183,7 +183,7 @@ interface SharerContext extends ProviderContext {
 export class SharerReconciler {
   readonly #context: SharerContext;
   /** By what the Services ask for. */
-  readonly #reads = new Map<string, Memo<(PublicIP | undefined)[]>>();
+  readonly #reads = new Map<string, SharedRead<(PublicIP | undefined)[]>>();
 
   constructor(context: SharerContext) {
     this.#context = context;
@@ -242,7 +242,7 @@ export class SharerReconciler {
     const { clock, arm } = this.#context;
     const requests = requestedIPs(service);
     const key = JSON.stringify(requests);
-    const read = this.#reads.get(key) ?? new Memo(clock, async () => readRequestedIPs(requests, await arm()));
+    const read = this.#reads.get(key) ?? new SharedRead(clock, async () => readRequestedIPs(requests, await arm()));
     this.#reads.set(key, read);
     return read.get(SHARED_READ_MS);
   }
