@@ -46,7 +46,9 @@ export interface LabelSelector {
 }
 
 /** More than the operator keeps in memory. */
-export function hasTooManyLabels({ metadata: { labels = {} } }: KubeObject): boolean {
+export function hasTooManyLabels(object: KubeObject & { tooManyLabels?: boolean }): boolean {
+  if (object.tooManyLabels) return true;
+  const { labels = {} } = object.metadata;
   return (
     Object.keys(labels).length > MAX_LABELS || Object.entries(labels).flat().join('').length > MAX_LABEL_CHARACTERS
   );

@@ -12,16 +12,16 @@ export interface ServicePort {
   nodePort?: number;
 }
 
-export type PackedPorts = [protocol: string | undefined, numbers: Uint16Array][];
-
 export interface Service extends KubeObject {
   metadata: Namespaced;
   spec: {
     type?: string;
     ports?: ServicePort[];
-    /** Only in the operator's cache, where there are many: `ports` is then made from this at each read. */
-    packedPorts?: PackedPorts;
+    /** The operator's cache has this in place of `ports`. See `portKeysOf`. */
+    portKeys?: number[] | Uint32Array;
     selector?: Record<string, string>;
+    /** Only in the operator's cache, which leaves out a long `selector`. See `selectorHashOf`. */
+    selectorHash?: string;
     clusterIP?: string;
     ipFamilies?: Family[];
     ipFamilyPolicy?: 'SingleStack' | 'PreferDualStack' | 'RequireDualStack';
@@ -33,7 +33,9 @@ export interface Service extends KubeObject {
   };
   status?: { loadBalancer?: { ingress?: { ip?: string }[] }; conditions?: Condition[] };
   /** Only in the operator's cache: set if something that a warning or a message may read was left out. */
-  abridged?: boolean;
+  lacksDetail?: boolean;
+  /** Only in the operator's cache, which then leaves the labels out. */
+  tooManyLabels?: boolean;
 }
 
 /** Azure's cloud provider appends these to the status. They belong to something else, such as a global load balancer. */

@@ -22,13 +22,13 @@ import {
 import { predictFamilies } from './families.ts';
 import { rememberedFinding } from './memory.ts';
 import type { Conflict, ServiceRules } from './provider.ts';
-import { Seniors } from './sharing.ts';
+import { Sharers } from './sharing.ts';
 import type { ClusterView } from './view.ts';
 
 /** A Service whose claim has led to usable reservations. */
 interface Resolved extends Subject {
   reservations: ReservedIP[];
-  seniors: Seniors;
+  sharers: Sharers;
   /** Whether the stored Service asks for them already. */
   alreadyBound: boolean;
 }
@@ -60,9 +60,9 @@ function bindIfUsable(subject: Subject): Decision {
   const reservations = resolveClaim(service, families, view);
   if (!Array.isArray(reservations)) return pinIfOnItsAddress(subject, holdOrKeep(subject, reservations));
 
-  const seniors = new Seniors(service, before, reservations, view);
+  const sharers = new Sharers(service, before, reservations, view);
   const alreadyBound = !!before && reservations.every((reservation) => view.rules.pointsAt(before, reservation));
-  const resolved: Resolved = { ...subject, reservations, seniors, alreadyBound };
+  const resolved: Resolved = { ...subject, reservations, sharers, alreadyBound };
   return (
     waitIfInConflict(resolved) ??
     keepIfItCannotLeave(resolved) ??
@@ -80,17 +80,17 @@ function bindResolved(resolved: Resolved): Decision {
 }
 
 function waitIfInConflict(resolved: Resolved): Decision | undefined {
-  const { before, seniors, alreadyBound, view } = resolved;
-  const conflict = seniors.portConflict() ?? view.rules.conflict(resolved);
+  const { before, sharers, alreadyBound, view } = resolved;
+  const conflict = sharers.portConflict() ?? view.rules.conflict(resolved);
   if (!conflict) return undefined;
   if (!before || !alreadyBound) return holdOrKeep(resolved, conflict);
   // The load balancer may be attaching it this moment, and a hold would strand that attachment.
-  return holdIfShutOut(resolved, before, conflict) ?? keepAsItWas(resolved, before, conflict);
+  return holdIfPortLost(resolved, before, conflict) ?? keepAsItWas(resolved, before, conflict);
 }
 
-function holdIfShutOut(resolved: Resolved, before: Service, conflict: Conflict): Decision | undefined {
+function holdIfPortLost(resolved: Resolved, before: Service, conflict: Conflict): Decision | undefined {
   if (awaitsController(resolved, before)) return undefined;
-  return resolved.seniors.shutOut(before) ? hold(resolved, conflict) : undefined;
+  return resolved.sharers.hasLostPort(before) ? hold(resolved, conflict) : undefined;
 }
 
 function keepIfItCannotLeave(resolved: Resolved): Decision | undefined {

@@ -81,7 +81,7 @@ export interface Candidate extends ServiceChange {
   /** One for each family of the Service. */
   reservations: ReservedIP[];
   /** Finds one of the other Services that come before it on any of them. */
-  seniors: { withOtherTrafficPolicy: () => Service | undefined };
+  sharers: { withOtherTrafficPolicy: () => Service | undefined };
   /** Whether the stored Service is bound to them already. */
   alreadyBound: boolean;
 }

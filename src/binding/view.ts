@@ -7,7 +7,6 @@ import { Store } from '../kube/informer.ts';
 import { markerOf } from './decision.ts';
 import type { ClusterFamilies } from './families.ts';
 import type { ServiceRules } from './provider.ts';
-import { ANY, traitsOf } from './sharing.ts';
 
 /** All that a decision reads, besides the Service itself. */
 export interface ClusterView {
@@ -16,7 +15,7 @@ export interface ClusterView {
   /** Indexed by `reservationTerms`. */
   reservations: Pick<Store<ReservedIP>, 'get' | 'find'>;
   /** Indexed by `serviceTerms`. */
-  services: Pick<Store<Service>, 'get' | 'find' | 'count'>;
+  services: Pick<Store<Service>, 'get' | 'find'>;
 }
 
 /** The index term of a namespace's reservations, and of its Services that may name one with no claim. No key looks like it. */
@@ -39,14 +38,11 @@ export function mayBeUnclaimed(service: Service): boolean {
   return service.spec.type === 'LoadBalancer' && !hasClaim(service) && markerOf(service) !== 'bound';
 }
 
-/** A Service is found by each address that it shows and the key of each reservation in its annotation, followed by a trait. */
+/** A Service is found by each address that it shows and the key of each reservation in its annotation. */
 export function serviceTerms(service: Service, { scopeField }: ServiceRules): string[] {
   const mayAskForAnyIP = mayBeUnclaimed(service) && !!readField(service, scopeField);
   const claims = mayAskForAnyIP ? [namespaceTerm(service)] : claimedKeys(service);
-  const traits = traitsOf(service);
-  const terms = [...claims, ...addressesOf(service).map(canonicalAddress)].flatMap((term) =>
-    traits.map((it) => term + it),
-  );
+  const terms = [...claims, ...addressesOf(service).map(canonicalAddress)];
   return mayBeUnclaimed(service) ? [...terms, unmatchedTerm(service)] : terms;
 }
 
@@ -111,14 +107,10 @@ export function usersOf(
 }
 
 /** The Services that a reservation reports on: those that claim it, and those of its namespace that ask for it by hand. */
-export function servicesOf(reservation: ReservedIP, { services, rules }: ClusterView, trait = ANY): Service[] {
-  const annotated = services.find(keyOf(reservation) + trait);
-  const named = namedKeys(reservation)
-    .flatMap((key) => services.get(key) ?? [])
-    .filter((service) => trait === ANY || traitsOf(service).includes(trait));
-  const asking = services
-    .find(namespaceTerm(reservation) + trait)
-    .filter((service) => rules.pointsAt(service, reservation));
+export function servicesOf(reservation: ReservedIP, { services, rules }: ClusterView): Service[] {
+  const annotated = services.find(keyOf(reservation));
+  const named = namedKeys(reservation).flatMap((key) => services.get(key) ?? []);
+  const asking = services.find(namespaceTerm(reservation)).filter((service) => rules.pointsAt(service, reservation));
   return [...new Set([...annotated, ...named, ...asking])];
 }
 

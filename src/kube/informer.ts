@@ -37,10 +37,6 @@ export class Store<T extends KubeObject> {
     return [...(this.#keysByTerm.get(term) ?? [])].flatMap((key) => this.#objects.get(key) ?? []);
   }
 
-  count(term: string): number {
-    return this.#keysByTerm.get(term)?.size ?? 0;
-  }
-
   onChange(listener: Listener<T>, until: AbortSignal): void {
     this.#listeners.add(listener);
     until.addEventListener('abort', () => this.#listeners.delete(listener), { once: true });

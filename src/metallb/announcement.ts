@@ -81,9 +81,9 @@ function anySelects(selectors: LabelSelector[] | undefined, object: KubeObject):
 }
 
 function endpointAdvice(service: Service): Remedy {
+  if (service.lacksDetail) return { fix: 'Check that its selector matches a ready Pod.' };
   const labels = Object.entries(service.spec.selector ?? {}).map(([key, value]) => `${key}=${value}`);
   if (labels.length === 0) return { fix: 'It has no selector: give it one, or an EndpointSlice.' };
-  if (service.abridged) return { fix: 'Check that its selector matches a ready Pod.' };
   return {
     fix: 'Check that its selector matches a ready Pod:',
     command: command('kubectl', 'get', 'pods', '-n', service.metadata.namespace, '-l', labels.join(',')),

@@ -1,4 +1,4 @@
-import { abridgeService } from '../api/abridge.ts';
+import { trimService } from '../api/trim.ts';
 import { Failure, type Finding } from '../api/finding.ts';
 import { keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
@@ -61,7 +61,7 @@ export class MetalLBProvider implements Provider {
     this.#config = config;
     this.#context = context;
     this.#cache = new MetalLBCache(context.kube, config);
-    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, { trim: abridgeService });
+    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, { trim: trimService });
     this.#guard = new WriteGuard(context.clock);
     this.rules = metallbRules(this.#cache);
   }

@@ -123,8 +123,8 @@ function requestConflict(service: Service, address: string | undefined): Conflic
   return { ...metallbReasons.ConflictingAddressRequest(cause, { fix }), fields: REQUEST_FIELDS };
 }
 
-function trafficPolicyConflict({ seniors }: Candidate): Conflict | undefined {
-  const other = seniors.withOtherTrafficPolicy();
+function trafficPolicyConflict({ sharers }: Candidate): Conflict | undefined {
+  const other = sharers.withOtherTrafficPolicy();
   return (
     other &&
     metallbReasons.TrafficPolicyConflict(

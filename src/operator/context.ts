@@ -1,4 +1,4 @@
-import { abridgeReservation, abridgeService } from '../api/abridge.ts';
+import { trimReservation, trimService } from '../api/trim.ts';
 import { canonicalAddress } from '../api/address.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, pathOf, type Service } from '../api/service.ts';
@@ -45,14 +45,14 @@ export class ClusterCache {
 
   constructor(kube: KubeClient, clock: Clock) {
     // A write waits for each of these lists, so there is no pause between them.
-    this.#storedReservations = new FreshLister(kube, RESERVED_IPS, clock, { trim: abridgeReservation, pauseMs: 0 });
+    this.#storedReservations = new FreshLister(kube, RESERVED_IPS, clock, { trim: trimReservation, pauseMs: 0 });
     this.reservations = new Informer(kube, RESERVED_IPS, {
       index: reservationTerms,
-      trim: abridgeReservation,
+      trim: trimReservation,
     });
     this.services = new Informer(kube, SERVICES, {
       index: (service) => serviceTerms(service, this.#rules),
-      trim: (service) => (isOfInterest(service) ? abridgeService(service, this.#deciding) : undefined),
+      trim: (service) => (isOfInterest(service) ? trimService(service, this.#deciding) : undefined),
     });
   }
 

@@ -1,5 +1,5 @@
 import jsonPatch from 'fast-json-patch';
-import { abridgeReservation, abridgeService } from '../api/abridge.ts';
+import { trimReservation, trimService } from '../api/trim.ts';
 import { about, Failure, type Finding, messageOf } from '../api/finding.ts';
 import { ADDRESS, FINALIZER, RECONCILE_AT } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
@@ -15,7 +15,7 @@ import {
 import type { Service } from '../api/service.ts';
 import { decideStored } from '../binding/decide.ts';
 import type { Claimant, Released, Report, Task } from '../binding/provider.ts';
-import { flatMapInTurns, restMsAfter } from '../binding/sharing.ts';
+import { flatMapYielding, restMsAfter } from '../binding/sharing.ts';
 import { missingServicesOf, serviceStatusWith, unclaimedFinding } from '../binding/status.ts';
 import { servicesOf, usersOf, viewWith } from '../binding/view.ts';
 import { classObstacle } from '../config/classes.ts';
@@ -37,7 +37,7 @@ export class ReservationReconciler {
 
   constructor(context: ControllerContext) {
     this.#context = context;
-    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, { trim: abridgeService });
+    this.#storedServices = new FreshLister(context.kube, SERVICES, context.clock, { trim: trimService });
   }
 
   async reconcile(key: string): Promise<Result> {
@@ -139,7 +139,7 @@ export class ReservationReconciler {
   #claimantsOf(draft: ReservedIP): Promise<Claimant[]> {
     const { view, clock } = this.#context;
     const drafted = viewWith(draft, view);
-    return flatMapInTurns(servicesOf(draft, view), clock, (service) => {
+    return flatMapYielding(servicesOf(draft, view), clock, (service) => {
       const status = serviceStatusWith(draft, decideStored(service, drafted), view.rules);
       return status ? [{ service, ...status }] : [];
     });
@@ -163,7 +163,7 @@ export class ReservationReconciler {
     const metadata = { ...changes, resourceVersion: reservation.metadata.resourceVersion };
     const written = await kube.patch(RESERVED_IPS, keyOf(reservation), { metadata });
     cache.reservations.accept(written);
-    return abridgeReservation(written);
+    return trimReservation(written);
   }
 
   async #writeStatus(reservation: ReservedIP, status: ReservedIPStatus): Promise<void> {

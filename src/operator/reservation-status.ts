@@ -84,7 +84,7 @@ export function statusWithClaimants(
   return {
     ...reservation.status,
     ...(sorted.length > 0 && { services }),
-    ...(existing.length > 0 && { serviceNames: abridged(existing.map(({ name }) => name)) }),
+    ...(existing.length > 0 && { serviceNames: firstFewOf(existing.map(({ name }) => name)) }),
     summary: (firstUnmet ?? conditions.find(({ type }) => type === 'Reconciling') ?? bound).reason,
     conditions,
   };
@@ -108,7 +108,7 @@ function outboundStatement(finding: Finding): Statement {
   return statementOf(finding, finding.reason === reasons.OutboundUnseen.reason ? 'Unknown' : undefined);
 }
 
-function abridged(names: string[]): string {
+function firstFewOf(names: string[]): string {
   const hidden = names.length - NAMES_IN_COLUMN;
   return names.slice(0, NAMES_IN_COLUMN).join(',') + (hidden > 0 ? ` + ${hidden} more` : '');
 }

@@ -40,7 +40,7 @@ export class ServiceReconciler {
 
   async reconcile(key: string): Promise<Result> {
     const cached = this.#context.cache.services.get(key);
-    const service = cached?.abridged ? await this.#context.kube.get(SERVICES, key) : cached;
+    const service = cached?.lacksDetail ? await this.#context.kube.get(SERVICES, key) : cached;
     if (!service) PARTS.forEach((part) => this.#guard.forget(`${key} ${part}`));
     // A change to the binding could leave a Service that is being deleted stuck.
     if (!service || service.metadata.deletionTimestamp) return {};

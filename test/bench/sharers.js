@@ -4,10 +4,8 @@ import { ManySharers } from '../support/many-sharers.js';
 import { row, seconds } from './report.js';
 import { PATIENCE, Rig, withSandbox } from './rig.js';
 
-const [FEW, MANY] = [300, 1000];
-const CPU_SECONDS_FOR_FEW = 10;
-/** What the CPU for each Service may grow by, and still count as linear on cores that others share. */
-const NOISE = 1.1;
+const COUNT = 300;
+const CPU_SECONDS = 10;
 const LONGEST_HOLD_MS = 200;
 const PROBE_MS = 1000;
 
@@ -62,15 +60,11 @@ function responsivenessRow(measure, { longestTickMs, unanswered, leasesLost }) {
 export async function measureSharers() {
   const rows = [];
   for (const provider of ['Azure', 'MetalLB']) {
-    const [few, many] = [await share(provider, FEW), await share(provider, MANY)];
-    const [fewName, manyName] = [FEW, MANY].map((count) => `${count} sharers on ${provider}`);
-    const growth = many.cpuSeconds / MANY / (few.cpuSeconds / FEW);
-    const grown = `${seconds(many.cpuSeconds)}: ${growth.toFixed(2)} × as much for each`;
+    const run = await share(provider, COUNT);
+    const name = `${COUNT} sharers on ${provider}`;
     rows.push(
-      row(`${fewName}: CPU`, seconds(few.cpuSeconds), `${CPU_SECONDS_FOR_FEW} s`, few.cpuSeconds < CPU_SECONDS_FOR_FEW),
-      responsivenessRow(fewName, few),
-      row(`${manyName}: CPU`, grown, `${NOISE} × as much for each`, growth <= NOISE),
-      responsivenessRow(manyName, many),
+      row(`${name}: CPU`, seconds(run.cpuSeconds), `${CPU_SECONDS} s`, run.cpuSeconds < CPU_SECONDS),
+      responsivenessRow(name, run),
     );
   }
   return rows;

@@ -1,4 +1,4 @@
-import { abridgeService } from '../../src/api/abridge.ts';
+import { trimService } from '../../src/api/trim.ts';
 import { pathOf } from '../../src/api/service.ts';
 import { azureRules } from '../../src/azure/service/rules.ts';
 import { decide } from '../../src/binding/decide.ts';
@@ -47,7 +47,7 @@ export function sharedAddress(provider, sharers) {
     view: viewOf(
       fixed,
       [reservation],
-      services.map((service) => abridgeService(service, DECIDING)),
+      services.map((service) => trimService(service, DECIDING)),
     ),
   };
 }

@@ -1,6 +1,6 @@
 // Azure's cloud provider says why it cannot serve a Service only in the text of an Event. This file finds the cause in
 // that text, and explains it.
-import { clipped, copyOf, identityOf } from '../../api/abridge.ts';
+import { clipped, copyOf, identityOf } from '../../api/trim.ts';
 import { type Finding, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import type { Service } from '../../api/service.ts';

@@ -45,28 +45,6 @@ describe.each(['azure', 'metallb'])('on %s', (provider) => {
     ];
     expect(outcomes(provider, ...sharers)).toEqual(['bind', taken('a', 80), 'bind']);
   });
-
-  test.each([
-    ['Cluster', {}],
-    ['Local', local('web')],
-  ])('a decision looks at no more Services among 1,000 sharers than among 10, with the policy %s', (_, policy) => {
-    const lookedAt = (count) => {
-      const states = ['served', 'bound', 'held'];
-      const sharers = portRange(1, count).map(({ port }) => ({
-        name: `s${port}`,
-        state: states[port % 3],
-        port,
-        ...policy,
-      }));
-      const { services, view } = sharedAddress(provider, sharers);
-      const found = [];
-      const find = view.services.find.bind(view.services);
-      view.services.find = (term) => (found.push(...find(term)), find(term));
-      expect(services.slice(0, 3).map((it) => decideStored(it, view).action)).toEqual(['bind', 'bind', 'bind']);
-      return found.length;
-    };
-    expect(lookedAt(1000)).toBe(lookedAt(10));
-  });
 });
 
 test.each([

@@ -1,11 +1,11 @@
-// What the operator keeps of objects that anyone can write. Each result has a bounded size, whatever the object holds.
-import { createHash } from 'node:crypto';
+// What the operator keeps of objects that anyone can write. Each result has a bounded size, whatever the object has.
+// A trimmed Service never has made-up content: where a field is too large, another with its own name stands in for it.
+import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import {
   ADDRESS,
   FINALIZER,
   MAX_CLAIM_LENGTH,
-  MAX_LABELS,
   MAX_MESSAGE_LENGTH,
   POOL_LABEL,
   RECONCILE_AT,
@@ -14,7 +14,7 @@ import {
 } from './names.ts';
 import { hasTooManyLabels, type Metadata } from './object.ts';
 import { namedAtOf, type ReservedIP } from './reserved-ip.ts';
-import { addressesOf, type PackedPorts, type Service, type ServicePort } from './service.ts';
+import { addressesOf, type Service } from './service.ts';
 
 type Entry = [key: string, value: string];
 
@@ -49,9 +49,9 @@ export function identityOf<T extends Metadata>(metadata: T): T {
 }
 
 /** The CRD bounds the spec, and only the operator writes the status. */
-export function abridgeReservation(reservation: ReservedIP): ReservedIP {
+export function trimReservation(reservation: ReservedIP): ReservedIP {
   const { metadata, spec, status } = reservation;
-  const { annotations } = abridgeAnnotations(metadata, [ADDRESS, RECONCILE_AT]);
+  const { annotations } = trimAnnotations(metadata, [ADDRESS, RECONCILE_AT]);
   const finalizers = metadata.finalizers?.includes(FINALIZER) ? [FINALIZER] : undefined;
   return {
     metadata: { ...identityOf(metadata), annotations, finalizers },
@@ -61,21 +61,25 @@ export function abridgeReservation(reservation: ReservedIP): ReservedIP {
   };
 }
 
-/** It is decided as the whole Service would be, given the annotations that decide. If it is `abridged`, its warnings may differ. */
-export function abridgeService(service: Service, deciding: string[] = []): Service {
+/** It is decided as the whole Service would be, given the annotations that decide. With `lacksDetail`, its warnings may differ. */
+export function trimService(service: Service, deciding: string[] = []): Service {
   const { metadata, spec } = service;
-  const { annotations, isWhole } = abridgeAnnotations(metadata, [...SERVICE_ANNOTATIONS, ...deciding]);
-  const shortSpec = abridgeSpec(spec);
-  const abridged =
+  const { annotations, isWhole } = trimAnnotations(metadata, [...SERVICE_ANNOTATIONS, ...deciding]);
+  const shortSpec = trimSpec(service);
+  const tooManyLabels = hasTooManyLabels(service);
+  const pool = metadata.labels?.[POOL_LABEL];
+  const poolLabel = pool === undefined ? undefined : { [POOL_LABEL]: pool };
+  const lacksDetail =
     !isWhole ||
-    hasTooManyLabels(service) ||
+    tooManyLabels ||
     shortSpec.selector !== spec.selector ||
     !isDeepStrictEqual(freeTextsOf(shortSpec), freeTextsOf(spec));
   return {
-    metadata: { ...identityOf(metadata), annotations, labels: abridgeLabels(service) },
+    metadata: { ...identityOf(metadata), annotations, labels: tooManyLabels ? poolLabel : metadata.labels },
     spec: shortSpec,
-    status: abridgeStatus(service),
-    abridged,
+    status: trimStatus(service),
+    tooManyLabels,
+    lacksDetail,
   };
 }
 
@@ -83,15 +87,8 @@ function freeTextsOf(spec: Service['spec']): unknown[] {
   return [spec.loadBalancerIP, spec.loadBalancerClass, spec.loadBalancerSourceRanges];
 }
 
-/** Equal selectors give equal results, also where one of them was abridged before. */
-export function abridgeSelector(selector: Record<string, string> | undefined): Record<string, string> | undefined {
-  const entries = Object.entries(selector ?? {});
-  if (entries.length <= LIST_ITEMS && JSON.stringify(entries).length <= SELECTOR_CHARACTERS) return selector;
-  return { sha256: createHash('sha256').update(JSON.stringify(entries.sort())).digest('hex') };
-}
-
 /** The shortest come first, and of the others only those that decide are kept, clipped. */
-function abridgeAnnotations(
+function trimAnnotations(
   { annotations = {} }: Metadata,
   deciding: string[],
 ): { annotations: Record<string, string>; isWhole: boolean } {
@@ -109,35 +106,38 @@ function abridgeAnnotations(
   return { annotations: Object.fromEntries(kept), isWhole: room >= 0 };
 }
 
-/** Too many labels match no selector, whichever they are, so any that are still too many will do. */
-function abridgeLabels(service: Service): Record<string, string> | undefined {
-  const { labels } = service.metadata;
-  if (!hasTooManyLabels(service)) return labels;
-  const pool = labels?.[POOL_LABEL];
-  const fillers = Array.from({ length: MAX_LABELS + 1 }, (_, index): Entry => [`${index}`, '']);
-  return { ...Object.fromEntries(fillers), ...(pool !== undefined && { [POOL_LABEL]: pool }) };
-}
-
-function abridgeSpec(spec: Service['spec']): Service['spec'] {
-  const {
-    type,
-    clusterIP,
-    ipFamilyPolicy,
-    loadBalancerIP,
-    loadBalancerClass,
-    externalTrafficPolicy,
-    ports = [],
-  } = spec;
-  const kept = {
+function trimSpec(service: Service): Service['spec'] {
+  const { spec } = service;
+  const { type, clusterIP, ipFamilyPolicy, loadBalancerIP, loadBalancerClass, externalTrafficPolicy, selector } = spec;
+  const isSelectorShort =
+    Object.keys(selector ?? {}).length <= LIST_ITEMS && JSON.stringify(selector ?? {}).length <= SELECTOR_CHARACTERS;
+  const portKeys = portKeysOf(service);
+  return {
     ...withClippedTexts({ type, clusterIP, ipFamilyPolicy, loadBalancerIP, loadBalancerClass, externalTrafficPolicy }),
     ipFamilies: spec.ipFamilies,
     loadBalancerSourceRanges: spec.loadBalancerSourceRanges?.slice(0, LIST_ITEMS).map((range) => clipped(range)),
-    selector: abridgeSelector(spec.selector),
-    ports: ports.length > LIST_ITEMS ? undefined : ports.map(({ port, protocol }) => ({ port, protocol })),
+    selector: isSelectorShort ? selector : undefined,
+    selectorHash: externalTrafficPolicy === 'Local' ? selectorHashOf(service) : undefined,
+    portKeys: portKeys.length > LIST_ITEMS ? Uint32Array.from(portKeys) : portKeys,
   };
-  if (kept.ports) return kept;
-  const packed = pack(ports);
-  return Object.defineProperties(kept, { ports: unpacking(packed), packedPorts: { value: packed } });
+}
+
+/** Equal for equal selectors, in any order of their keys, whether or not the Service is trimmed. */
+export function selectorHashOf({ spec }: Service): string {
+  return spec.selectorHash ?? hash('sha256', JSON.stringify(Object.entries(spec.selector ?? {}).sort()), 'base64');
+}
+
+const PROTOCOLS = ['TCP', 'UDP', 'SCTP'];
+
+/** One number for each port with its protocol, whether or not the Service is trimmed. A Service can have thousands. */
+export function portKeysOf({ spec }: Service): number[] | Uint32Array {
+  if (spec.portKeys) return spec.portKeys;
+  return (spec.ports ?? []).map(({ port, protocol = 'TCP' }) => port * PROTOCOLS.length + PROTOCOLS.indexOf(protocol));
+}
+
+/** As in `80/TCP`. */
+export function describePort(key: number): string {
+  return `${Math.floor(key / PROTOCOLS.length)}/${PROTOCOLS[key % PROTOCOLS.length]}`;
 }
 
 /** Validation is no bound: an address, for one, may start with any number of zeros. */
@@ -146,17 +146,7 @@ function withClippedTexts<T extends object>(fields: T): T {
   return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, clip(value)])) as T;
 }
 
-/** Every port counts, since sharers must not have the same one. This takes two bytes for each. */
-function pack(ports: ServicePort[]): PackedPorts {
-  const byProtocol = [...Map.groupBy(ports, ({ protocol }) => protocol)];
-  return byProtocol.map(([protocol, same]) => [protocol, Uint16Array.from(same, ({ port }) => port)]);
-}
-
-function unpacking(packed: PackedPorts): PropertyDescriptor {
-  return { get: () => packed.flatMap(([protocol, numbers]) => Array.from(numbers, (port) => ({ port, protocol }))) };
-}
-
-function abridgeStatus(service: Service): Service['status'] {
+function trimStatus(service: Service): Service['status'] {
   const ingress = addressesOf(service)
     .slice(0, LIST_ITEMS)
     .map((ip) => ({ ip: clipped(ip) }));
