@@ -16,11 +16,12 @@ export async function runProgram(argv: string[]): Promise<void> {
   });
   // A terminal that has closed must not end a command that is making things safe.
   process.stderr.on('error', () => {});
-  // The Azure SDK renews tokens in the background and handles no failure of that. It must not end a webhook or a handover.
-  process.on('unhandledRejection', (error) => warn(`Work in the background failed: ${messageOf(error)}`));
   const program = buildProgram(isPlugin ? 'kubectl reservedip' : PROGRAM).hook('preAction', (_, command) => {
-    // For the operator, a signal is the usual way to end.
-    if (command.name() !== 'run') interruptions.listen();
+    // The operator has its own way with signals and with failures in the background.
+    if (command.name() === 'run') return;
+    interruptions.listen();
+    // The Azure SDK renews tokens in the background and handles no failure of that. It must not end a handover.
+    process.on('unhandledRejection', (error) => warn(`Work in the background failed: ${messageOf(error)}`));
   });
   try {
     await program.parseAsync(argv);
