@@ -4,10 +4,11 @@ import { createServer as createHTTPServer } from 'node:http';
 import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { jest } from '@jest/globals';
 import { KubeClient } from '../../../src/kube/client.ts';
-import { Connection, proxyFor } from '../../../src/kube/connection.ts';
+import { Connection } from '../../../src/kube/connection.ts';
+import { proxyFor } from '../../../src/kube/kubeconfig.ts';
 import { NODES } from '../../../src/kube/resources.ts';
 import { makeCertificate } from '../../sandbox/tls.ts';
 
@@ -81,6 +82,74 @@ test("a credential plugin's prompt is shown once, and a person may take minutes 
   await reads;
   expect(tokens).toEqual(Array(2).fill('Bearer signed-in'));
   expect(readFileSync(runs, 'utf8')).toBe('run\n');
+});
+
+describe('a kubeconfig that kubectl reads', () => {
+  const cluster = () => ({ server: `https://127.0.0.1:${server.address().port}`, 'certificate-authority': 'ca.crt' });
+  const whole = (user = { token: 'right' }) => ({
+    'current-context': 'blue',
+    contexts: [{ name: 'blue', context: { cluster: 'aks', user: 'me' } }],
+    clusters: [{ name: 'aks', cluster: cluster() }],
+    users: [{ name: 'me', user }],
+  });
+  const asUTF16 = (config) => Buffer.from(`\ufeff${JSON.stringify(config)}`, 'utf16le');
+
+  /** Lists the files in KUBECONFIG, and gives the token that the server is sent. An undefined one is missing. */
+  async function tokenFrom(...files) {
+    const paths = files.map((content, index) => {
+      const path = join(directory, `config-${index}`);
+      if (content !== undefined)
+        writeFileSync(path, content.constructor === Object ? JSON.stringify(content) : content);
+      return path;
+    });
+    jest.replaceProperty(process, 'env', { PATH: process.env.PATH, KUBECONFIG: paths.join(delimiter) });
+    const sent = new Promise((resolve) => server.once('request', ({ headers }) => resolve(headers.authorization)));
+    await new KubeClient(new Connection()).get(NODES, 'a');
+    return (await sent).replace('Bearer ', '');
+  }
+
+  test.each([
+    ['two files have the same names', () => [whole(), whole({ token: 'later' })]],
+    ['one file is missing, and one is empty', () => [undefined, '', whole()]],
+    [
+      'only a later file has current-context',
+      () => [{ ...whole(), 'current-context': '' }, { 'current-context': 'blue' }],
+    ],
+    [
+      'unused entries are broken',
+      () => [{ contexts: [{ name: 'old' }], clusters: [{ name: 'old', cluster: {} }], users: null }, whole()],
+    ],
+    ['it is UTF-16', () => [asUTF16(whole())]],
+    ['it is big-endian UTF-16', () => [asUTF16(whole()).swap16()]],
+  ])('is read when %s', async (_, files) => {
+    expect(await tokenFrom(...files())).toBe('right');
+  });
+
+  test('can have its token in a file beside it', async () => {
+    writeFileSync(join(directory, 'token'), 'right\n');
+    expect(await tokenFrom(whole({ tokenFile: 'token' }))).toBe('right');
+  });
+
+  test('can name a plugin beside it, which is told of the cluster', async () => {
+    const script = `#!/bin/sh\necho "{\\"status\\":{\\"token\\":\\"$(printf %s "$KUBERNETES_EXEC_INFO" | base64 -w0)\\"}}"`;
+    writeFileSync(join(directory, 'plugin'), script, { mode: 0o755 });
+    const apiVersion = 'client.authentication.k8s.io/v1';
+    const token = await tokenFrom(whole({ exec: { apiVersion, command: './plugin', provideClusterInfo: true } }));
+    expect(JSON.parse(atob(token))).toMatchObject({ apiVersion, spec: { cluster: { server: cluster().server } } });
+  });
+
+  test('has its hint shown when the plugin is missing', async () => {
+    const exec = { command: 'no-such-plugin', installHint: 'Run az aks install-cli.' };
+    await expect(tokenFrom(whole({ exec }))).rejects.toThrow(
+      'no-such-plugin is not installed. Run az aks install-cli.',
+    );
+  });
+
+  test('is named when it cannot be parsed, and is not quoted', async () => {
+    const { message } = await tokenFrom('users:\n  - token: secret\n bad: [').catch((error) => error);
+    expect(message).toContain(`Cannot read ${join(directory, 'config-0')} (`);
+    expect(message).not.toContain('secret');
+  });
 });
 
 describe('with HTTPS_PROXY', () => {
