@@ -26,6 +26,7 @@ resource "azurerm_public_ip" "address" {
       tags["reservedip-owner"],
       tags["reservedip-holder"],
       tags["reservedip-since"],
+      tags["reservedip-services"],
       tags["reservedip-untagged-at"],
       tags["reservedip-rescue"],
       tags["reservedip-environment"],
