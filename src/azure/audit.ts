@@ -1,13 +1,14 @@
+// What no single reconciliation sees, since it concerns IPs that have no ReservedIP here: those that are left behind,
+// two with one owner, and those that this cluster has kept from before it had an environment.
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Store } from '../kube/informer.ts';
 import { readSystemNamespace } from '../kube/resources.ts';
+import type { Result } from '../runtime/retries.ts';
 import { SharedRead } from '../runtime/shared-read.ts';
 import { log } from '../runtime/telemetry.ts';
-import type { Result } from '../runtime/work-queue.ts';
 import { type Write, WRITE_TRIES } from '../runtime/write-guard.ts';
 import { isTransient } from './arm/errors.ts';
-import { sameName } from './arm/ids.ts';
 import type { Group, Subscription } from './cache/group.ts';
 import {
   contentOf,
@@ -20,12 +21,12 @@ import {
   ownerOf,
   type PublicIP,
 } from './ip/model.ts';
-import { duplicatesOf, isClaimedBy, isLeftBehind, otherHolderOf } from './ip/ownership.ts';
+import { duplicatesOf, isClaimedBy, isLeftBehind, otherHolderOf, ownershipOf } from './ip/ownership.ts';
 
 /** One look through all the IPs serves the events of a burst of creations. */
 const LEFT_BEHIND_MS = 1000;
 
-export interface AuditContext {
+interface AuditContext {
   subscription: Subscription;
   kube: KubeClient;
   reservations: Store<ReservedIP>;
@@ -101,10 +102,9 @@ export class Audit {
 
   /** An IP that a ReservedIP has gets the tag when that is reconciled. */
   #lacksEnvironment(ip: PublicIP): boolean {
-    const { nodeResourceGroup } = this.#context.subscription.identity;
-    const isRetainedHere = sameName(holderOf(ip), nodeResourceGroup) && !!ownerOf(ip) && !this.#isClaimed(ip);
-    const lacksIt = isRetainedHere && !environmentOf(ip) && !isBusy(ip);
-    return lacksIt && this.#context.subscription.guard.allows(taggingOf(ip));
+    const { identity, guard } = this.#context.subscription;
+    const isRetainedHere = ownershipOf(ip, identity) === 'ours' && !!ownerOf(ip) && !this.#isClaimed(ip);
+    return isRetainedHere && !environmentOf(ip) && !isBusy(ip) && guard.allows(taggingOf(ip));
   }
 
   /** A refusal uses up a try too, since no status would make a person end it. */

@@ -128,6 +128,18 @@ test('an address with no environment is not inherited, and one that the manifest
   expect(lost.map((it) => it.address)).toContain(address);
 });
 
+test.each([
+  ["another cluster's managed NAT gateway is not this one's to take", true, 'blocked InUseElsewhere'],
+  ["a NAT gateway of the user's outlives every cluster", false, 'same'],
+])('an IP with no holder on %s', async (_, isManaged, result) => {
+  const site = new Site();
+  const group = isManaged ? azure.createCluster({ name: `other-${site.id}` }).nodeResourceGroup : site.group;
+  const { id } = azure.createIP(site.group, 'shop_out', { tags: { 'reservedip-owner': 'shop/out' } });
+  azure.attach(id, `${azure.groupID(group)}/providers/Microsoft.Network/natGateways/out`);
+  const { reservations } = await site.plan([reservedIP('shop', 'out', { outbound: true })]);
+  expect(resultsOf(reservations)['shop/out']).toMatch(new RegExp(`^${result}`));
+});
+
 test("a stray IP under the class's name does not pass for the one that names the environment", async () => {
   const site = new Site();
   site.serve('blue', 'shop/web', { name: 'prod-web', environment: 'production' });

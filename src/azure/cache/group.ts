@@ -9,11 +9,12 @@ import { type ClusterInfo, discoverPrincipal, type HolderState, isNodeGroup } fr
 import { ensureGrant, type Grant, grantTarget } from '../ip/grant.ts';
 import type { PublicIP } from '../ip/model.ts';
 import { type ClusterIdentity, otherHolderOf } from '../ip/ownership.ts';
+import type { AzureView } from '../ip/situation.ts';
 import { OutboundObserver } from '../outbound/path.ts';
 import { azureReasons } from '../reasons.ts';
 import { HolderCache } from './holders.ts';
 import type { CachedIP, Writer } from './ip.ts';
-import { byOwner, GroupIPs } from './ips.ts';
+import { byAddress, byEnvironment, byOwner, GroupIPs } from './ips.ts';
 import { GroupLocks } from './locks.ts';
 
 /** What every group of one cluster shares. */
@@ -116,7 +117,7 @@ export async function readGroupProblem(
 }
 
 /** The cluster's subscription, as far as we have seen it. */
-export class Subscription implements GroupContext {
+export class Subscription implements GroupContext, AzureView {
   readonly arm: Arm;
   readonly guard: WriteGuard;
   readonly clusterInfo: ClusterInfo;
@@ -155,12 +156,24 @@ export class Subscription implements GroupContext {
   }
 
   ownedBy(key: string): PublicIP[] {
-    return this.find(byOwner(key)).flatMap(({ ip, exists }) => (ip && exists ? ip : []));
+    return this.#existing(byOwner(key));
+  }
+
+  withAddress(address: string): PublicIP[] {
+    return this.#existing(byAddress(address));
+  }
+
+  environmentHasIPs(): boolean {
+    return this.find(byEnvironment(this.identity.environment)).length > 0;
   }
 
   /** Undefined unless another cluster holds the IP. */
   async holderOf(ip: PublicIP | undefined): Promise<HolderState | undefined> {
     const other = ip && otherHolderOf(ip, this.clusterInfo.nodeResourceGroup);
     return other === undefined ? undefined : this.holders.get(other);
+  }
+
+  #existing(term: string): PublicIP[] {
+    return this.find(term).flatMap(({ ip, exists }) => (ip && exists ? ip : []));
   }
 }

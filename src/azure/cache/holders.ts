@@ -1,6 +1,6 @@
+import { SharedRead } from '../../runtime/shared-read.ts';
 import type { Arm } from '../arm/client.ts';
 import { type HolderState, readHolderState } from '../cluster.ts';
-import { SharedRead } from '../../runtime/shared-read.ts';
 
 /** Long enough for one answer to serve every reservation of a resync, and too short to build a cluster in. */
 const CURRENT_MS = 1000;

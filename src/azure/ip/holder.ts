@@ -1,3 +1,5 @@
+// Whether this cluster may have an IP now, and if not, what its ReservedIP says while it waits. The tags decide most of
+// that, but an IP that is attached elsewhere is not taken whatever they say.
 import { command, type Finding } from '../../api/finding.ts';
 import { reasons } from '../../api/reasons.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
@@ -6,8 +8,8 @@ import type { HolderState } from '../cluster.ts';
 import { type OutboundPath, servesOutbound } from '../outbound/path.ts';
 import { azureReasons } from '../reasons.ts';
 import { type Attachment, attachmentOf, holderOf, isGateway, type PublicIP } from './model.ts';
-import { HAND_OVER_ALL, namesEnvironment } from './ownership.ts';
-import type { Situation } from './plan.ts';
+import { HAND_OVER_ALL, ownershipOf } from './ownership.ts';
+import type { Situation } from './situation.ts';
 
 export interface Holding {
   /** Whether this cluster is the holder, or may become it now. */
@@ -25,16 +27,15 @@ export function holdingOf(ip: PublicIP, circumstances: Circumstances): Holding {
   const attachment = attachmentOf(ip);
   const use = attachment && useOf(ip, attachment, circumstances);
 
-  if (holder) {
-    const inherits = namesEnvironment(ip, environment);
-    if (!inherits || holder !== 'gone') {
-      const active = standby({ ip, reservation, holder, inherits, use });
-      return { mayHold: false, active, takesOver: inherits && holder !== 'unreadable' };
-    }
+  const ownership = ownershipOf(ip, { ...clusterInfo, environment }, holder);
+  if (ownership === 'standby' || ownership === 'unknownEnvironment') {
+    const inherits = ownership === 'standby';
+    const active = standby({ ip, reservation, holder: holder!, inherits, use });
+    return { mayHold: false, active, takesOver: inherits && holder !== 'unreadable' };
   }
   if (use === 'elsewhere') {
     return {
-      mayHold: sameName(holderOf(ip), clusterInfo.nodeResourceGroup),
+      mayHold: ownership === 'ours',
       active: azureReasons.InUseElsewhere(
         `The IP is attached to ${attachment!.id}. Services here are bound as soon as that lets go of it.`,
       ),
@@ -46,7 +47,7 @@ export function holdingOf(ip: PublicIP, circumstances: Circumstances): Holding {
 /** `outbound` is this cluster's, or that of a gateway of the user's, which outlives every cluster. */
 type Use = 'servedHere' | 'outbound' | 'elsewhere';
 
-function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo, outbound = {} }: Circumstances): Use {
+function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo, outbound }: Circumstances): Use {
   const { path, isOnManagedGateway } = outbound;
   const group = groupIn(attachment.id);
   if (sameName(group, clusterInfo.nodeResourceGroup) && (attachment.loadBalancerGroup || isGateway(attachment))) {
@@ -86,8 +87,8 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
       command: handover('--from', 'THIS_CONTEXT', '--to', 'THAT_CONTEXT'),
     });
   }
-  const { outlook, advice } = takeoverOutlook(holder, inherits);
-  const holds = `${other} holds the address. ${outlook}`;
+  const { then, advice } = whenHolderGoes(holder, inherits);
+  const holds = `${other} holds the address. ${then}`;
   // A handover refuses an address that traffic leaves from.
   if (use === 'outbound' || spec.outbound) {
     return azureReasons.HeldByAnotherCluster(holds, { fix: advice.trim() || 'Nothing needs doing until then.' });
@@ -98,16 +99,16 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
   });
 }
 
-function takeoverOutlook(state: HolderState, inherits: boolean): { outlook: string; advice: string } {
+function whenHolderGoes(state: HolderState, inherits: boolean): { then: string; advice: string } {
   if (state === 'unreadable') {
     return {
-      outlook: 'The operator may not read that group, so it cannot tell when the cluster is gone.',
+      then: 'The operator may not read that group, so it cannot tell when the cluster is gone.',
       advice: 'Grant it the right to read resource groups in the subscription. ',
     };
   }
-  if (inherits) return { outlook: 'This cluster takes over when that one is deleted.', advice: '' };
+  if (inherits) return { then: 'This cluster takes over when that one is deleted.', advice: '' };
   return {
-    outlook: 'The IP names no environment, so this cluster will not take over when that one is deleted.',
+    then: 'The IP names no environment, so this cluster will not take over when that one is deleted.',
     advice:
       "Upgrade the chart there with the Helm value environment: to this cluster's if this is its standby. Otherwise choose another, and give this cluster another nameTemplate. ",
   };

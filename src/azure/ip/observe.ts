@@ -3,18 +3,18 @@
 import { Failure } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
-import { knownAddress } from '../../api/reserved-ip.ts';
 import type { Task } from '../../binding/provider.ts';
 import type { AzureClass } from '../../config/schema.ts';
 import { msSince } from '../../runtime/clock.ts';
-import { recordedLocation, sameName } from '../arm/ids.ts';
+import { sameName } from '../arm/ids.ts';
 import type { Subscription } from '../cache/group.ts';
 import type { CachedIP } from '../cache/ip.ts';
-import { byAddress, byEnvironment, byOwner } from '../cache/ips.ts';
+import { byOwner } from '../cache/ips.ts';
 import type { Grant } from './grant.ts';
-import { holderOf, ownerOf, type PublicIP } from './model.ts';
-import { type ClusterIdentity, findByOwner, isOfAnotherEnvironment, type OwnerSearchResult } from './ownership.ts';
-import type { Situation } from './plan.ts';
+import { ownerOf, type PublicIP } from './model.ts';
+import type { OwnerSearchResult } from './owner-search.ts';
+import { ownershipOf } from './ownership.ts';
+import { mayHaveAnotherName, searchByOwner, type Situation, situationOf } from './situation.ts';
 
 /** How long the group of another class, which cannot be listed, keeps IPs from being created. */
 const LIST_TIMEOUT_MS = 60_000;
@@ -46,23 +46,14 @@ type Search = OwnerSearchResult & { entries?: CachedIP[]; unlisted?: Failure };
 export async function observe(work: Reconciliation, named: CachedIP, reads: boolean): Promise<Observation> {
   const { reservation, settings, subscription } = work;
   // Before the reads, so that nothing comes between those and a creation.
-  const retained = named.ip ? undefined : await retainedInNamespace(work, named);
+  const retained = named.ip ? [] : await retainedInNamespace(work, named);
   const { found, obstacle, unlisted, entries = [] } = await searchAndRead(work, named, reads);
   const cached = entries.find(({ ip }) => found && sameName(ip?.id, found.ip.id)) ?? named;
+  const { ip, location } = cached;
+  const outbound = await subscription.outbound.factsFor(ip, work);
+  const now = new Date(subscription.arm.clock.now());
   return {
-    reservation,
-    settings,
-    clusterInfo: subscription.clusterInfo,
-    environment: subscription.identity.environment,
-    location: cached.location,
-    ip: cached.ip,
-    holder: await subscription.holderOf(cached.ip),
-    outbound: await subscription.outbound.factsFor(cached.ip, work),
-    obstacle,
-    withAddress: otherIPWithAddress(work, cached),
-    owned: subscription.ownedBy(keyOf(reservation)),
-    retained,
-    now: new Date(subscription.arm.clock.now()),
+    ...(await situationOf({ reservation, settings, location, ip, obstacle, retained, outbound, now }, subscription)),
     cached,
     // An IP under another name counts only once a read has shown that the named one is absent.
     isStale: [named, ...entries].some(({ isStale }) => isStale) || (cached !== named && !reads),
@@ -72,18 +63,17 @@ export async function observe(work: Reconciliation, named: CachedIP, reads: bool
 
 /** Reads the named IP if `reads`. Where that is absent, it searches for one that has the reservation's owner tag. */
 async function searchAndRead(work: Reconciliation, named: CachedIP, reads: boolean): Promise<Search> {
-  const { reservation } = work;
-  const mayHaveAnotherName = !recordedLocation(reservation) && !reservation.spec.azure?.name;
+  const maySearch = mayHaveAnotherName(work.reservation);
   // A search can wait for a list. So it goes before the read, which a creation must follow at once.
-  const earlySearch = mayHaveAnotherName && !named.ip ? await searchByOwner(work, named, reads) : undefined;
+  const earlySearch = maySearch && !named.ip ? await searchInLists(work, named, reads) : undefined;
   const namedIP = reads ? await named.read() : named.ip;
-  if (namedIP || !mayHaveAnotherName) return {};
+  if (namedIP || !maySearch) return {};
   // There was no early search if the cache had the named IP, which the read has just found to be gone.
-  return earlySearch ?? searchByOwner(work, named, reads);
+  return earlySearch ?? searchInLists(work, named, reads);
 }
 
-async function searchByOwner(work: Reconciliation, named: CachedIP, reads: boolean): Promise<Search> {
-  const { reservation, settings, subscription } = work;
+async function searchInLists(work: Reconciliation, named: CachedIP, reads: boolean): Promise<Search> {
+  const { reservation, subscription } = work;
   const unlisted = await awaitLists(work);
   if (unlisted) return { unlisted };
 
@@ -91,15 +81,7 @@ async function searchByOwner(work: Reconciliation, named: CachedIP, reads: boole
   const entries = subscription.find(byOwner(key)).filter((entry) => entry !== named);
   if (reads) await Promise.all(entries.map((entry) => entry.read()));
   const ips = entries.flatMap(({ ip }) => (ip && ownerOf(ip) === key ? ip : []));
-  const { environment } = subscription.identity;
-  const result = findByOwner({
-    reservation,
-    resourceGroup: settings.resourceGroup,
-    environment,
-    owned: await Promise.all(ips.map(async (ip) => ({ ip, holder: await subscription.holderOf(ip) }))),
-    environmentHasIPs: ips.length > 0 && subscription.find(byEnvironment(environment)).length > 0,
-  });
-  return { ...result, entries };
+  return { ...(await searchByOwner(work, ips, subscription)), entries };
 }
 
 async function awaitLists({ subscription, settings, listedSince }: Reconciliation): Promise<Failure | undefined> {
@@ -116,12 +98,6 @@ async function awaitLists({ subscription, settings, listedSince }: Reconciliatio
   return new Failure(reasons.Provisioning(cause), 1000);
 }
 
-function otherIPWithAddress({ reservation, subscription }: Reconciliation, own: CachedIP): PublicIP | undefined {
-  const address = knownAddress(reservation) ?? reservation.spec.address;
-  if (address === undefined) return undefined;
-  return subscription.find(byAddress(address)).find((entry) => entry !== own && entry.exists)?.ip;
-}
-
 /**
  * The owner of each IP of the reservation's namespace that this cluster has with no ReservedIP, in any class.
  * A list's silence does not take an IP off the count, since lists lag. Only a read does, and none is made below the limit.
@@ -129,7 +105,8 @@ function otherIPWithAddress({ reservation, subscription }: Reconciliation, own: 
 async function retainedInNamespace(work: Reconciliation, named: CachedIP): Promise<string[]> {
   const { reservation, settings, subscription } = work;
   const limit = settings.maxRetainedPerNamespace;
-  const isOurs = (cached: CachedIP): boolean => isOfCluster(cached, subscription.identity);
+  const isOurs = ({ ip, isUnconfirmed }: CachedIP): boolean =>
+    ip ? ownershipOf(ip, subscription.identity) === 'ours' : isUnconfirmed;
   const retained = subscription.classGroups
     .flatMap(({ ips }) => ips.ownedIn(reservation.metadata.namespace))
     .filter((cached) => cached !== named && !work.hasReservation(cached.owner!) && isOurs(cached));
@@ -145,12 +122,4 @@ async function retainedInNamespace(work: Reconciliation, named: CachedIP): Promi
     else possible--;
   }
   return retained.filter(isOurs).map(({ owner }) => owner!);
-}
-
-export function isOfCluster(
-  { ip, isUnconfirmed }: CachedIP,
-  { nodeResourceGroup, environment }: ClusterIdentity,
-): boolean {
-  if (!ip) return isUnconfirmed;
-  return sameName(holderOf(ip), nodeResourceGroup) && !isOfAnotherEnvironment(ip, environment);
 }

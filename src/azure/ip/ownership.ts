@@ -1,19 +1,10 @@
-import { command, type Finding } from '../../api/finding.ts';
-import { keyOf } from '../../api/object.ts';
+// Whose an IP is, as far as its tags tell. The operator, the webhook and every command take their verdict from
+// `ownershipOf`, and differ only in what they then do. test/unit/azure/ip/whose-ip.test.js has them side by side.
+import { command } from '../../api/finding.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { groupIn, sameName } from '../arm/ids.ts';
+import { sameName } from '../arm/ids.ts';
 import type { HolderState } from '../cluster.ts';
-import { azureReasons } from '../reasons.ts';
-import {
-  attachmentOf,
-  describeIP,
-  describeIPs,
-  environmentOf,
-  holderOf,
-  ownerOf,
-  type PublicIP,
-  reservedSince,
-} from './model.ts';
+import { attachmentOf, environmentOf, holderOf, ownerOf, type PublicIP, reservedSince } from './model.ts';
 
 /** Gives a cluster every address that it has a ReservedIP for and whose holder is gone. */
 export const HAND_OVER_ALL = command('reserved-ip', 'handover', '-A', '--to', 'THIS_CONTEXT');
@@ -24,32 +15,45 @@ export interface ClusterIdentity {
   environment: string;
 }
 
-export function isOfAnotherEnvironment(ip: PublicIP, environment: string | undefined): boolean {
-  return ![undefined, environment].includes(environmentOf(ip));
+/**
+ * - `ours`: this cluster is the holder.
+ * - `noHolder`: the first cluster to take it becomes its holder.
+ * - `inheritable`: it names this environment, and its holder is gone.
+ * - `standby`: it names this environment, and its holder is not known to be gone.
+ * - `unknownEnvironment`: another cluster is or was its holder, and it names no environment. Only a person can tell.
+ * - `otherEnvironment`: whoever its holder is, since two environments may have had one node resource group name in turn.
+ */
+export type Ownership = 'ours' | 'noHolder' | 'inheritable' | 'standby' | 'unknownEnvironment' | 'otherEnvironment';
+
+/** A command may have no cluster at hand, and then no IP is its own. `holderState` is that of another holder. */
+export function ownershipOf(ip: PublicIP, cluster: Partial<ClusterIdentity>, holderState?: HolderState): Ownership {
+  const [environment, holder] = [environmentOf(ip), holderOf(ip)];
+  if (environment && environment !== cluster.environment) return 'otherEnvironment';
+  if (!holder) return 'noHolder';
+  if (sameName(holder, cluster.nodeResourceGroup)) return 'ours';
+  if (!environment) return 'unknownEnvironment';
+  return holderState === 'gone' ? 'inheritable' : 'standby';
 }
 
-export function namesEnvironment(ip: PublicIP, environment: string | undefined): boolean {
-  return environment !== undefined && environmentOf(ip) === environment;
+export function isOfAnotherEnvironment(ip: PublicIP, environment: string | undefined): boolean {
+  return ownershipOf(ip, { environment }) === 'otherEnvironment';
 }
 
 /** The other cluster that the IP names as its holder. */
-export function otherHolderOf(ip: PublicIP, nodeResourceGroup: string): string | undefined {
+export function otherHolderOf(ip: PublicIP, nodeResourceGroup: string | undefined): string | undefined {
   const holder = holderOf(ip);
   return sameName(holder, nodeResourceGroup) ? undefined : holder;
 }
 
-/** Those of the others that have the same owner in the same environment. */
+/** Those of the others that have the same owner, and are or may come to be in the same environment. */
 export function duplicatesOf(ip: PublicIP, others: PublicIP[]): PublicIP[] {
-  const owner = ownerOf(ip);
-  return others.filter(
-    (other) => !!owner && ownerOf(other) === owner && !sameName(other.id, ip.id) && mayShareEnvironment(ip, other),
-  );
-}
-
-/** An IP with no environment will get its holder's. */
-function mayShareEnvironment(a: PublicIP, b: PublicIP): boolean {
-  if (environmentOf(a) && environmentOf(b)) return environmentOf(a) === environmentOf(b);
-  return !holderOf(a) || !holderOf(b) || sameName(holderOf(a), holderOf(b));
+  const [owner, environment, holder] = [ownerOf(ip), environmentOf(ip), holderOf(ip)];
+  return others.filter((other) => {
+    if (!owner || ownerOf(other) !== owner || sameName(other.id, ip.id)) return false;
+    if (environment && environmentOf(other)) return environment === environmentOf(other);
+    // An IP with no environment gets its holder's, and one with no holder may get any.
+    return !holder || !holderOf(other) || sameName(holder, holderOf(other));
+  });
 }
 
 /** Whether the ReservedIP that the owner tag names has this IP, or has none yet. */
@@ -57,123 +61,20 @@ export function isClaimedBy(ip: PublicIP, reservation: ReservedIP | undefined): 
   return !!reservation && sameName(reservation.status?.azure?.resourceID ?? ip.id, ip.id);
 }
 
-export interface LeftBehindFacts {
+interface LeftBehindFacts {
   /** Whether a ReservedIP of the cluster at hand has the IP, or is about to. */
   isClaimed: boolean;
-  /** Undefined unless another cluster than the one at hand holds the IP. */
   holderState: HolderState | undefined;
-  /** Undefined with no cluster at hand. `createdAt` is the age of its namespace kube-system. */
-  cluster?: { nodeResourceGroup: string; createdAt?: string };
+  /** As much as is known of the cluster at hand. `createdAt` is the age of its namespace kube-system. */
+  cluster: Partial<ClusterIdentity> & { createdAt?: string };
 }
 
-/** Whether the IP's cluster is gone, and nothing here has taken its place. */
+/** Whether the IP's cluster is gone, and nothing here has taken its place. Another environment may only be down. */
 export function isLeftBehind(ip: PublicIP, { isClaimed, holderState, cluster }: LeftBehindFacts): boolean {
-  if (isClaimed || !ownerOf(ip)) return false;
-  if (!sameName(holderOf(ip), cluster?.nodeResourceGroup)) return holderState === 'gone';
+  // Someone who names no environment asks about all of them.
+  const ownership = ownershipOf(ip, { ...cluster, environment: cluster.environment ?? environmentOf(ip) });
+  if (isClaimed || !ownerOf(ip) || ownership === 'otherEnvironment') return false;
+  if (ownership !== 'ours') return holderState === 'gone';
   // A cluster that is rebuilt under its old name has its predecessor's node resource group name.
-  return !attachmentOf(ip) && predates(ip, cluster?.createdAt);
-}
-
-function predates(ip: PublicIP, time = ''): boolean {
-  return Date.parse(reservedSince(ip) ?? '') < Date.parse(time);
-}
-
-/** An IP whose owner tag names the ReservedIP. */
-export interface OwnedIP {
-  ip: PublicIP;
-  /** Undefined unless another cluster holds it. */
-  holder?: HolderState;
-}
-
-export interface OwnerSearch {
-  reservation: ReservedIP;
-  /** That of its class. */
-  resourceGroup: string;
-  environment: string;
-  /** From the groups of all classes. */
-  owned: OwnedIP[];
-  /** Whether any IP of those groups names `environment`. */
-  environmentHasIPs: boolean;
-}
-
-/** With neither, the reservation has no IP yet. */
-export type OwnerSearchResult = { found?: OwnedIP; obstacle?: Finding };
-
-/** For a ReservedIP with no IP under its class's name for it. Whatever is in doubt stops it from getting a second address. */
-export function findByOwner(search: OwnerSearch): OwnerSearchResult {
-  const candidates = search.owned.filter((owned) => !belongsElsewhere(owned, search));
-  const [found] = candidates;
-  if (!found) return {};
-  if (candidates.length > 1)
-    return {
-      obstacle: severalOwnedIPs(
-        candidates.map(({ ip }) => ip),
-        search.reservation,
-      ),
-    };
-  const obstacle = [environmentInDoubt, otherGroup, otherFamily, holderInDoubt]
-    .map((check) => check(found, search))
-    .find(Boolean);
-  return obstacle ? { obstacle } : { found };
-}
-
-/** Another environment that is gone, while this one has nothing, may be this one misspelt. */
-function belongsElsewhere({ ip, holder }: OwnedIP, { environment, environmentHasIPs }: OwnerSearch): boolean {
-  return isOfAnotherEnvironment(ip, environment) && (holder === 'alive' || environmentHasIPs);
-}
-
-export function severalOwnedIPs(candidates: PublicIP[], reservation: ReservedIP): Finding {
-  return azureReasons.SeveralOwnedIPs(
-    `${candidates.length} IPs could be this ReservedIP's, so none is used or created: ${describeIPs(candidates)}.`,
-    {
-      fix: `Recreate the ReservedIP with spec.azure.name set to the right one. Release each of the others, or give it another owner than ${keyOf(reservation)} with:`,
-      command: command('reserved-ip', 'import', 'IP', '--as', 'NAMESPACE/NAME'),
-    },
-  );
-}
-
-function environmentInDoubt({ ip }: OwnedIP, { environment }: OwnerSearch): Finding | undefined {
-  if (!isOfAnotherEnvironment(ip, environment)) return undefined;
-  const cause = `${describeIP(ip)} is of another environment than this cluster, which has ${environment}, and no other cluster is seen to use it. So nothing is created.`;
-  return azureReasons.OtherEnvironment(cause, {
-    fix: `If this cluster is to have that address, set the Helm value environment: ${environmentOf(ip)}. If it is a new environment, give it a resource group of its own, or wait until a cluster of ${environmentOf(ip)} runs again.`,
-  });
-}
-
-function otherGroup({ ip }: OwnedIP, { reservation, resourceGroup }: OwnerSearch): Finding | undefined {
-  if (sameName(groupIn(ip.id), resourceGroup)) return undefined;
-  return azureReasons.OwnedInAnotherGroup(
-    `${describeIP(ip)} is this ReservedIP's, but class ${reservation.spec.className} has the group ${resourceGroup}. So nothing is created.`,
-    {
-      fix: `Recreate the ReservedIP with a className that has the group ${groupIn(ip.id)}. To give that address up, delete the ReservedIP and run:`,
-      command: releaseCommand(ip),
-    },
-  );
-}
-
-function otherFamily({ ip }: OwnedIP, { reservation }: OwnerSearch): Finding | undefined {
-  const { publicIPAddressVersion: family = 'IPv4' } = ip;
-  if (family === reservation.spec.ipFamily) return undefined;
-  return azureReasons.UnusableIP(`${describeIP(ip)} is this ReservedIP's, but is ${family}. So nothing is created.`, {
-    fix: `Recreate the ReservedIP with ipFamily: ${family}. To give that address up, delete the ReservedIP and run:`,
-    command: releaseCommand(ip),
-  });
-}
-
-function holderInDoubt({ ip, holder }: OwnedIP, { environment }: OwnerSearch): Finding | undefined {
-  if (!holder || namesEnvironment(ip, environment)) return undefined;
-  const cause = `${describeIP(ip)} has this ReservedIP's name as its owner, but names no environment, so it may be another's. Nothing is used or created.`;
-  if (holder !== 'gone') {
-    return azureReasons.EnvironmentUnknown(cause, {
-      fix: `Upgrade the chart in its holder with the Helm value environment: to ${environment} if this cluster is to have that address, or else to another name.`,
-    });
-  }
-  return azureReasons.EnvironmentUnknown(cause, {
-    fix: `Its holder is gone. If the address is another environment's, hand it over to a cluster of that one. If it is this cluster's, run:`,
-    command: HAND_OVER_ALL,
-  });
-}
-
-function releaseCommand({ ipAddress, name }: PublicIP): string {
-  return command('reserved-ip', 'release', ipAddress ?? name);
+  return !attachmentOf(ip) && Date.parse(reservedSince(ip) ?? '') < Date.parse(cluster.createdAt ?? '');
 }

@@ -1,3 +1,5 @@
+// The operator's next step for one IP, as a pure function: create it, update it, wait, or refuse and say why. Most of
+// this file is the refusals, which keep a ReservedIP from getting a wrong or a second address.
 import { isDeepStrictEqual } from 'node:util';
 import type { PublicIPAddress } from '@azure/arm-network';
 import { sameAddress } from '../../api/address.ts';
@@ -5,12 +7,9 @@ import { command, type Finding } from '../../api/finding.ts';
 import { ADDRESS } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
-import { knownAddress, type ReservedIP, type ReservedIPSpec } from '../../api/reserved-ip.ts';
+import { knownAddress, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { tooManyRetained } from '../../config/classes.ts';
-import type { AzureClass } from '../../config/schema.ts';
-import type { IPLocation } from '../arm/ids.ts';
-import { type ClusterInfo, type HolderState, regionName } from '../cluster.ts';
-import type { OutboundFacts } from '../outbound/path.ts';
+import { regionName } from '../cluster.ts';
 import { azureReasons } from '../reasons.ts';
 import { type Holding, holdingOf } from './holder.ts';
 import {
@@ -23,15 +22,17 @@ import {
   ownerOf,
   type PublicIP,
 } from './model.ts';
-import { isOfAnotherEnvironment, namesEnvironment, severalOwnedIPs } from './ownership.ts';
+import { severalOwnedIPs } from './owner-search.ts';
+import { isOfAnotherEnvironment } from './ownership.ts';
 import { newIP, type Setting, withSpec } from './settings.ts';
+import type { Situation } from './situation.ts';
 
 /** No step deletes: that is `planRelease`'s alone. */
 export type Plan =
   | { step: 'create' | 'update'; body: PublicIPAddress }
   | { step: 'wait' }
   | { step: 'refuse'; finding: Finding }
-  | ({ step: 'none'; ip: PublicIP; holds: boolean; outbound?: Situation['outbound'] } & Omit<Holding, 'mayHold'>);
+  | ({ step: 'none'; ip: PublicIP; holds: boolean; outbound: Situation['outbound'] } & Omit<Holding, 'mayHold'>);
 
 /** The next step towards a reservation's spec. An update leaves the `omitted` settings as they are. */
 export function planIP(situation: Situation, omitted: Setting[] = []): Plan {
@@ -54,32 +55,8 @@ function planExisting(ip: PublicIP, situation: Situation, omitted: Setting[]): P
   return isSettled ? { step: 'none', ip, holds: true, ...holding } : { step: 'update', body };
 }
 
-/** All that a plan reads. */
-export interface Situation {
-  reservation: ReservedIP;
-  settings: AzureClass;
-  clusterInfo: ClusterInfo;
-  environment: string;
-  now: Date;
-  /** Where the IP is, or where it would be created. */
-  location: IPLocation;
-  /** Undefined when the IP does not exist. */
-  ip: PublicIP | undefined;
-  /** Undefined unless another cluster holds the IP. */
-  holder?: HolderState;
-  /** What `findByOwner` has against creating an IP. */
-  obstacle?: Finding;
-  /** Any other IP of the classes that has the address which the reservation wants. */
-  withAddress?: PublicIP;
-  /** The IPs of the classes whose owner tag names the reservation. */
-  owned?: PublicIP[];
-  /** The owners of the namespace's IPs that this cluster holds with no ReservedIP. */
-  retained?: string[];
-  outbound?: OutboundFacts;
-}
-
 /** Why no IP may be created where there is none. The first check that finds something decides. */
-export function whyNotCreate(situation: Situation): Finding | undefined {
+function whyNotCreate(situation: Situation): Finding | undefined {
   return (
     situation.obstacle ??
     addressIsElsewhere(situation) ??
@@ -186,10 +163,10 @@ function ofAnotherEnvironment(ip: PublicIP, { environment }: Situation): Finding
 
 /** An IP may have the class's name by chance, and taking it over would replace this environment's address. */
 function secondInEnvironment(ip: PublicIP, situation: Situation): Finding | undefined {
-  const { reservation, environment, holder, owned = [] } = situation;
+  const { reservation, environment, holder, owned } = situation;
   const isChosen = !!(knownAddress(reservation) ?? reservation.spec.address ?? reservation.spec.azure?.name);
   if ((isChosen && !holder) || environmentOf(ip) !== undefined) return undefined;
-  const own = owned.filter((other) => namesEnvironment(other, environment));
+  const own = owned.filter((other) => environmentOf(other) === environment);
   return own.length > 0 ? severalOwnedIPs([...own, ip], reservation) : undefined;
 }
 
@@ -234,13 +211,15 @@ export function unfitness(
       command:
         update.length > 0 ? command('az', 'network', 'public-ip', 'update', '--ids', ip.id, ...update) : undefined,
     });
-  const { sku, tier, version, region } = propertiesOf(ip);
+  // With what Azure takes each to be when it is unset.
+  const { name: sku = 'Basic', tier = 'Regional' } = ip.sku ?? {};
+  const version = ip.publicIPAddressVersion ?? 'IPv4';
 
   if (ip.publicIPAllocationMethod !== 'Static') {
     return unusable('is dynamic.', 'While it still has its address, make it static:', '--allocation-method', 'Static');
   }
   if (sku === 'Basic') return unusable('has the Basic SKU.', 'While nothing uses it, upgrade it:', '--sku', 'Standard');
-  if (isV2WithoutUse(ip, outbound)) {
+  if (specialSKU(ip) && !outbound && !ip.natGateway) {
     return unusable(
       'has the StandardV2 SKU, which no load balancer takes.',
       'For a NAT gateway, set spec.outbound: true.',
@@ -252,7 +231,7 @@ export function unfitness(
       'That cannot be changed: reserve a new address.',
     );
   }
-  if (region !== location) {
+  if (regionName(ip.location ?? '') !== location) {
     return unusable(
       `is in ${ip.location} and the cluster is in ${location}.`,
       'An address cannot change region: use a cluster there, or reserve a new one under another name.',
@@ -266,14 +245,4 @@ export function unfitness(
 /** A status or a manifest names the SKU only where it keeps Services off the address. */
 export function specialSKU({ sku }: Pick<PublicIP, 'sku'>): 'StandardV2' | undefined {
   return sku?.name === 'StandardV2' ? 'StandardV2' : undefined;
-}
-
-function isV2WithoutUse(ip: PublicIP, outbound: boolean | undefined): boolean {
-  return !!specialSKU(ip) && !outbound && !ip.natGateway;
-}
-
-/** With what Azure takes each to be when it is unset. */
-function propertiesOf(ip: PublicIP): Record<'sku' | 'tier' | 'version' | 'region', string> {
-  const { name: sku = 'Basic', tier = 'Regional' } = ip.sku ?? {};
-  return { sku, tier, version: ip.publicIPAddressVersion ?? 'IPv4', region: regionName(ip.location ?? '') };
 }

@@ -1,3 +1,4 @@
+// The only way in which the operator deletes an IP. `planRelease` decides, always on a read that was made just before.
 import { sameAddress } from '../../api/address.ts';
 import { type Finding, kubectlOn } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
@@ -11,8 +12,8 @@ import { hasCode } from '../arm/errors.ts';
 import { locate, sameName } from '../arm/ids.ts';
 import type { Subscription } from '../cache/group.ts';
 import type { CachedIP } from '../cache/ip.ts';
-import { attachmentOf, holderOf, isBusy, ownerOf, type PublicIP } from './model.ts';
-import { type ClusterIdentity, isOfAnotherEnvironment } from './ownership.ts';
+import { attachmentOf, environmentOf, holderOf, isBusy, ownerOf, type PublicIP } from './model.ts';
+import type { ClusterIdentity } from './ownership.ts';
 import { operationPending } from './report.ts';
 import { writeIP } from './write.ts';
 
@@ -135,7 +136,8 @@ function whyNotOursToDelete(
   const expected = [knownAddress(reservation), reservation.spec.address].filter((address) => address !== undefined);
   if (reservation.spec.reclaimPolicy !== 'Delete') return 'the policy is Retain';
   if (ownerOf(ip) !== keyOf(reservation)) return 'it does not belong to this ReservedIP';
-  if (isOfAnotherEnvironment(ip, environment)) return 'it belongs to another environment';
+  // These two say again what `ownershipOf` knows, so that no mistake there can delete an address.
+  if ((environmentOf(ip) ?? environment) !== environment) return 'it belongs to another environment';
   if (!sameName(holderOf(ip), nodeResourceGroup)) return 'this cluster does not hold it';
   if (ip.ipAddress && !expected.every((address) => sameAddress(address, ip.ipAddress))) return 'it has another address';
   return undefined;

@@ -20,7 +20,8 @@ import {
   tagOf,
   type Tags,
 } from './model.ts';
-import { type Situation, specialSKU } from './plan.ts';
+import { specialSKU } from './plan.ts';
+import type { Situation } from './situation.ts';
 
 /** The part of a situation that the body of an IP is made from. */
 export type Wanted = Pick<Situation, 'reservation' | 'settings' | 'clusterInfo' | 'environment' | 'now'>;

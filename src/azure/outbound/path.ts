@@ -8,7 +8,7 @@ import { conditionOf } from '../../api/reserved-ip.ts';
 import type { Task } from '../../binding/provider.ts';
 import { SharedRead } from '../../runtime/shared-read.ts';
 import type { Arm, ManagedCluster } from '../arm/client.ts';
-import { ifForbidden, isForbidden, isTransient } from '../arm/errors.ts';
+import { ifForbidden, isTransient } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import { type ClusterInfo, discoverCluster, isNodeGroup } from '../cluster.ts';
 import { type Attachment, attachmentOf, isFrontendOf, isGateway, type PublicIP } from '../ip/model.ts';
@@ -187,16 +187,19 @@ export class OutboundObserver {
     }
   }
 
-  /** A group that may not be read counts as one, so that no other cluster's IP is taken. */
   async #isNodeGroup(name: string): Promise<boolean> {
     const key = name.toLowerCase();
-    try {
-      if (!this.#areNodeGroups.has(key))
-        this.#areNodeGroups.set(key, isNodeGroup(await this.#arm.getGroup(name), undefined));
-      return this.#areNodeGroups.get(key)!;
-    } catch (error) {
-      if (isForbidden(error)) return true;
-      throw error;
-    }
+    const isOne = this.#areNodeGroups.get(key) ?? (await readIsNodeGroup(this.#arm, name));
+    // A refusal is not remembered, since the right may come.
+    if (isOne !== undefined) this.#areNodeGroups.set(key, isOne);
+    return isOne !== false;
   }
+}
+
+/** Undefined if the group may not be read. It must then count as one, so that no other cluster's IP is taken. */
+export function readIsNodeGroup(arm: Arm, name: string): Promise<boolean | undefined> {
+  return arm.getGroup(name).then(
+    (group) => isNodeGroup(group, undefined),
+    ifForbidden(() => undefined),
+  );
 }

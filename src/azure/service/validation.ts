@@ -4,8 +4,8 @@ import { keyOf } from '../../api/object.ts';
 import { allows, conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Field, Service } from '../../api/service.ts';
 import { fitsTemplate, groupIn, lastSegment, sameName } from '../arm/ids.ts';
-import { holderOf, ownerOf, type PublicIP } from '../ip/model.ts';
-import { isOfAnotherEnvironment } from '../ip/ownership.ts';
+import { ownerOf, type PublicIP } from '../ip/model.ts';
+import { isOfAnotherEnvironment, ownershipOf } from '../ip/ownership.ts';
 import { azureReasons } from '../reasons.ts';
 import {
   GROUP,
@@ -87,7 +87,6 @@ function ofAnotherNamespace({ label, reservation, ip }: NamedIP, { metadata }: S
   return `${label} is reserved for another namespace. Claim a ReservedIP of this namespace with ${CLAIM}.`;
 }
 
-/** The holder tag cannot tell this, since two environments may have had one node resource group name in turn. */
 function ofAnotherEnvironment({ label, reservation, ip }: NamedIP, { config }: Listers): string | undefined {
   const isForeign = ip ? isOfAnotherEnvironment(ip, config.environment) : false;
   // A ReservedIP may have read the IP since the last list.
@@ -97,8 +96,13 @@ function ofAnotherEnvironment({ label, reservation, ip }: NamedIP, { config }: L
 }
 
 function heldByAnotherCluster({ label, reservation, ip }: NamedIP, listers: Listers): string | undefined {
-  const holder = reservation ? reservation.status?.azure?.holder : ip && holderOf(ip);
-  if (!holder || sameName(holder, listers.nodeResourceGroup?.())) return undefined;
+  const cluster = { nodeResourceGroup: listers.nodeResourceGroup?.(), environment: listers.config.environment };
+  // A ReservedIP may have read the IP since the last list.
+  const recorded = reservation?.status?.azure?.holder;
+  const isFree = reservation
+    ? !recorded || sameName(recorded, cluster.nodeResourceGroup)
+    : !ip || ['ours', 'noHolder'].includes(ownershipOf(ip, cluster));
+  if (isFree) return undefined;
   return `Another cluster holds ${label}. Claim its ReservedIP with ${CLAIM}, and the Service will wait its turn.`;
 }
 

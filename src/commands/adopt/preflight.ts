@@ -13,7 +13,7 @@ import { isOfAnotherEnvironment, otherHolderOf } from '../../azure/ip/ownership.
 import { unfitness } from '../../azure/ip/plan.ts';
 import { mistakesThatHold } from '../../azure/service/conflicts.ts';
 import { pinOf, requireSoundRecords } from '../../binding/parking.ts';
-import { isAKSOutboundIP, OutboundUses } from '../shared/azure-state.ts';
+import { isAKSOutboundIP, OutboundUses } from '../shared/outbound.ts';
 import { isIn, meantFor, rescueTagOf } from '../shared/rescue.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
 import { type Context, describe, isPinned, ownerKey } from './adoption.ts';

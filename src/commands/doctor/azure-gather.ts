@@ -1,3 +1,4 @@
+// What `doctor` reads from Azure. A person may lack any of these rights, so each read that fails is noted and passed over.
 import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { GROUP_NAME_PATTERN } from '../../api/schema.ts';
@@ -11,13 +12,14 @@ import {
 } from '../../azure/arm/client.ts';
 import { isForbidden } from '../../azure/arm/errors.ts';
 import { CLOUDS, groupID, groupIn, recordedLocation, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
-import { discoverPrincipal, type HolderState, isInNodeGroup, readHolderState } from '../../azure/cluster.ts';
+import { discoverPrincipal, type HolderState, isInNodeGroup } from '../../azure/cluster.ts';
 import { granteeOf, grantNameOf, roleGUIDOf } from '../../azure/ip/grant.ts';
-import { attachmentOf, type PublicIP } from '../../azure/ip/model.ts';
+import type { PublicIP } from '../../azure/ip/model.ts';
 import { otherHolderOf } from '../../azure/ip/ownership.ts';
 import { GROUP, settingOf } from '../../azure/service/fields.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { readSystemNamespace } from '../../kube/resources.ts';
+import { AzureState } from '../shared/azure-state.ts';
 import { armForPerson } from '../shared/installation.ts';
 import { namesSubnet, readSubnetUsers, type SubnetUsers } from '../shared/private.ts';
 import { type Evidence, objectsIn, type Scope, type ScopedObjects } from './evidence.ts';
@@ -66,16 +68,16 @@ export async function gatherAzure(
   };
   const arm = await signIn(reader, found.subscriptionID, settings);
   if (!arm) return found;
+  const gathering = { arm, state: new AzureState(arm), reader, found };
 
   const concerned = withClaimed(objectsIn(scope, evidence), evidence);
   const isWholeCluster = !scope.namespace;
   const groups = groupsOf(concerned, isWholeCluster ? settings : undefined).filter(
     (it) => !sameName(it, found.nodeResourceGroup),
   );
-  await readGroups({ arm, reader, found }, groups, concerned, settings);
-  if (concerned.services.some(namesSubnet)) await readSubnets({ arm, reader, found }, settings);
-  if (isWholeCluster)
-    await Promise.all([readOtherClusters, readNodeGroupLocks].map((read) => read({ arm, reader, found })));
+  await readGroups(gathering, groups, concerned, settings);
+  if (concerned.services.some(namesSubnet)) await readSubnets(gathering, settings);
+  if (isWholeCluster) await Promise.all([readOtherClusters, readNodeGroupLocks].map((read) => read(gathering)));
   return found;
 }
 
@@ -94,6 +96,7 @@ function placeOf(
 
 interface Gathering {
   arm: Arm;
+  state: AzureState;
   reader: Reader;
   /** Filled in as the answers come. */
   found: AzureEvidence;
@@ -106,14 +109,16 @@ function attempt<T>(reader: Reader, read: Promise<T>, what: string): Promise<T |
 }
 
 async function readGroups(
-  { arm, reader, found }: Gathering,
+  { arm, state, reader, found }: Gathering,
   groups: string[],
   concerned: ScopedObjects,
   settings: Settings,
 ): Promise<void> {
   const { nodeResourceGroup } = found;
+  const expected = { reservations: concerned.reservations, served: new Set(concerned.services.flatMap(addressesOf)) };
   const readGroup = async (group: string): Promise<void> => {
-    const ips = await attempt(reader, readIPs(arm, group, concerned), `the IPs in the group ${group}`);
+    const read = unlessMissing(state.ips(group, expected), 'ResourceGroupNotFound').then((ips) => ips ?? []);
+    const ips = await attempt(reader, read, `the IPs in the group ${group}`);
     if (ips) found.ips.set(group, ips);
   };
   const readGrants = async (group: string): Promise<void> => {
@@ -152,11 +157,11 @@ async function lookUpUnlistedGrants(arm: Arm, found: AzureEvidence, { classes }:
   }
 }
 
-async function readNodeGroupLocks({ arm, reader, found }: Gathering): Promise<void> {
+async function readNodeGroupLocks({ state, reader, found }: Gathering): Promise<void> {
   const group = found.nodeResourceGroup;
   // A group that could not be listed has been reported already.
   if (!group || !found.ips.has(group.toLowerCase())) return;
-  found.nodeGroupLocks = await attempt(reader, arm.listLocks(group), 'the locks in the node group');
+  found.nodeGroupLocks = await attempt(reader, state.locks(group), 'the locks in the node group');
 }
 
 async function readSubnets({ arm, reader, found }: Gathering, { azure }: Settings): Promise<void> {
@@ -166,24 +171,24 @@ async function readSubnets({ arm, reader, found }: Gathering, { azure }: Setting
     : reader.skip(what, 'The node resource group is not known.');
 }
 
-async function readOtherClusters({ arm, reader, found }: Gathering): Promise<void> {
+async function readOtherClusters({ state, reader, found }: Gathering): Promise<void> {
   const [grants, addresses] = ['grants left by deleted clusters', 'addresses left behind'];
   const [system] = await Promise.all([
     reader.attempt(readSystemNamespace(reader.kube), "the cluster's age"),
-    attempt(reader, readGrantees(arm, found), grants),
-    attempt(reader, readHolders(arm, found), addresses),
+    attempt(reader, readGrantees(state, found), grants),
+    attempt(reader, readHolders(state, found), addresses),
   ]);
   found.createdAt = system?.metadata.creationTimestamp;
   const why = 'Azure does not allow you to read all node resource groups.';
-  if (found.grantees.values().some((state) => state === 'unreadable')) reader.skip(grants, why);
-  if (found.holders?.values().some((state) => state === 'unreadable')) reader.skip(addresses, why);
+  if (found.grantees.values().some((it) => it === 'unreadable')) reader.skip(grants, why);
+  if (found.holders?.values().some((it) => it === 'unreadable')) reader.skip(addresses, why);
 }
 
-async function readHolders(arm: Arm, found: AzureEvidence): Promise<void> {
+async function readHolders(state: AzureState, found: AzureEvidence): Promise<void> {
   const ips = [...found.ips.values()].flat();
-  const names = new Set(ips.flatMap((ip) => otherHolderOf(ip, found.nodeResourceGroup ?? '')?.toLowerCase() ?? []));
+  const names = new Set(ips.flatMap((ip) => otherHolderOf(ip, found.nodeResourceGroup)?.toLowerCase() ?? []));
   const holders = new Map<string, HolderState>();
-  for (const name of names) holders.set(name, await readHolderState(arm, name));
+  for (const name of names) holders.set(name, await state.holderState(name));
   found.holders = holders;
 }
 
@@ -221,25 +226,11 @@ function groupsOf({ services, reservations }: ScopedObjects, settings: Settings 
   return [...new Set(names.flatMap((name) => (name && GROUP_NAME_PATTERN.test(name) ? name.toLowerCase() : [])))];
 }
 
-/** A list can lag, so each IP that would be reported as lost or detached is read by itself. */
-async function readIPs(arm: Arm, group: string, { services, reservations }: ScopedObjects): Promise<PublicIP[]> {
-  const listed = await unlessMissing(arm.listIPs(group), 'ResourceGroupNotFound');
-  if (!listed) return [];
-  const ips = new Map<string, PublicIP | undefined>(listed.map((ip) => [ip.name.toLowerCase(), ip]));
-  const missing = reservations
-    .flatMap((reservation) => recordedLocation(reservation) ?? [])
-    .filter((location) => sameName(location.group, group) && !ips.has(location.name.toLowerCase()));
-  const shown = new Set(services.flatMap(addressesOf));
-  const detached = listed.filter((ip) => !attachmentOf(ip) && shown.has(ip.ipAddress ?? ''));
-  for (const { name } of [...missing, ...detached]) ips.set(name.toLowerCase(), await arm.getIP({ group, name }));
-  return [...ips.values()].flatMap((ip) => ip ?? []);
-}
-
-async function readGrantees(arm: Arm, found: AzureEvidence): Promise<void> {
+async function readGrantees(state: AzureState, found: AzureEvidence): Promise<void> {
   const others = [...found.assignments.values()].flat().filter((it) => !sameName(it.principalId, found.principalID));
   const nodeGroups = new Set(others.flatMap((assignment) => granteeOf(assignment) ?? []));
   if (nodeGroups.size === 0) return;
-  const clusters = await arm.listClusters();
-  for (const name of nodeGroups) found.grantees.set(name, await readHolderState(arm, name));
+  const clusters = await state.arm.listClusters();
+  for (const name of nodeGroups) found.grantees.set(name, await state.holderState(name));
   found.clusters = clusters;
 }

@@ -11,7 +11,7 @@ import { attachmentWithID, isGateway } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { GROUP, settingOf } from '../../azure/service/fields.ts';
 import type { SyncError } from '../../azure/service/sync-errors.ts';
-import { doomedAmong } from '../shared/azure-state.ts';
+import { aksOutboundAmong } from '../shared/outbound.ts';
 import { counted, listed } from '../shared/output.ts';
 import type { AzureEvidence } from './azure-gather.ts';
 import { fault, hint, ok, type Result } from './evidence.ts';
@@ -150,7 +150,7 @@ export function checkStandbyGrant(reservation: ReservedIP, azure: AzureEvidence,
 export function checkOutboundOfAKS(azure: AzureEvidence, reservations: ReservedIP[]): Result[] {
   const ips = azure.holders && azure.ips.get(azure.nodeResourceGroup?.toLowerCase() ?? '');
   const successor = reservations.find((it) => conditionOf(it, 'Outbound')?.fix);
-  return doomedAmong(ips ?? []).map(({ message, fix }) =>
+  return aksOutboundAmong(ips ?? []).map(({ message, fix }) =>
     hint('lifetime', {
       reason: 'OutboundAtRisk',
       message,

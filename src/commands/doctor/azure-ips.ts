@@ -9,11 +9,12 @@ import {
   attachmentOf,
   cloudProviderTagOf,
   describeIPs,
+  environmentOf,
   holderOf,
   ownerOf,
   type PublicIP,
 } from '../../azure/ip/model.ts';
-import { duplicatesOf, isClaimedBy, isLeftBehind, namesEnvironment, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { duplicatesOf, isClaimedBy, isLeftBehind, ownershipOf } from '../../azure/ip/ownership.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { isPinned, requestedIPs } from '../../azure/service/fields.ts';
 import { isParked, pinOf } from '../../binding/parking.ts';
@@ -122,12 +123,19 @@ export function checkOwners(azure: AzureEvidence, { reservations, config }: Evid
   const owned = [...azure.ips.values()].flat().filter((ip) => ownerOf(ip));
   const reservationOf = (ip: PublicIP): ReservedIP | undefined => byKey.get(ownerOf(ip)!);
   const environment = config?.provider === 'azure' ? config.environment : undefined;
+  const cluster = { nodeResourceGroup: azure.nodeResourceGroup, environment, createdAt: azure.createdAt };
   const isOurs = (ip: PublicIP): boolean =>
-    namesEnvironment(ip, environment) || !otherHolderOf(ip, azure.nodeResourceGroup ?? '');
+    // A chart that could not be read may have any environment.
+    !['otherEnvironment', 'unknownEnvironment'].includes(
+      ownershipOf(ip, { ...cluster, environment: environment ?? environmentOf(ip) }),
+    );
 
   const unreported = [...Map.groupBy(owned, ownerOf).values()].filter(([ip]) => !speaksForItself(reservationOf(ip!)));
-  const unclaimed = owned.filter((ip) => !isClaimedBy(ip, reservationOf(ip)));
-  return [...unreported.flatMap((ips) => checkDuplicates(ips, isOurs)), ...checkLeftBehind(unclaimed, azure)];
+  const leftBehind = owned.filter((ip) => {
+    const holderState = azure.holders?.get(holderOf(ip)?.toLowerCase() ?? '');
+    return isLeftBehind(ip, { isClaimed: isClaimedBy(ip, reservationOf(ip)), holderState, cluster });
+  });
+  return [...unreported.flatMap((ips) => checkDuplicates(ips, isOurs)), ...checkLeftBehind(leftBehind)];
 }
 
 function speaksForItself(reservation: ReservedIP | undefined): boolean {
@@ -149,11 +157,7 @@ function checkDuplicates(ips: PublicIP[], isOurs: (ip: PublicIP) => boolean): Re
   ];
 }
 
-function checkLeftBehind(unclaimed: PublicIP[], { holders, nodeResourceGroup, createdAt }: AzureEvidence): Result[] {
-  const cluster = nodeResourceGroup ? { nodeResourceGroup, createdAt } : undefined;
-  const leftBehind = unclaimed.filter((ip) =>
-    isLeftBehind(ip, { isClaimed: false, holderState: holders?.get(holderOf(ip)?.toLowerCase() ?? ''), cluster }),
-  );
+function checkLeftBehind(leftBehind: PublicIP[]): Result[] {
   if (leftBehind.length === 0) return [];
   return [
     hint('lifetime', {

@@ -4,7 +4,7 @@ import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import { Arm, type RoleAssignment } from '../../azure/arm/client.ts';
 import { deleteFrontendCommand, ifForbidden } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, locate, locationOf, recordedLocation, sameName } from '../../azure/arm/ids.ts';
-import { type ClusterInfo, type HolderState, readHolderState } from '../../azure/cluster.ts';
+import type { ClusterInfo, HolderState } from '../../azure/cluster.ts';
 import { granteeOf } from '../../azure/ip/grant.ts';
 import {
   type Attachment,
@@ -20,16 +20,17 @@ import {
   type PublicIP,
   type Tags,
 } from '../../azure/ip/model.ts';
-import { type ClusterIdentity, duplicatesOf, isOfAnotherEnvironment, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { type ClusterIdentity, otherHolderOf } from '../../azure/ip/ownership.ts';
 import { whyNotUse } from '../../azure/ip/plan.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { azureRules } from '../../azure/service/rules.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
 import { classNamed } from '../../config/classes.ts';
 import type { AzureClass, AzureConfig } from '../../config/schema.ts';
-import { OutboundUses, ownedIn } from '../shared/azure-state.ts';
+import { AzureState, otherIPsOfOwner } from '../shared/azure-state.ts';
 import { changedMeanwhile, changeTags, readExisting, tagsWith } from '../shared/change-ip.ts';
-import { type AzureCluster, environmentFor, groupsOf } from '../shared/installation.ts';
+import { type AzureCluster, environmentFor } from '../shared/installation.ts';
+import { OutboundUses } from '../shared/outbound.ts';
 import { sharedRead } from '../shared/steps.ts';
 
 export type End = 'source' | 'target';
@@ -64,6 +65,7 @@ interface Discovered {
 /** The Azure side of a handover: the holder and environment tags, and whose load balancer has the IP. */
 export class Holders {
   readonly #arm: Arm;
+  readonly #target: AzureCluster;
   readonly #parties: Discovered;
   readonly #assignmentsOn: (scope: string) => Promise<RoleAssignment[]>;
 
@@ -72,6 +74,7 @@ export class Holders {
     const from = source?.clusterInfo.nodeResourceGroup;
     if (sameName(from, clusterInfo.nodeResourceGroup)) throw new Error('--from and --to are one cluster.');
     this.#arm = arm;
+    this.#target = target;
     this.#parties = {
       source: source && { nodeResourceGroup: from!, environment: environmentFor(source) },
       target: { ...clusterInfo, environment: environmentFor(target) },
@@ -88,9 +91,7 @@ export class Holders {
 
   /** The target's reservation, with the address that it is shut out of. Throws if it could not use that. */
   async withAddress(reservation: ReservedIP): Promise<ReservedIP> {
-    const { target, config } = this.#parties;
-    const classes = Object.values(config.classes);
-    const lists = await Promise.all(groupsOf(classes).map((it) => ownedIn(this.#arm, it, keyOf(reservation), classes)));
+    const { target } = this.#parties;
     const found = await this.#soughtBy(reservation);
     const ip = { ...found, tags: this.#targetTags(found) };
 
@@ -99,12 +100,14 @@ export class Holders {
       settings: this.#classOf(reservation),
       ip,
       location: locationOf(ip.id),
+      // Once handed over, the IP has this holder and environment, and its owner's other IPs are checked below.
+      ...{ holder: undefined, obstacle: undefined, withAddress: undefined, owned: [], retained: [], outbound: {} },
       clusterInfo: target,
       environment: target.environment,
       now: new Date(this.#arm.clock.now()),
     });
     if (refusal) throw new Failure(refusal);
-    const others = duplicatesOf(ip, lists.flat()).filter((it) => !isOfAnotherEnvironment(it, target.environment));
+    const others = await otherIPsOfOwner(ip, this.#target);
     if (others.length > 0) {
       throw new Error(
         `${describeIP(found)} would be a second IP of its owner in that cluster's environment. First release, or import under another name: ${describeIPs(others)}`,
@@ -189,8 +192,9 @@ export class Holders {
   /** The IP that the target's operator looks at: by name, and failing that by owner. */
   async #soughtBy(reservation: ReservedIP): Promise<PublicIP> {
     const location = locate(reservation, this.#classOf(reservation));
-    const named = await this.#arm.getIP(location);
-    const candidates = named ? [named] : await ownedIn(this.#arm, location.group, keyOf(reservation), []);
+    const state = new AzureState(this.#arm);
+    const named = await state.read(location);
+    const candidates = named ? [named] : await state.ownedBy(keyOf(reservation), location.group, []);
     if (candidates.length === 1) return candidates[0]!;
     const found = candidates.length > 0 ? describeIPs(candidates) : 'no IP';
     throw new Error(
@@ -221,7 +225,7 @@ export class Holders {
   }
 
   readonly #stateOf = async (nodeGroup: string | undefined): Promise<HolderState | undefined> =>
-    nodeGroup === undefined ? undefined : readHolderState(this.#arm, nodeGroup);
+    nodeGroup === undefined ? undefined : new AzureState(this.#arm).holderState(nodeGroup);
 }
 
 type Ends = Pick<Custody, 'held' | 'attached' | 'sideEffects'>;

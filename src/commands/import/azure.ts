@@ -15,11 +15,11 @@ import {
   type PublicIP,
   type Tags,
 } from '../../azure/ip/model.ts';
-import { duplicatesOf, isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
+import { type ClusterIdentity, ownershipOf } from '../../azure/ip/ownership.ts';
 import { specialSKU, unfitness } from '../../azure/ip/plan.ts';
 import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { classNamed } from '../../config/classes.ts';
-import { ownedInAnyClass } from '../shared/azure-state.ts';
+import { otherIPsOfOwner } from '../shared/azure-state.ts';
 import { changeTags, readExisting, tagsWith } from '../shared/change-ip.ts';
 import { type AzureInstallation, environmentFor } from '../shared/installation.ts';
 import { type AzureEntry, isInNodeGroup } from '../shared/inventory.ts';
@@ -42,10 +42,10 @@ export async function checkIPImport(
   const location = locationOf(entry.resourceID);
   const ip = await readExisting(azure.arm, location);
   await refuseIfUnusable(ip, azure);
-  const others = await otherIPsOfOwner(ip, wanted, azure);
+  const others = await otherIPsOfOwner(asImported(ip, wanted, azure), azure);
   if (others.length > 0) throw secondIP(others, wanted);
 
-  const takesFrom = whoLosesEnvironment(entry, wanted, azure);
+  const takesFrom = whoLosesEnvironment(ip, { ...azure.clusterInfo, environment: wanted.environment });
   const asItWas = (now: PublicIP): Tags | undefined =>
     ownerOf(now) === owner && (entry.owner !== owner || environmentOf(now) !== entry.environment)
       ? tagsWith(now, { [OWNER_TAG]: entry.owner, [ENVIRONMENT_TAG]: entry.environment })
@@ -59,7 +59,7 @@ export async function checkIPImport(
     apply: async () => {
       await takeIP({ ip, owner, className, from: entry }, azure);
       // A list that shows this import also shows any that came just before it.
-      const earlier = await otherIPsOfOwner(ip, wanted, azure);
+      const earlier = await otherIPsOfOwner(asImported(ip, wanted, azure), azure);
       if (earlier.length === 0) return;
       await retrying('Azure to undo the import', uninterruptible(azure), () =>
         changeTags(azure.arm, location, asItWas),
@@ -78,16 +78,15 @@ async function refuseIfUnusable(ip: PublicIP, scope: AzureInstallation): Promise
   if (unfit) throw new Failure(unfit);
 }
 
-/** Those that would share an environment with the IP, once it is imported. */
-async function otherIPsOfOwner(ip: PublicIP, wanted: WantedOwnership, scope: AzureInstallation): Promise<PublicIP[]> {
-  const { owner, environment } = wanted;
-  // Another IP with no environment is told from this one by its holder only while this one stays where it is.
-  const staysHere = ownerOf(ip) === owner && sameName(holderOf(ip), scope.clusterInfo?.nodeResourceGroup);
+/** An IP with no environment is told from this one by its holder, which counts only while this one stays where it is. */
+function asImported(
+  ip: PublicIP,
+  { owner, environment }: WantedOwnership,
+  { clusterInfo }: AzureInstallation,
+): PublicIP {
+  const staysHere = ownerOf(ip) === owner && sameName(holderOf(ip), clusterInfo?.nodeResourceGroup);
   const holder = staysHere ? {} : { [HOLDER_TAG]: undefined };
-  const imported = { ...ip, tags: tagsWith(ip, { ...holder, [OWNER_TAG]: owner, [ENVIRONMENT_TAG]: environment }) };
-  return duplicatesOf(imported, await ownedInAnyClass(owner, scope)).filter(
-    (other) => !isOfAnotherEnvironment(other, environment),
-  );
+  return { ...ip, tags: tagsWith(ip, { ...holder, [OWNER_TAG]: owner, [ENVIRONMENT_TAG]: environment }) };
 }
 
 function secondIP(others: PublicIP[], { owner }: WantedOwnership): Error {
@@ -99,15 +98,10 @@ function secondIP(others: PublicIP[], { owner }: WantedOwnership): Error {
 }
 
 /** A first environment may shut out the holder, just as a change shuts out the old one. */
-export function whoLosesEnvironment(
-  { environment, holder }: AzureEntry,
-  wanted: WantedOwnership,
-  { clusterInfo }: AzureInstallation,
-): string | undefined {
-  if (environment === wanted.environment) return undefined;
-  if (environment) return `the environment ${environment}`;
-  const isHeldElsewhere = holder && !sameName(holder, clusterInfo?.nodeResourceGroup);
-  return isHeldElsewhere ? `the cluster with the node resource group ${holder}` : undefined;
+export function whoLosesEnvironment(ip: PublicIP, cluster: Partial<ClusterIdentity>): string | undefined {
+  const ownership = ownershipOf(ip, cluster);
+  if (ownership === 'otherEnvironment') return `the environment ${environmentOf(ip)}`;
+  return ownership === 'unknownEnvironment' ? `the cluster with the node resource group ${holderOf(ip)}` : undefined;
 }
 
 function stepsOf(ip: PublicIP, wanted: WantedOwnership, takesFrom: string | undefined): string[] {

@@ -1,7 +1,7 @@
-import { systemClock as clock } from '../../runtime/clock.ts';
 import { keyOf } from '../../api/object.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { listReservations, NAMESPACES } from '../../kube/resources.ts';
+import { systemClock as clock } from '../../runtime/clock.ts';
 import { openInstallation } from '../shared/installation.ts';
 import {
   duplicateWarning,
@@ -150,8 +150,8 @@ export async function outboundWarnings(
   { unused, namespace }: ListFilter,
   { inventory }: InventoryContext,
 ): Promise<string[]> {
-  const doomed = unused || namespace ? [] : await inventory.doomedOutbound?.();
-  return (doomed ?? []).map(({ message, fix }) => `${message} ${fix}`);
+  const madeByAKS = unused || namespace ? [] : await inventory.aksOutbound?.();
+  return (madeByAKS ?? []).map(({ message, fix }) => `${message} ${fix}`);
 }
 
 function leftBehindWarning(entries: ListedEntry[]): string {

@@ -1,9 +1,12 @@
+// What would become of Azure's IPs in a rebuild. The old clusters are taken away, and the operator's own observation
+// and planner are run on what is left, so that `plan` cannot say anything else than a new cluster would.
+import { canonicalAddress } from '../../api/address.ts';
 import type { Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
-import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
-import { groupIn, ipID, locationByClass, locationOf, sameName } from '../../azure/arm/ids.ts';
-import { type HolderState, regionName } from '../../azure/cluster.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { groupIn, ipID, type IPLocation, locationByClass, locationOf, sameName } from '../../azure/arm/ids.ts';
+import { type ClusterInfo, type HolderState, regionName } from '../../azure/cluster.ts';
 import {
   attachmentOf,
   cloudProviderTagOf,
@@ -15,73 +18,103 @@ import {
   type PublicIP,
   tagOf,
 } from '../../azure/ip/model.ts';
-import {
-  findByOwner,
-  isOfAnotherEnvironment,
-  namesEnvironment,
-  otherHolderOf,
-  type OwnerSearchResult,
-} from '../../azure/ip/ownership.ts';
-import { planIP, type Situation, specialSKU } from '../../azure/ip/plan.ts';
+import { type ClusterIdentity, isOfAnotherEnvironment, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { planIP, specialSKU } from '../../azure/ip/plan.ts';
 import { fixedDifference } from '../../azure/ip/settings.ts';
-import type { AzureClass, AzureConfig } from '../../config/schema.ts';
-import type { ClassIPs } from '../shared/azure-state.ts';
+import {
+  type AzureView,
+  mayHaveAnotherName,
+  searchByOwner,
+  type Situation,
+  situationOf,
+} from '../../azure/ip/situation.ts';
+import type { AzureClass } from '../../config/schema.ts';
+import type { AzureState } from '../shared/azure-state.ts';
 import type { PresentAddress, Prospect } from './new-cluster.ts';
 
 /** Stands for the new cluster's node resource group. No real one can have this name. */
 export const NEW_NODE_GROUP = 'the new cluster';
 
-/** Azure as a new cluster would find it. */
-export interface Outlook {
-  config: Pick<AzureConfig, 'classes'>;
+/** Azure as it is before the rebuild. */
+export interface AzureNow {
+  state: AzureState;
+  /** Those of the classes' groups. */
+  ips: PublicIP[];
   environment: string;
-  subscriptionID: string;
-  /** Unknown with no cluster at hand. The new one is then taken to be where each IP is. */
+  /** The new cluster's region, which is unknown with no cluster at hand. */
   location: string | undefined;
-  /** Each IP that the operator would write is put back here, for the reservations that come after it. */
-  ips: ClassIPs;
+  /** The node resource groups of the clusters that the new one replaces. */
+  predecessors: string[];
+  /** Those count as gone. */
   stateOf: (holder: string) => HolderState;
-  now: Date;
 }
 
-/** Gives what the operator's own planner would do for a ReservedIP in a new cluster. */
-export function prospector(outlook: Outlook): (reservation: ReservedIP) => Prospect {
-  const { config, environment, subscriptionID, ips, now } = outlook;
-  const byOwner = Map.groupBy(ips.all, ownerOf);
-  const environmentHasIPs = ips.all.some((ip) => namesEnvironment(ip, environment));
+const keyAt = ({ group, name }: IPLocation): string => `${group}/${name}`.toLowerCase();
 
-  const holderFor = (ip: PublicIP | undefined): HolderState | undefined => {
+/** Azure as the operator of a new cluster would find it, once the clusters that it replaces are deleted. */
+export class NewClusterView implements AzureView {
+  readonly identity: ClusterIdentity;
+  readonly clusterInfo: ClusterInfo;
+  readonly #now: AzureNow;
+  readonly #byLocation = new Map<string, PublicIP>();
+  readonly #byOwner: Map<string | undefined, PublicIP[]>;
+  readonly #byAddress: Map<string, PublicIP[]>;
+
+  constructor(now: AzureNow) {
+    const { state, environment, location = '', predecessors } = now;
+    const ips = now.ips.flatMap((ip) => afterDeletion(ip, predecessors) ?? []);
+    this.identity = { nodeResourceGroup: NEW_NODE_GROUP, environment };
+    this.clusterInfo = { subscriptionID: state.arm.subscriptionID, location, nodeResourceGroup: NEW_NODE_GROUP };
+    this.#now = now;
+    this.#byOwner = Map.groupBy(ips, ownerOf);
+    this.#byAddress = Map.groupBy(ips, ({ ipAddress }) => (ipAddress ? canonicalAddress(ipAddress) : ''));
+    for (const ip of ips) this.#byLocation.set(keyAt(locationOf(ip.id)), ip);
+  }
+
+  ownedBy(key: string): PublicIP[] {
+    return this.#byOwner.get(key) ?? [];
+  }
+
+  withAddress(address: string): PublicIP[] {
+    return this.#byAddress.get(canonicalAddress(address)) ?? [];
+  }
+
+  environmentHasIPs(): boolean {
+    return this.#now.ips.some((ip) => environmentOf(ip) === this.identity.environment);
+  }
+
+  holderOf(ip: PublicIP | undefined): Promise<HolderState | undefined> {
     const holder = ip && otherHolderOf(ip, NEW_NODE_GROUP);
-    return holder === undefined ? undefined : outlook.stateOf(holder);
-  };
-  const search = (reservation: ReservedIP, { resourceGroup }: AzureClass): OwnerSearchResult => {
-    if (reservation.spec.azure?.name) return {};
-    const owned = (byOwner.get(keyOf(reservation)) ?? []).map((ip) => ({ ip, holder: holderFor(ip) }));
-    return findByOwner({ reservation, resourceGroup, environment, owned, environmentHasIPs });
-  };
+    return Promise.resolve(holder === undefined ? undefined : this.#now.stateOf(holder));
+  }
 
-  return (reservation) => {
-    const settings = config.classes[reservation.spec.className]!;
+  ipsIn(group: string): PublicIP[] {
+    return [...this.#byLocation.values()].filter(({ id }) => sameName(groupIn(id), group));
+  }
+
+  /** Runs the operator's own planner, and keeps what it would write for the reservations that come after this one. */
+  async reconcile(reservation: ReservedIP, settings: AzureClass): Promise<Prospect> {
+    const { state } = this.#now;
     const named = locationByClass(reservation, settings);
-    const { found, obstacle } = ips.at(named) ? {} : search(reservation, settings);
+    const searches = !this.#byLocation.has(keyAt(named)) && mayHaveAnotherName(reservation);
+    const owned = searches ? this.ownedBy(keyOf(reservation)) : [];
+    const { found, obstacle } = await searchByOwner({ reservation, settings }, owned, this);
     const location = found ? locationOf(found.ip.id) : named;
-    const ip = ips.at(location);
-    const region = outlook.location ?? regionName(ip?.location ?? '');
-    const clusterInfo = { subscriptionID, location: region, nodeResourceGroup: NEW_NODE_GROUP };
-    const withAddress = otherIPWithAddress(reservation, ip, ips);
-    const owned = byOwner.get(keyOf(reservation));
-    const wanted = { reservation, settings, clusterInfo, environment, now };
-    return prospectIn({ ...wanted, location, ip, holder: holderFor(ip), obstacle, withAddress, owned }, ips);
-  };
+    const ip = this.#byLocation.get(keyAt(location));
+    // The new cluster has no outbound path yet, and has retained nothing.
+    const outbound = { isOnManagedGateway: !!ip && (await state.isOnManagedGateway(ip)) };
+    const now = new Date(state.arm.clock.now());
+    const situation = await situationOf(
+      { reservation, settings, location, ip, obstacle, retained: [], outbound, now },
+      this,
+    );
+    // With no cluster at hand, the new one is taken to be where each IP is.
+    const clusterInfo = { ...this.clusterInfo, location: this.clusterInfo.location || regionName(ip?.location ?? '') };
+    return prospectIn({ ...situation, clusterInfo }, (written) => this.#byLocation.set(keyAt(location), written));
+  }
 }
 
-function otherIPWithAddress(reservation: ReservedIP, own: PublicIP | undefined, ips: ClassIPs): PublicIP | undefined {
-  const address = knownAddress(reservation) ?? reservation.spec.address;
-  const ip = address === undefined || address === own?.ipAddress ? undefined : ips.withAddress(address);
-  return ip === own ? undefined : ip;
-}
-
-function prospectIn(situation: Situation, ips: ClassIPs): Prospect {
+function prospectIn(situation: Situation, write: (ip: PublicIP) => void): Prospect {
   const plan = planIP(situation);
   if (plan.step === 'refuse') return { result: 'blocked', finding: plan.finding };
   if (plan.step === 'wait') {
@@ -93,7 +126,7 @@ function prospectIn(situation: Situation, ips: ClassIPs): Prospect {
   const { clusterInfo, location } = situation;
   const id = ipID(clusterInfo.subscriptionID, location);
   const written = { id, name: location.name, ...plan.body, provisioningState: 'Succeeded' };
-  ips.put(written);
+  write(written);
   // Only a plan with nothing left to do says whether the cluster may use the address.
   const next = planIP({ ...situation, ip: written, holder: undefined });
   return prospectWith(written, next.step === 'none' ? next.active : undefined, situation);
@@ -112,37 +145,32 @@ function prospectWith(ip: PublicIP, active: Finding | undefined, before: Situati
   };
 }
 
-/** Which IPs are this environment's, as they are now. */
-export interface Perspective extends Pick<Outlook, 'stateOf'> {
-  environment: string;
-  predecessors: string[];
-}
-
-export function presentAmong(ips: PublicIP[], perspective: Perspective): PresentAddress[] {
+export function presentAmong(ips: PublicIP[], now: AzureNow): PresentAddress[] {
   return ips.flatMap((ip) => {
     const [address, owner] = [ip.ipAddress, ownerOf(ip)];
-    if (!address || !isOurs(ip, perspective)) return [];
+    if (!address || !isOurs(ip, now)) return [];
     const usedBy = userOf(ip);
-    const stays = isGateway(attachmentOf(ip)) && !isAttachedIn(perspective.predecessors, ip);
+    const stays = isGateway(attachmentOf(ip)) && !isAttachedIn(now.predecessors, ip);
     return owner || usedBy ? { address, owner, usedBy, ...(stays && { stays }) } : [];
   });
 }
 
-export function otherEnvironmentsAmong(ips: PublicIP[], perspective: Perspective): string[] {
-  const others = ips.filter((ip) => ownerOf(ip) && !isOurs(ip, perspective));
+export function otherEnvironmentsAmong(ips: PublicIP[], now: AzureNow): string[] {
+  const others = ips.filter((ip) => ownerOf(ip) && !isOurs(ip, now));
   return [...new Set(others.map((ip) => environmentOf(ip) ?? `the cluster of ${holderOf(ip)}`))].sort();
 }
 
 /** The IP once the predecessors are deleted, and any work on it has ended. Undefined if it goes too. */
-export function afterDeletion(ip: PublicIP, predecessors: string[]): PublicIP | undefined {
+function afterDeletion(ip: PublicIP, predecessors: string[]): PublicIP | undefined {
   if (ip.provisioningState === 'Deleting') return undefined;
   const settled = { ...ip, provisioningState: 'Succeeded' };
   return isAttachedIn(predecessors, ip) ? { ...settled, ipConfiguration: undefined, natGateway: undefined } : settled;
 }
 
-function isOurs(ip: PublicIP, { environment, predecessors, stateOf }: Perspective): boolean {
+/** An IP with no environment counts if its holder goes, so that its loss is shown. */
+function isOurs(ip: PublicIP, { environment, predecessors, stateOf }: AzureNow): boolean {
+  if (isAttachedIn(predecessors, ip)) return true;
   const holder = holderOf(ip);
-  if (isAttachedIn(predecessors, ip) || predecessors.some((group) => sameName(group, holder))) return true;
   return !!ownerOf(ip) && !isOfAnotherEnvironment(ip, environment) && (!holder || stateOf(holder) === 'gone');
 }
 
@@ -163,7 +191,7 @@ function userOf(ip: PublicIP): string | undefined {
  * no IP that names the environment, an IP that names none may be ours, so its loss is shown.
  */
 export function predecessorsOf(ips: PublicIP[], environment: string, atHand: string | undefined): string[] {
-  const named = holdersOf(ips.filter((ip) => namesEnvironment(ip, environment)));
+  const named = holdersOf(ips.filter((ip) => environmentOf(ip) === environment));
   if (atHand) return [atHand, ...named.filter((holder) => !sameName(holder, atHand))];
   return named.length > 0 ? named : holdersOf(ips.filter((ip) => !environmentOf(ip)));
 }

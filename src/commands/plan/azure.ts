@@ -1,47 +1,38 @@
+// Azure's part in `plan`: it reads what there is now, and asks `NewClusterView` what each ReservedIP would get.
 import { Failure, type Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { readField } from '../../api/service.ts';
-import type { Arm } from '../../azure/arm/client.ts';
 import { isForbidden } from '../../azure/arm/errors.ts';
-import { locationByClass, recordedLocation, sameName } from '../../azure/arm/ids.ts';
+import { locationByClass, sameName } from '../../azure/arm/ids.ts';
 import { readGroupProblem } from '../../azure/cache/group.ts';
-import {
-  type ClusterInfo,
-  discoverClusterInfo,
-  type HolderState,
-  readHolderState,
-  regionName,
-} from '../../azure/cluster.ts';
+import { type ClusterInfo, discoverClusterInfo, type HolderState, regionName } from '../../azure/cluster.ts';
 import { attachmentWithID, cloudProviderTagOf, describeAttachment, type PublicIP } from '../../azure/ip/model.ts';
 import { INTERNAL } from '../../azure/service/fields.ts';
 import { azureRules } from '../../azure/service/rules.ts';
 import { requireEnvironment } from '../../config/load.ts';
 import type { AzureConfig } from '../../config/schema.ts';
-import { ClassIPs, doomedAmong, readDoomed } from '../shared/azure-state.ts';
-import { armForPerson } from '../shared/installation.ts';
-import type { DoomedOutbound } from '../shared/inventory.ts';
-import { forecastPrivate, readSubnetUsers, type SubnetUsers } from '../shared/private.ts';
+import { AzureState } from '../shared/azure-state.ts';
+import { armForPerson, groupsOf } from '../shared/installation.ts';
+import { type AKSOutbound, aksOutboundAmong, readAKSOutbound } from '../shared/outbound.ts';
+import { readSubnetUsers, type SubnetUsers } from '../shared/private.ts';
 import {
-  afterDeletion,
+  type AzureNow,
   holdersOf,
   NEW_NODE_GROUP,
+  NewClusterView,
   otherEnvironmentsAmong,
-  type Perspective,
   predecessorsOf,
   presentAmong,
-  prospector,
 } from './azure-outcome.ts';
 import type { Forecast, ForecastRequest, OldCluster, Prospect } from './new-cluster.ts';
+import { forecastPrivate } from './private.ts';
 
 /** All that is read from Azure. */
-interface Observed extends Perspective {
-  subscriptionID: string;
-  location: string | undefined;
-  ips: PublicIP[];
+interface Observed extends AzureNow {
   /** Those that the cloud provider made for the predecessors' Services, where no cluster at hand shows them. */
   unreserved: PublicIP[];
-  doomedOutbound: DoomedOutbound[];
+  aksOutbound: AKSOutbound[];
   /** By the group's name in lower case. */
   problems: Map<string, Finding | undefined>;
   /** Left for later, because few plans need it. */
@@ -51,13 +42,16 @@ interface Observed extends Perspective {
 
 export async function forecastAzure(config: AzureConfig, request: ForecastRequest): Promise<Forecast> {
   const observed = await observe(config, request);
-  const ips = new ClassIPs(observed.ips.flatMap((ip) => afterDeletion(ip, observed.predecessors) ?? []));
-  const prospectOf = prospector({ ...observed, config, ips, now: new Date(request.clock.now()) });
-  const prospects = request.reservations.map((reservation): [string, Prospect] => {
-    const finding = observed.problems.get(groupOf(reservation, config));
-    return [keyOf(reservation), finding ? { result: 'blocked', finding } : prospectOf(reservation)];
-  });
-  const byKey = new Map(prospects);
+  const view = new NewClusterView(observed);
+  const byKey = new Map<string, Prospect>();
+  for (const reservation of request.reservations) {
+    const settings = config.classes[reservation.spec.className]!;
+    const finding = observed.problems.get(settings.resourceGroup.toLowerCase());
+    byKey.set(
+      keyOf(reservation),
+      finding ? { result: 'blocked', finding } : await view.reconcile(reservation, settings),
+    );
+  }
   const others = otherEnvironmentsAmong(observed.ips, observed);
   const outcome = {
     prospects: byKey,
@@ -65,12 +59,12 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
   };
   return {
     ...outcome,
-    doomedOutbound: observed.doomedOutbound,
+    aksOutbound: observed.aksOutbound,
     rulesFor: (reservations) =>
       azureRules({
         config,
         reservations: () => reservations,
-        ipsIn: (group) => ips.in(group),
+        ipsIn: (group) => view.ipsIn(group),
         nodeResourceGroup: () => NEW_NODE_GROUP,
         servicesShowing: () => [],
       }),
@@ -97,36 +91,32 @@ function outboundNote(reservation: ReservedIP, prospect: Prospect): string | und
     : `The new cluster's traffic leaves from ${address} only if it is created with the outbound IP ${azure?.resourceID}, after the old one is gone.`;
 }
 
-function groupOf({ spec }: ReservedIP, { classes }: AzureConfig): string {
-  return classes[spec.className]!.resourceGroup.toLowerCase();
-}
-
 async function observe(config: AzureConfig, request: ForecastRequest): Promise<Observed> {
   const { old, clock } = request;
   const environment = requireEnvironment(config, old?.kube.connection.context);
   const clusterInfo = old && (await discoverOld(old, config));
   const atHand = clusterInfo?.nodeResourceGroup;
-  const subscriptionID = subscriptionOf(config, clusterInfo);
-  const arm = armForPerson(subscriptionID, config.azure, clock);
+  const arm = armForPerson(subscriptionOf(config, clusterInfo), config.azure, clock);
+  const state = new AzureState(arm);
 
-  const { ips, problems, notes } = await readClasses(arm, config, request, atHand);
-  const predecessors = predecessorsOf(ips.all, environment, atHand);
-  const states = await readStates(arm, [...holdersOf(ips.all), ...predecessors]);
+  const { ips, problems, notes } = await readClasses(state, config, request, atHand);
+  const predecessors = predecessorsOf(ips, environment, atHand);
+  const states = await readStates(state, [...holdersOf(ips), ...predecessors]);
   const unseen = predecessors.filter((it) => !sameName(it, atHand) && states.get(it.toLowerCase()) !== 'gone');
-  const nodeGroups = await Promise.all(unseen.map((group) => readNodeGroup(arm, group)));
+  const nodeGroups = await Promise.all(unseen.map((group) => readNodeGroup(state, group)));
   const inNodeGroups = nodeGroups.flatMap((it) => it.ips);
   for (const group of predecessors) states.set(group.toLowerCase(), 'gone');
 
   const replaced = atHand ?? unseen[0];
   const location = config.azure.location ?? clusterInfo?.location;
   return {
-    subscriptionID,
+    state,
     location: location && regionName(location),
     environment,
     predecessors,
-    ips: ips.all,
+    ips,
     unreserved: inNodeGroups.filter(cloudProviderTagOf),
-    doomedOutbound: [...doomedAmong(inNodeGroups), ...(atHand ? await readDoomed(arm, atHand) : [])],
+    aksOutbound: [...aksOutboundAmong(inNodeGroups), ...(atHand ? await readAKSOutbound(arm, atHand) : [])],
     problems,
     readSubnetUsers: async () => (replaced ? readSubnetUsers(arm, replaced) : undefined),
     stateOf: (holder) => states.get(holder.toLowerCase())!,
@@ -149,44 +139,34 @@ function subscriptionOf({ azure }: AzureConfig, clusterInfo: ClusterInfo | undef
 }
 
 async function readClasses(
-  arm: Arm,
+  state: AzureState,
   config: AzureConfig,
   { reservations, old }: ForecastRequest,
   atHand: string | undefined,
-): Promise<Pick<Observed, 'problems' | 'notes'> & { ips: ClassIPs }> {
-  const names = new Map(
-    Object.values(config.classes).map(({ resourceGroup }) => [resourceGroup.toLowerCase(), resourceGroup]),
-  );
+): Promise<Pick<Observed, 'ips' | 'problems' | 'notes'>> {
+  const locations = reservations.map((it) => locationByClass(it, config.classes[it.spec.className]!));
   const problems: Observed['problems'] = new Map();
-  const lists = await Promise.all(
-    [...names].map(async ([key, name]) => {
-      problems.set(key, await readGroupProblem(arm, name, atHand));
-      return problems.get(key) ? [] : arm.listIPs(name);
-    }),
-  );
-  const isListed = (group = ''): boolean => names.has(group.toLowerCase()) && !problems.get(group.toLowerCase());
-  const wanted = reservations.map((it) => locationByClass(it, config.classes[it.spec.className]!));
-  const ips = new ClassIPs(lists.flat());
-  const unread = await ips.confirm(
-    arm,
-    wanted.filter(({ group }) => isListed(group)),
-    old?.reservations.filter((it) => isListed(recordedLocation(it)?.group)),
-  );
-  const lag = `For ${unread} IPs only Azure's list was read, which can miss the last few minutes' changes.`;
-  return { ips, problems, notes: unread > 0 ? [lag] : [] };
+  const lists = groupsOf(Object.values(config.classes)).map(async (group) => {
+    const problem = await readGroupProblem(state.arm, group, atHand);
+    problems.set(group.toLowerCase(), problem);
+    return problem ? [] : state.ips(group, { reservations: old?.reservations, locations });
+  });
+  const ips = (await Promise.all(lists)).flat();
+  const lag = `For ${state.unconfirmed} IPs only Azure's list was read, which can miss the last few minutes' changes.`;
+  return { ips, problems, notes: state.unconfirmed > 0 ? [lag] : [] };
 }
 
 /** By each name in lower case. A group that is being deleted has gone by the time that the new cluster is up. */
-async function readStates(arm: Arm, holders: string[]): Promise<Map<string, HolderState>> {
+async function readStates(state: AzureState, holders: string[]): Promise<Map<string, HolderState>> {
   const distinct = [...new Set(holders.map((holder) => holder.toLowerCase()))];
-  const states = await Promise.all(distinct.map((holder) => readHolderState(arm, holder)));
-  return new Map(states.map((state, index) => [distinct[index]!, state === 'deleting' ? 'gone' : state]));
+  const states = await Promise.all(distinct.map((holder) => state.holderState(holder)));
+  return new Map(states.map((it, index) => [distinct[index]!, it === 'deleting' ? 'gone' : it]));
 }
 
-async function readNodeGroup(arm: Arm, group: string): Promise<{ ips: PublicIP[]; note: string }> {
+async function readNodeGroup(state: AzureState, group: string): Promise<{ ips: PublicIP[]; note: string }> {
   const note = `Planned as if the cluster with the node resource group ${group} were deleted.`;
   try {
-    return { ips: await arm.listIPs(group), note };
+    return { ips: await state.ips(group), note };
   } catch (error) {
     if (!isForbidden(error)) throw error;
     return { ips: [], note: `${note} You may not read that group, so its unreserved addresses are not counted.` };

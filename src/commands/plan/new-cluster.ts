@@ -12,7 +12,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { Store } from '../../kube/informer.ts';
 import type { Resource } from '../../kube/resources.ts';
 import type { Clock } from '../../runtime/clock.ts';
-import type { DoomedOutbound } from '../shared/inventory.ts';
+import type { AKSOutbound } from '../shared/outbound.ts';
 import type { Gateway, Manifests } from './manifests.ts';
 
 /** What a Service would get. */
@@ -198,7 +198,7 @@ export interface Forecast {
   /** By the key of each ReservedIP of the request. */
   prospects: Map<string, Prospect>;
   present: PresentAddress[];
-  doomedOutbound?: DoomedOutbound[];
+  aksOutbound?: AKSOutbound[];
   /** The new cluster's rules, once its ReservedIPs have their status. */
   rulesFor(reservations: ReservedIP[]): ServiceRules;
   isPrivate(service: Service): boolean;

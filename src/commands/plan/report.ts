@@ -2,7 +2,7 @@ import { canonicalAddress, sameAddress } from '../../api/address.ts';
 import { adoptCommand, printable } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import type { DoomedOutbound } from '../shared/inventory.ts';
+import type { AKSOutbound } from '../shared/outbound.ts';
 import { printTable } from '../shared/output.ts';
 import { paint } from '../shared/terminal.ts';
 import type { Forecast, Outcome, PrivateOutlook, Prospect } from './new-cluster.ts';
@@ -23,7 +23,7 @@ export interface RebuildPlan {
   /** What is amiss without making the plan fail. */
   warnings: Warning[];
   /** The outbound addresses that go with the cluster. Once any ReservedIP is for outbound traffic, they are in `lost` too. */
-  outboundChanges: DoomedOutbound[];
+  outboundChanges: AKSOutbound[];
   notes: string[];
 }
 
@@ -66,7 +66,7 @@ export interface Loss {
 
 export interface Prediction {
   reservations: ReservedIP[];
-  forecast: Pick<Forecast, 'prospects' | 'doomedOutbound' | 'notes'>;
+  forecast: Pick<Forecast, 'prospects' | 'aksOutbound' | 'notes'>;
   privateOutlook?: PrivateOutlook;
   outcomes: Outcome[];
   present: Present[];
@@ -86,7 +86,7 @@ export function reportOf(prediction: Prediction): RebuildPlan {
   const leftBehind = addresses.flatMap(({ address, owner, usedBy }) =>
     owner && after.leavesBehind(address, owner) ? { address, owner, inUse: !!usedBy } : [],
   );
-  const outboundChanges = sortedBy(forecast.doomedOutbound ?? [], ({ address }) => address);
+  const outboundChanges = sortedBy(forecast.aksOutbound ?? [], ({ address }) => address);
   const lost = [
     ...addresses.flatMap((entry) => after.lossOf(entry) ?? []),
     ...outboundLosses(outboundChanges, given),
@@ -123,10 +123,10 @@ function warningsOf({ reservations, forecast, outcomes, privateOutlook }: Predic
 }
 
 /** Every cluster has such an address, and most owners rely on none. One who reserves an outbound address does. */
-function outboundLosses(doomed: DoomedOutbound[], reservations: ReservedIP[]): Omit<Loss, 'allowed'>[] {
+function outboundLosses(madeByAKS: AKSOutbound[], reservations: ReservedIP[]): Omit<Loss, 'allowed'>[] {
   if (!reservations.some(({ spec }) => spec.outbound)) return [];
   const cause = 'it is not reserved, and partners may still rely on it';
-  return doomed.map(({ address }) => ({ address, owner: null, usedBy: 'outbound traffic', cause, fix: null }));
+  return madeByAKS.map(({ address }) => ({ address, owner: null, usedBy: 'outbound traffic', cause, fix: null }));
 }
 
 function sortedBy<T>(items: T[], key: (item: T) => string): T[] {

@@ -6,16 +6,14 @@ import { type Lock, LOCK_NAME } from '../../azure/arm/client.ts';
 import { azCommandOn, isForbidden, isFrozen } from '../../azure/arm/errors.ts';
 import { groupIn, locationOf, sameName } from '../../azure/arm/ids.ts';
 import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
-import { readHolderState } from '../../azure/cluster.ts';
 import { attachmentOf, describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
-import { duplicatesOf, isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
+import { ownershipOf } from '../../azure/ip/ownership.ts';
 import { asksFor } from '../../azure/service/fields.ts';
 import { usesAddress } from '../../binding/view.ts';
-import { requireEnvironment } from '../../config/load.ts';
 import { SERVICES } from '../../kube/resources.ts';
-import { type Grantee, leftBehindAmong, liveGrantees, ownedInAnyClass } from '../shared/azure-state.ts';
+import { AzureState, type Grantee, leftBehindAmong, liveGrantees, otherIPsOfOwner } from '../shared/azure-state.ts';
 import { changedMeanwhile, readAtRest, readExisting } from '../shared/change-ip.ts';
-import type { AzureInstallation } from '../shared/installation.ts';
+import { type AzureInstallation, environmentFor } from '../shared/installation.ts';
 import type { AzureEntry } from '../shared/inventory.ts';
 import { atomic, retrying, sharedRead, uninterruptible } from '../shared/steps.ts';
 import type { Release } from './release.ts';
@@ -26,8 +24,7 @@ const RELOCK_POLL_MS = 3000;
 
 export async function checkIPRelease(entry: AzureEntry, scope: ReleaseScope): Promise<Release> {
   const ip = await readUnchanged(entry, scope);
-  refuseOtherEnvironment(ip, scope);
-  await refuseIfHeldElsewhere(entry, scope);
+  await refuseIfAnothers(ip, scope);
   await refuseIfAwaited(entry, scope);
   const isLocked = await hasOnlyOurLock(ip, scope);
   await warnBeforeRelease(ip, entry, scope);
@@ -61,24 +58,20 @@ async function readUnchanged(entry: AzureEntry, { arm }: AzureInstallation): Pro
   return ip;
 }
 
-export function refuseOtherEnvironment(ip: PublicIP, scope: AzureInstallation): void {
-  const { config, installed, kube } = scope;
-  const environment = installed ? requireEnvironment(config, kube?.connection.context) : config.environment;
-  if (!isOfAnotherEnvironment(ip, environment)) return;
-  const ours = environment ? `, and this command acts for ${environment}` : '';
-  throw new Error(
-    `${ip.name} belongs to the environment ${environmentOf(ip)}${ours}. Run this with the --context of a cluster of that environment, or if none is left, with ${command('--environment', environmentOf(ip)!)}.`,
-  );
-}
-
-export async function refuseIfHeldElsewhere(
-  { name, holder }: AzureEntry,
-  { arm, clusterInfo }: AzureInstallation,
-): Promise<void> {
-  if (!holder || sameName(holder, clusterInfo?.nodeResourceGroup)) return;
-  const state = await readHolderState(arm, holder);
+export async function refuseIfAnothers(ip: PublicIP, scope: AzureInstallation): Promise<void> {
+  const { arm, config, installed, clusterInfo } = scope;
+  const environment = installed ? environmentFor(scope) : config.environment;
+  const ownership = ownershipOf(ip, { ...clusterInfo, environment });
+  if (ownership === 'ours' || ownership === 'noHolder') return;
+  if (ownership === 'otherEnvironment') {
+    const ours = environment ? `, and this command acts for ${environment}` : '';
+    throw new Error(
+      `${ip.name} belongs to the environment ${environmentOf(ip)}${ours}. Run this with the --context of a cluster of that environment, or if none is left, with ${command('--environment', environmentOf(ip)!)}.`,
+    );
+  }
+  const state = await new AzureState(arm).holderState(holderOf(ip)!);
   if (state === 'gone') return;
-  const holds = `The cluster with the node resource group ${holder} holds ${name}`;
+  const holds = `The cluster with the node resource group ${holderOf(ip)} holds ${ip.name}`;
   if (state === 'deleting') throw new Error(`${holds}, and is being deleted. Run this again once it is gone.`);
   throw new Error(`${holds}, and may still have its ReservedIP. Run this with that cluster's --context.`);
 }
@@ -172,7 +165,7 @@ async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: Release
 
 async function leftBehind(ip: PublicIP, entry: AzureEntry, scope: AzureInstallation): Promise<string | undefined> {
   if ((await leftBehindAmong([ip], [], scope)).length === 0) return undefined;
-  return `${entry.name} was left behind: the cluster that held it (${entry.holder}) is gone, and no ReservedIP here claims it. If a rebuilt cluster is meant to have it, apply the ReservedIP ${entry.owner} there instead.`;
+  return `${entry.name} was left behind: the cluster that held it (${entry.holder}) is gone, and no ReservedIP here claims it.${entry.environment ? '' : " It names no environment, so it may be another's that is only down."} If a rebuilt cluster is meant to have it, apply the ReservedIP ${entry.owner} there instead.`;
 }
 
 async function duplicated(
@@ -180,7 +173,7 @@ async function duplicated(
   { name, owner }: AzureEntry,
   scope: AzureInstallation,
 ): Promise<string | undefined> {
-  const others = owner ? duplicatesOf(ip, await ownedInAnyClass(owner, scope)) : [];
+  const others = await otherIPsOfOwner(ip, scope);
   if (others.length === 0) return undefined;
   return `${owner} also owns ${describeIPs(others)}. Make sure that ${name} is not the one that DNS and allow-lists have.`;
 }

@@ -1,6 +1,5 @@
 import type { PublicIPAddress } from '@azure/arm-network';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
-import { systemClock as clock } from '../../runtime/clock.ts';
 import { command, Failure, printable } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { manifestOf, type ReservedIP, type ReservedIPManifest, type ReservedIPSpec } from '../../api/reserved-ip.ts';
@@ -31,7 +30,8 @@ import { unfitness } from '../../azure/ip/plan.ts';
 import { azureSpecOf, newIP, type Wanted } from '../../azure/ip/settings.ts';
 import { checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import { azureClassSchema, type AzureConfig } from '../../config/schema.ts';
-import { ownedIn } from '../shared/azure-state.ts';
+import { systemClock as clock } from '../../runtime/clock.ts';
+import { AzureState } from '../shared/azure-state.ts';
 import { ownerFrom } from '../shared/flags.ts';
 import { armForPerson } from '../shared/installation.ts';
 import { printManifests } from '../shared/output.ts';
@@ -160,8 +160,9 @@ class Reserver {
   }
 
   async #find(): Promise<Found> {
-    const named = await this.#arm.getIP(this.#location);
-    const listed = await ownedIn(this.#arm, this.#location.group, this.#owner, [this.#wanted.settings]);
+    const state = new AzureState(this.#arm);
+    const named = await state.read(this.#location);
+    const listed = await state.ownedBy(this.#owner, this.#location.group, [this.#wanted.settings]);
     const isOwned = !!named && ownerOf(named) === this.#owner;
     return { named, owned: isOwned ? [named, ...listed.filter(({ id }) => !sameName(id, named.id))] : listed };
   }

@@ -2,9 +2,10 @@ import type { ResourceGroup } from '@azure/arm-resources';
 import type { Arm, ManagedCluster } from '../../azure/arm/client.ts';
 import { azCommandOn, hasCode } from '../../azure/arm/errors.ts';
 import { groupIn, lastSegment } from '../../azure/arm/ids.ts';
-import { isNodeGroup, readHolderState } from '../../azure/cluster.ts';
+import { isNodeGroup } from '../../azure/cluster.ts';
 import { environmentOf, holderOf, ownerOf } from '../../azure/ip/model.ts';
 import { type ClusterIdentity, HAND_OVER_ALL, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { AzureState } from '../shared/azure-state.ts';
 import type { UserInterface } from '../shared/steps.ts';
 
 /** Before this minor version of Kubernetes, managed system pools forbid every mutating webhook. */
@@ -60,10 +61,11 @@ export async function explainEnvironments(
   { nodeResourceGroup, environment: ours }: ClusterIdentity,
   ui: UserInterface,
 ): Promise<void> {
-  const others = (await arm.listIPs(group)).filter((ip) => ownerOf(ip) && otherHolderOf(ip, nodeResourceGroup));
+  const state = new AzureState(arm);
+  const others = (await state.ips(group)).filter((ip) => ownerOf(ip) && otherHolderOf(ip, nodeResourceGroup));
   for (const [ip] of Map.groupBy(others, (it) => `${holderOf(it)!.toLowerCase()} ${environmentOf(it)}`).values()) {
     const [holder, theirs] = [holderOf(ip!)!, environmentOf(ip!)];
-    const isLive = ['alive', 'unreadable'].includes(await readHolderState(arm, holder));
+    const isLive = ['alive', 'unreadable'].includes(await state.holderState(holder));
     const has = `The ${isLive ? 'live' : 'deleted'} cluster with the node resource group ${holder} holds addresses in ${group}`;
     if (theirs === ours) {
       const then = isLive ? 'stands by for them, and takes over unaided once that one is deleted' : 'gets them back';

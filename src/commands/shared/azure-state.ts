@@ -1,166 +1,193 @@
-import { get as getLoadBalancer } from '@azure/arm-network/api/loadBalancers';
-import { canonicalAddress, sameAddress } from '../../api/address.ts';
+// How commands read Azure. A list is cheap but can be minutes behind, and a read of one IP is current but costs a
+// request. So each group is listed once, and an IP is read by itself wherever the list may be wrong about it.
+import { sameAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { IP_NAME_PATTERN } from '../../api/schema.ts';
-import { Arm, unlessMissing } from '../../azure/arm/client.ts';
+import type { Arm, Lock } from '../../azure/arm/client.ts';
 import { hasCode, ifForbidden, isForbidden } from '../../azure/arm/errors.ts';
 import {
   groupID,
   groupIn,
   type IPLocation,
-  lastSegment,
   locationOf,
   nameFromTemplate,
   recordedLocation,
   sameName,
 } from '../../azure/arm/ids.ts';
-import { principalsOf, readHolderState } from '../../azure/cluster.ts';
+import { type HolderState, principalsOf, readHolderState } from '../../azure/cluster.ts';
 import { granteeOf } from '../../azure/ip/grant.ts';
-import {
-  type Attachment,
-  attachmentOf,
-  describeAttachment,
-  environmentOf,
-  holderOf,
-  isGateway,
-  ownerOf,
-  type PublicIP,
-  tagOf,
-} from '../../azure/ip/model.ts';
-import { isClaimedBy, isLeftBehind } from '../../azure/ip/ownership.ts';
-import { idsOf, namesIP, outboundPathOf } from '../../azure/outbound/path.ts';
-import { FIXED_AT_CREATION } from '../../azure/outbound/report.ts';
+import { attachmentOf, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
+import { duplicatesOf, isClaimedBy, isLeftBehind, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { readIsNodeGroup } from '../../azure/outbound/path.ts';
 import type { AzureClass } from '../../config/schema.ts';
-import { hasStatus, KubeClient } from '../../kube/client.ts';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { readSystemNamespace } from '../../kube/resources.ts';
 import { type AzureInstallation, groupsOf } from './installation.ts';
-import type { DoomedOutbound } from './inventory.ts';
-import type { UserInterface } from './steps.ts';
+import { sideBySide } from './steps.ts';
 
-/** Reads of single IPs, which make up for a list that lags. More would cost a request for each of many new ReservedIPs. */
-const MOST_READS = 40;
+/** Of the reads that only confirm a list. More would cost a request for each of many new ReservedIPs. */
+const MOST_CONFIRMATIONS = 40;
 
-const keyAt = ({ group, name }: IPLocation): string => `${group}/${name}`.toLowerCase();
+/** What is known from elsewhere than the list, and may show it to be behind. */
+export interface Expected {
+  /** Those of a live cluster, whose statuses record their IPs. */
+  reservations?: ReservedIP[];
+  /** The addresses that Services show, whose IPs must be attached. */
+  served?: Set<string>;
+  /** Where ReservedIPs would look for their IPs. */
+  locations?: IPLocation[];
+}
 
-/** The IPs in the classes' groups, read once. */
-export class ClassIPs {
-  readonly #byLocation = new Map<string, PublicIP>();
+/** One look at Azure, in which nothing is asked twice. Make another for a fresh look. */
+export class AzureState {
+  readonly arm: Arm;
+  /** The number of doubtful IPs for which the list had to do. */
+  unconfirmed = 0;
+  #confirmationsLeft = MOST_CONFIRMATIONS;
+  readonly #answers = new Map<string, Promise<unknown>>();
 
-  constructor(ips: PublicIP[]) {
-    for (const ip of ips) this.put(ip);
+  constructor(arm: Arm) {
+    this.arm = arm;
   }
 
-  get all(): PublicIP[] {
-    return [...this.#byLocation.values()];
+  /** The group's IPs. One that the list would make look lost or detached is always read by itself. */
+  async ips(group: string, { reservations, served, locations = [] }: Expected = {}): Promise<PublicIP[]> {
+    const ips = new Map<string, PublicIP | undefined>(
+      (await this.#list(group)).map((ip) => [ip.name.toLowerCase(), ip]),
+    );
+    const nameIn = (location: IPLocation | undefined): string[] =>
+      location && sameName(location.group, group) ? [location.name.toLowerCase()] : [];
+    const [alarming, doubtful, confirmed] = [new Set<string>(), new Set<string>(), new Set<string>()];
+
+    for (const reservation of reservations ?? []) {
+      for (const name of nameIn(recordedLocation(reservation))) {
+        const ip = ips.get(name);
+        if (!ip) alarming.add(name);
+        else (agrees(ip, reservation) ? confirmed : doubtful).add(name);
+      }
+    }
+    for (const [name, ip] of ips) if (served?.has(ip!.ipAddress ?? '') && !attachmentOf(ip!)) alarming.add(name);
+    for (const name of locations.flatMap(nameIn)) {
+      if (!ips.has(name) || (reservations && !confirmed.has(name))) doubtful.add(name);
+    }
+
+    const waiting = [...doubtful.difference(alarming)];
+    const confirming = waiting.splice(0, this.#confirmationsLeft);
+    this.#confirmationsLeft -= confirming.length;
+    this.unconfirmed += waiting.length;
+    await sideBySide([...alarming, ...confirming], async (name) => ips.set(name, await this.read({ group, name })));
+    return [...ips.values()].filter((ip) => !!ip);
   }
 
-  at(location: IPLocation): PublicIP | undefined {
-    return this.#byLocation.get(keyAt(location));
+  read({ group, name }: IPLocation): Promise<PublicIP | undefined> {
+    return this.#once(`ip ${group}/${name}`, () => this.arm.getIP({ group, name }));
   }
 
-  in(group: string): PublicIP[] {
-    return this.all.filter(({ id }) => sameName(locationOf(id).group, group));
+  /** A read of the group's IP with this name, address or resource id. The list only gives the name for an address. */
+  async find(group: string, reference: string): Promise<PublicIP | undefined> {
+    if (reference.includes('/'))
+      return sameName(groupIn(reference), group) ? this.read(locationOf(reference)) : undefined;
+    const listed = (await this.#list(group)).find(({ ipAddress }) => sameAddress(ipAddress, reference));
+    const name = listed?.name ?? reference;
+    const ip = IP_NAME_PATTERN.test(name) ? await this.read({ group, name }) : undefined;
+    return ip && isCalled(ip, reference) ? ip : undefined;
   }
 
-  withAddress(address: string): PublicIP | undefined {
-    const wanted = canonicalAddress(address);
-    return this.all.find(({ ipAddress }) => sameAddress(ipAddress, wanted));
+  /** Reads of the group's IPs that have this owner: those that the list shows, and those that the classes would name. */
+  async ownedBy(owner: string, group: string, classes: AzureClass[]): Promise<PublicIP[]> {
+    const [namespace, name] = owner.split('/') as [string, string];
+    const byClass = classes
+      .filter(({ resourceGroup }) => sameName(resourceGroup, group) && !!name)
+      .map(({ nameTemplate }) => nameFromTemplate(nameTemplate, namespace, name))
+      .filter((it) => IP_NAME_PATTERN.test(it));
+    const listed = (await this.#list(group)).filter((ip) => ownerOf(ip) === owner).map((ip) => ip.name);
+    const names = new Set([...byClass, ...listed].map((it) => it.toLowerCase()));
+    const ips = await Promise.all([...names].map((it) => this.read({ group, name: it })));
+    return ips.filter((ip) => !!ip).filter((ip) => ownerOf(ip) === owner);
   }
 
-  put(ip: PublicIP): void {
-    this.#byLocation.set(keyAt(locationOf(ip.id)), ip);
+  /** Whether the cluster with this node resource group still exists. */
+  holderState(nodeResourceGroup: string): Promise<HolderState> {
+    return this.#once(`holder ${nodeResourceGroup}`, () => readHolderState(this.arm, nodeResourceGroup));
   }
 
-  /**
-   * Reads each IP about which the list may be out of date: one that it lacks, or of which the live cluster says
-   * otherwise. Gives the number that it left unread.
-   */
-  async confirm(arm: Arm, wanted: IPLocation[], live: ReservedIP[] | undefined): Promise<number> {
-    const recorded = (live ?? []).flatMap((reservation) => {
-      const location = recordedLocation(reservation);
-      return location ? { location, isConfirmed: agrees(this.at(location), reservation) } : [];
-    });
-    const confirmed = new Set(recorded.filter((it) => it.isConfirmed).map((it) => keyAt(it.location)));
-    const doubtful = [
-      ...recorded.filter((it) => !it.isConfirmed).map((it) => it.location),
-      ...wanted.filter((location) => !this.at(location)),
-      ...wanted.filter((location) => live && !confirmed.has(keyAt(location))),
-    ];
-    const distinct = [...new Map(doubtful.map((location) => [keyAt(location), location])).values()];
-    await Promise.all(distinct.splice(0, MOST_READS).map((location) => this.#read(arm, location)));
-    return distinct.length;
+  async isOnManagedGateway({ natGateway }: PublicIP): Promise<boolean> {
+    const group = groupIn(natGateway?.id ?? '');
+    return !!group && (await this.#once(`gateway ${group}`, () => readIsNodeGroup(this.arm, group))) !== false;
   }
 
-  async #read(arm: Arm, location: IPLocation): Promise<void> {
-    const ip = await arm.getIP(location);
-    if (ip) this.put(ip);
-    else this.#byLocation.delete(keyAt(location));
+  locks(group: string): Promise<Lock[]> {
+    return this.#once(`locks ${group}`, () => this.arm.listLocks(group));
+  }
+
+  #list(group: string): Promise<PublicIP[]> {
+    return this.#once(`list ${group}`, () => this.arm.listIPs(group));
+  }
+
+  #once<T>(question: string, ask: () => Promise<T>): Promise<T> {
+    const key = question.toLowerCase();
+    if (!this.#answers.has(key)) this.#answers.set(key, ask());
+    return this.#answers.get(key) as Promise<T>;
   }
 }
 
-function agrees(ip: PublicIP | undefined, reservation: ReservedIP): boolean {
+function agrees(ip: PublicIP, reservation: ReservedIP): boolean {
   const { address, azure } = reservation.status ?? {};
-  if (!ip || !isTrue(reservation, 'Ready') || ownerOf(ip) !== keyOf(reservation)) return false;
+  if (!isTrue(reservation, 'Ready') || ownerOf(ip) !== keyOf(reservation)) return false;
   return (
     sameAddress(ip.ipAddress, address) && holderOf(ip) === azure?.holder && environmentOf(ip) === azure?.environment
   );
 }
 
-/** Those in the groups of the installed classes too, where --resource-group has set them aside. */
-export async function ownedInAnyClass(owner: string, scope: AzureInstallation): Promise<PublicIP[]> {
-  const { arm, config, installed, clusterInfo, ui } = scope;
+export function isCalled({ id, name, ipAddress }: PublicIP, reference: string): boolean {
+  return sameName(id, reference) || sameName(name, reference) || sameAddress(ipAddress, reference);
+}
+
+/**
+ * The IPs that would be a second address of this one's owner. `ip` has the tags that the command is about to give it.
+ * The groups of the installed classes count too, where --resource-group has set them aside.
+ */
+export async function otherIPsOfOwner(
+  ip: PublicIP,
+  { arm, config, installed, clusterInfo, ui }: AzureInstallation,
+  state = new AzureState(arm),
+): Promise<PublicIP[]> {
+  const owner = ownerOf(ip);
+  if (!owner) return [];
   const classes = [config, clusterInfo && installed].flatMap((it) => Object.values(it?.classes ?? {}));
   const inGroup = (group: string): Promise<PublicIP[]> =>
-    ownedIn(arm, group, owner, classes).catch((error: unknown) => skipUnreadable(error, group, ui));
-  return (await Promise.all(groupsOf(classes).map(inGroup))).flat();
+    state.ownedBy(owner, group, classes).catch((error: unknown) => {
+      if (hasCode(error, 'ResourceGroupNotFound')) return [];
+      if (!isForbidden(error)) throw error;
+      ui.warn(`The group ${group} was not checked for another IP of this owner. ${messageOf(error)}`);
+      return [];
+    });
+  return duplicatesOf(ip, (await Promise.all(groupsOf(classes).map(inGroup))).flat());
 }
 
-/** Fresh reads of the group's IPs that have this owner. A list can lag, so the names that the classes give are tried too. */
-export async function ownedIn(arm: Arm, group: string, owner: string, classes: AzureClass[]): Promise<PublicIP[]> {
-  const [namespace, name] = owner.split('/') as [string, string];
-  const byClass = classes
-    .filter(({ resourceGroup }) => sameName(resourceGroup, group) && !!name)
-    .map(({ nameTemplate }) => nameFromTemplate(nameTemplate, namespace, name));
-  const listed = (await arm.listIPs(group)).filter((ip) => ownerOf(ip) === owner).map((ip) => ip.name);
-  const names = new Set([...byClass.filter((it) => IP_NAME_PATTERN.test(it)), ...listed].map((it) => it.toLowerCase()));
-  const ips = await Promise.all([...names].map((it) => arm.getIP({ group, name: it })));
-  return ips.filter((ip) => !!ip).filter((ip) => ownerOf(ip) === owner);
-}
-
-function skipUnreadable(error: unknown, group: string, ui: UserInterface): PublicIP[] {
-  if (hasCode(error, 'ResourceGroupNotFound')) return [];
-  if (!isForbidden(error)) throw error;
-  ui.warn(`The group ${group} was not checked for another IP of this owner. ${messageOf(error)}`);
-  return [];
-}
-
-/** It costs one request for each holder, however many IPs that has. */
 export async function leftBehindAmong(
   candidates: PublicIP[],
   reservations: ReservedIP[],
-  { arm, kube, clusterInfo }: AzureInstallation,
+  { arm, kube, config, clusterInfo }: AzureInstallation,
 ): Promise<PublicIP[]> {
   const byKey = new Map(reservations.map((reservation) => [keyOf(reservation), reservation]));
   const unclaimed = candidates.filter((ip) => !isClaimedBy(ip, byKey.get(ownerOf(ip) ?? '')));
   if (unclaimed.length === 0) return [];
-  const cluster = clusterInfo && { ...clusterInfo, createdAt: await clusterCreatedAt(kube!) };
-  const byHolder = [...Map.groupBy(unclaimed, (ip) => holderOf(ip)?.toLowerCase())];
-  const found = byHolder.map(async ([holder, ips]) => {
-    const holderState = holder === undefined ? undefined : await readHolderState(arm, holder);
-    return ips.filter((ip) => isLeftBehind(ip, { isClaimed: false, holderState, cluster }));
+  const state = new AzureState(arm);
+  const createdAt = clusterInfo && (await clusterCreatedAt(kube!));
+  const cluster = { ...clusterInfo, environment: config.environment, createdAt };
+  const found = unclaimed.map(async (ip) => {
+    const holder = otherHolderOf(ip, cluster.nodeResourceGroup);
+    const holderState = holder === undefined ? undefined : await state.holderState(holder);
+    return isLeftBehind(ip, { isClaimed: false, holderState, cluster }) ? ip : [];
   });
   return (await Promise.all(found)).flat();
 }
 
-/** Without the cluster's age, its IPs cannot be told from those of an earlier cluster with the same node group. */
-export async function heldHereTest({ kube, clusterInfo }: AzureInstallation): Promise<(ip: PublicIP) => boolean> {
-  if (!clusterInfo || !(await clusterCreatedAt(kube!))) return () => false;
-  return (ip) => sameName(holderOf(ip), clusterInfo.nodeResourceGroup);
-}
-
-async function clusterCreatedAt(kube: KubeClient): Promise<string | undefined> {
+/** Undefined for someone who may not read the namespace kube-system, which is as old as the cluster. */
+export async function clusterCreatedAt(kube: KubeClient): Promise<string | undefined> {
   try {
     return (await readSystemNamespace(kube)).metadata.creationTimestamp;
   } catch (error) {
@@ -192,82 +219,4 @@ export async function liveGrantees(arm: Arm, group: string): Promise<Grantee[]> 
     return { name: clusters.find((it) => sameName(it.nodeResourceGroup, nodeResourceGroup))?.name, nodeResourceGroup };
   });
   return (await Promise.all(found)).flat();
-}
-
-/** Traffic leaves from an IP by this attachment. */
-export interface OutboundUse extends Attachment {
-  /** For a sentence: `the NAT gateway network/out`. */
-  by: string;
-}
-
-/** Whether AKS made the IP for outbound traffic. It can be neither moved nor named as the user's own. */
-export function isAKSOutboundIP(ip: PublicIP): boolean {
-  if (['aks-managed-type', 'type'].some((key) => /^aks-.*outbound-ip/.test(tagOf(ip, key) ?? ''))) return true;
-  return !!ip.natGateway && !!tagOf(ip, 'aks-managed-cluster-name');
-}
-
-/** Tells a command which IPs serve outbound traffic. It reads each load balancer once, so make another for a fresh look. */
-export class OutboundUses {
-  readonly #arm: Arm;
-  readonly #tests = new Map<string, Promise<(ip: PublicIP) => boolean>>();
-
-  constructor(arm: Arm) {
-    this.#arm = arm;
-  }
-
-  async of(ip: PublicIP): Promise<OutboundUse | undefined> {
-    const attachment = attachmentOf(ip);
-    if (!attachment) return undefined;
-    const balancerID = attachment.id.replace(/\/frontendIPConfigurations\/.*/i, '').toLowerCase();
-    const isOutbound = attachment.loadBalancerGroup ? (await this.#testFor(balancerID))(ip) : isGateway(attachment);
-    return isOutbound ? { ...attachment, by: describeAttachment(attachment) } : undefined;
-  }
-
-  /** The frontend of an IP that serves both directions may have a Service's name, so names are the last resort. */
-  #testFor(balancerID: string): Promise<(ip: PublicIP) => boolean> {
-    const test =
-      this.#tests.get(balancerID) ??
-      this.#byRules(balancerID)
-        .catch(ifForbidden(() => this.#byCluster(groupIn(balancerID)!)))
-        .catch(ifForbidden(() => hasOutboundName));
-    this.#tests.set(balancerID, test);
-    return test;
-  }
-
-  async #byRules(id: string): Promise<(ip: PublicIP) => boolean> {
-    const read = getLoadBalancer(this.#arm.network, groupIn(id)!, lastSegment(id));
-    const balancer = await unlessMissing(read, 'ResourceNotFound', 'NotFound', 'ResourceGroupNotFound');
-    const frontends = (balancer?.outboundRules ?? []).flatMap((rule) => idsOf(rule.frontendIPConfigurations));
-    return (ip) => frontends.some((frontend) => sameName(frontend, ip.ipConfiguration?.id));
-  }
-
-  async #byCluster(nodeResourceGroup: string): Promise<(ip: PublicIP) => boolean> {
-    const clusterID = (await this.#arm.getGroup(nodeResourceGroup))?.managedBy;
-    const cluster = clusterID && (await this.#arm.getCluster(clusterID));
-    return cluster ? (ip) => namesIP(outboundPathOf(cluster, []), ip.id) : hasOutboundName;
-  }
-}
-
-function hasOutboundName(ip: PublicIP): boolean {
-  return attachmentOf(ip)?.kind === 'outboundRule';
-}
-
-const BESIDE_IT =
-  'If partners allow-list it, apply a ReservedIP with outbound: true, and have them allow that address too. Its status then gives the command that adds it beside this one, and later the one that drops this one.';
-const IN_THE_NEXT_CLUSTER = `If partners allow-list it, have them allow one from "reserved-ip reserve --outbound --sku StandardV2" too, and create the next cluster with that. ${FIXED_AT_CREATION}`;
-
-/** The outbound addresses that AKS made, among the IPs of a node resource group. */
-export function doomedAmong(ips: PublicIP[]): DoomedOutbound[] {
-  return ips
-    .filter((ip) => isAKSOutboundIP(ip) && attachmentOf(ip))
-    .map(({ ipAddress: address = '', natGateway }) => ({
-      address,
-      message: `The cluster's traffic leaves from ${address}, which AKS made. That address is lost with the cluster, and cannot be saved.`,
-      fix: natGateway ? IN_THE_NEXT_CLUSTER : BESIDE_IT,
-    }));
-}
-
-/** None for someone who may not read the group. */
-export async function readDoomed(arm: Arm, nodeResourceGroup: string): Promise<DoomedOutbound[]> {
-  return doomedAmong(await arm.listIPs(nodeResourceGroup).catch(ifForbidden(() => [])));
 }

@@ -1,11 +1,9 @@
+// The reserved addresses of an installation as `list`, `import` and `release` see them, and Azure's way to read those.
 import { isIP } from 'node:net';
 import { listAll } from '@azure/arm-network/api/publicIPAddresses';
-import { sameAddress } from '../../api/address.ts';
-import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { IP_NAME_PATTERN } from '../../api/schema.ts';
 import { Arm } from '../../azure/arm/client.ts';
 import { ifForbidden, setupCommand } from '../../azure/arm/errors.ts';
-import { groupIn, ipID, locationOf, recordedLocation, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
+import { groupIn, ipID, locationOf, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
 import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
 import { isNodeGroup } from '../../azure/cluster.ts';
 import {
@@ -18,12 +16,13 @@ import {
   type PublicIP,
   reservedSince,
 } from '../../azure/ip/model.ts';
-import { duplicatesOf } from '../../azure/ip/ownership.ts';
+import { duplicatesOf, ownershipOf } from '../../azure/ip/ownership.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { listReservations } from '../../kube/resources.ts';
-import { heldHereTest, leftBehindAmong, OutboundUses, readDoomed } from './azure-state.ts';
+import { AzureState, clusterCreatedAt, isCalled, leftBehindAmong } from './azure-state.ts';
 import { type AzureInstallation, groupsOf, type Installation } from './installation.ts';
 import { MetalLBInventory } from './metallb-inventory.ts';
+import { type AKSOutbound, OutboundUses, readAKSOutbound } from './outbound.ts';
 import { howToRescue } from './rescue.ts';
 
 /** One address, as the provider stores it. Any text in it may have been written by an outsider. */
@@ -61,18 +60,11 @@ export interface ListedEntry extends InventoryEntry {
   duplicates: string[];
 }
 
-/** An address that the cluster's traffic leaves from, and that is deleted with the cluster. */
-export interface DoomedOutbound {
-  address: string;
-  message: string;
-  fix: string;
-}
-
 /** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
 export interface Inventory {
   entries(): Promise<ListedEntry[]>;
   /** Those of the cluster at hand. They are in no class. */
-  doomedOutbound?(): Promise<DoomedOutbound[]>;
+  aksOutbound?(): Promise<AKSOutbound[]>;
   /** By name, address or the provider's id. Throws an error that says why there is not exactly one. */
   find(reference: string): Promise<InventoryEntry>;
 }
@@ -88,7 +80,7 @@ export async function openInventory(installation: Installation): Promise<Invento
 function azureInventory(scope: AzureInstallation): Inventory {
   return {
     entries: () => listEntries(scope),
-    doomedOutbound: async () => (scope.clusterInfo ? readDoomed(scope.arm, scope.clusterInfo.nodeResourceGroup) : []),
+    aksOutbound: async () => (scope.clusterInfo ? readAKSOutbound(scope.arm, scope.clusterInfo.nodeResourceGroup) : []),
     find: async (reference) => {
       const ip = await findIP(reference, scope);
       return { ...entryOf(ip, scope.config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };
@@ -101,15 +93,18 @@ export interface AzureEntry extends InventoryEntry {
 }
 
 export async function listEntries(scope: AzureInstallation): Promise<ListedEntry[]> {
-  const { arm, config, kube } = scope;
+  const { arm, config, kube, clusterInfo } = scope;
+  const state = new AzureState(arm);
   const groups = groupsOf(Object.values(config.classes));
   const reservations = await listReservations(kube);
   const [ips, locks] = await Promise.all([
-    Promise.all(groups.map((group) => listGroup(arm, group, reservations))).then((lists) => lists.flat()),
-    Promise.all(groups.map((group) => arm.listLocks(group))).then((lists) => scopesOf(lists.flat())),
+    Promise.all(groups.map((group) => state.ips(group, { reservations }))).then((lists) => lists.flat()),
+    Promise.all(groups.map((group) => state.locks(group))).then((lists) => scopesOf(lists.flat())),
   ]);
   const leftBehind = await leftBehindAmong(ips, reservations, scope);
-  const isHeldHere = await heldHereTest(scope);
+  // Without the cluster's age, its IPs cannot be told from those of an earlier cluster with the same node group.
+  const isAgeKnown = !!clusterInfo && !!(await clusterCreatedAt(kube!));
+  const cluster = { ...clusterInfo, environment: config.environment };
   const byOwner = Map.groupBy(ips, ownerOf);
   const uses = new OutboundUses(arm);
   const outbound = await Promise.all(ips.map((ip) => uses.of(ip)));
@@ -118,19 +113,9 @@ export async function listEntries(scope: AzureInstallation): Promise<ListedEntry
     outbound: outbound[index]?.by,
     locked: isLockedBy(locks, ip),
     leftBehind: leftBehind.includes(ip),
-    heldHere: isHeldHere(ip) && !leftBehind.includes(ip),
+    heldHere: isAgeKnown && ownershipOf(ip, cluster) === 'ours' && !leftBehind.includes(ip),
     duplicates: duplicatesOf(ip, byOwner.get(ownerOf(ip))!).map(({ name }) => name),
   }));
-}
-
-/** A list can lag, so each IP that a ReservedIP has and the list lacks is read by itself. */
-async function listGroup(arm: Arm, group: string, reservations: ReservedIP[]): Promise<PublicIP[]> {
-  const listed = await arm.listIPs(group);
-  const recorded = reservations.flatMap((it) => recordedLocation(it) ?? []).filter((it) => sameName(it.group, group));
-  const namesOf = (items: { name: string }[]): Set<string> => new Set(items.map(({ name }) => name.toLowerCase()));
-  const missing = [...namesOf(recorded).difference(namesOf(listed))];
-  const unlisted = await Promise.all(missing.map((name) => arm.getIP({ group, name })));
-  return [...listed, ...unlisted.filter((ip) => !!ip)];
 }
 
 export function entryOf(ip: PublicIP, { classes }: AzureConfig): AzureEntry {
@@ -160,7 +145,8 @@ function summaryOf(attachment: Attachment, holder: string | undefined): string {
 export async function findIP(reference: string, scope: AzureInstallation): Promise<PublicIP> {
   if (reference.includes('/')) checkID(reference, scope.arm);
   const groups = groupsOf(Object.values(scope.config.classes));
-  const found = (await Promise.all(groups.map((group) => findIn(scope.arm, group, reference)))).filter((ip) => !!ip);
+  const state = new AzureState(scope.arm);
+  const found = (await Promise.all(groups.map((group) => state.find(group, reference)))).filter((ip) => !!ip);
   if (found.length === 1) return found[0]!;
   if (found.length === 0) throw new Error(await whyMissing(reference, groups, scope));
   const names = found.map(({ id }) => groupIn(id)).join(' and ');
@@ -183,16 +169,6 @@ function checkID(id: string, { subscriptionID }: Arm): void {
   );
 }
 
-/** A list can lag, so it serves only to find the name that goes with an address. */
-async function findIn(arm: Arm, group: string, reference: string): Promise<PublicIP | undefined> {
-  if (reference.includes('/'))
-    return sameName(groupIn(reference), group) ? arm.getIP(locationOf(reference)) : undefined;
-  const listed = (await arm.listIPs(group)).find(({ ipAddress }) => sameAddress(ipAddress, reference));
-  const name = listed?.name ?? reference;
-  const ip = IP_NAME_PATTERN.test(name) ? await arm.getIP({ group, name }) : undefined;
-  return ip && isCalled(ip, reference) ? ip : undefined;
-}
-
 /** In every group of the subscription. None for someone who may not list them. */
 export async function listIPsEverywhere(arm: Arm): Promise<PublicIP[]> {
   return (await Array.fromAsync(listAll(arm.network)).catch(ifForbidden(() => []))) as PublicIP[];
@@ -210,10 +186,6 @@ async function whyMissing(reference: string, groups: string[], scope: AzureInsta
   const group = groupIn(ip.id)!;
   const setup = setupCommand(group, '--class', 'NAME');
   return `${missing} It is in ${group}, which no class uses. Add a class for that group with: ${setup}`;
-}
-
-function isCalled({ id, name, ipAddress }: PublicIP, reference: string): boolean {
-  return sameName(id, reference) || sameName(name, reference) || sameAddress(ipAddress, reference);
 }
 
 export interface ListFilter {

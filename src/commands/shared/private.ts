@@ -1,58 +1,13 @@
+// A private address cannot be reserved, so `doctor` and `plan` only say what may cost an internal Service its address.
 import { familyOf } from '../../api/address.ts';
-import { Failure, type Finding } from '../../api/finding.ts';
-import { keyOf } from '../../api/object.ts';
+import type { Finding } from '../../api/finding.ts';
 import { addressesOf, type Field, pathOf, type Service } from '../../api/service.ts';
 import type { Arm } from '../../azure/arm/client.ts';
 import { lastSegment } from '../../azure/arm/ids.ts';
 import { discoverCluster } from '../../azure/cluster.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { INTERNAL_SUBNET, IP_ADDRESS, isInternal, requestedAddress, settingOf } from '../../azure/service/fields.ts';
-import { currentSyncError, explainPrivateError, SEE_THE_MANUAL } from '../../azure/service/sync-errors.ts';
-import { hasStatus } from '../../kube/client.ts';
-import { EVENTS } from '../../kube/resources.ts';
-import type { OldCluster, PrivateOutlook } from '../plan/new-cluster.ts';
-
-/** The new cluster is taken to have the subnets of the one that it replaces. */
-export async function forecastPrivate(
-  services: Service[],
-  old: OldCluster | undefined,
-  readUsers: () => Promise<SubnetUsers | undefined>,
-): Promise<PrivateOutlook> {
-  const named = services.filter(namesSubnet).map(keyOf);
-  const users = named.length > 0 ? await readUsers().catch(unlessRefused) : undefined;
-  const live = new Map(old?.services.map((it) => [keyOf(it), it]));
-  const warnings: PrivateOutlook['warnings'] = new Map();
-  for (const service of services) {
-    const present = live.get(keyOf(service));
-    const errors = present && requestOf(present) === requestOf(service) ? await errorsOf(present, old!) : [];
-    warnings.set(keyOf(service), [...errors, ...privateRisksOf({ ...service, status: present?.status }, users)]);
-  }
-  const unseen = `No cluster could be read in Azure, so whether Nodes or Pods share the subnet of Service ${named.join(', ')} is not checked.`;
-  return { warnings, notes: named.length > 0 && !users ? [unseen] : [] };
-}
-
-function unlessRefused(error: unknown): undefined {
-  if (error instanceof Failure || hasStatus(error, 403)) return undefined;
-  throw error;
-}
-
-function requestOf(service: Service): string {
-  return [
-    settingOf(service, INTERNAL_SUBNET),
-    requestedAddress(service, 'IPv4'),
-    requestedAddress(service, 'IPv6'),
-  ].join();
-}
-
-/** What Azure refuses the live Service, it may well refuse the same manifest again. */
-async function errorsOf({ metadata: { namespace, uid } }: Service, { kube }: OldCluster): Promise<Finding[]> {
-  const events = await kube
-    .list(EVENTS, { namespace, fieldSelector: `involvedObject.uid=${uid}` })
-    .catch(unlessRefused);
-  const error = currentSyncError(events ?? []);
-  const finding = error && explainPrivateError(error);
-  return finding ? [finding] : [];
-}
+import { SEE_THE_MANUAL } from '../../azure/service/sync-errors.ts';
 
 const annotationOf = (field: Field): string => pathOf(field).at(-1)!;
 

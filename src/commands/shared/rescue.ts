@@ -6,7 +6,7 @@ import { type Lock, LOCK_NAME } from '../../azure/arm/client.ts';
 import { azCommandOn } from '../../azure/arm/errors.ts';
 import { groupIn, sameName } from '../../azure/arm/ids.ts';
 import { attachmentOf, cloudProviderTagOf, holderOf, ownerOf, type PublicIP, tagOf } from '../../azure/ip/model.ts';
-import { isAKSOutboundIP } from './azure-state.ts';
+import { isAKSOutboundIP } from './outbound.ts';
 
 /** On an IP that is leaving the node group: `namespace/name` of the ReservedIP that it is meant for. The holder tag says whose rescue it is. */
 export const RESCUE_TAG = 'reservedip-rescue';

@@ -1,4 +1,5 @@
-import { duplicatesOf, findByOwner, isLeftBehind } from '../../../../src/azure/ip/ownership.ts';
+import { findByOwner } from '../../../../src/azure/ip/owner-search.ts';
+import { duplicatesOf, isLeftBehind } from '../../../../src/azure/ip/ownership.ts';
 import { reservedIP } from '../../../support/manifests.js';
 
 function ipNamed(name, { group = 'my-ips', environment, holder, since, ...properties } = {}) {
@@ -12,7 +13,10 @@ function ipNamed(name, { group = 'my-ips', environment, holder, since, ...proper
 }
 
 describe('findByOwner', () => {
-  const owned = (holder, options, name = 'old') => ({ ip: ipNamed(name, options), holder });
+  const owned = (holder, options, name = 'old') => ({
+    ip: ipNamed(name, { ...options, holder: holder && 'green' }),
+    holder,
+  });
   const staging = { environment: 'staging' };
   const production = { environment: 'production' };
 
@@ -45,14 +49,14 @@ describe('findByOwner', () => {
     ['two', [owned(undefined), owned('gone', {}, 'older')], {}, 'SeveralOwnedIPs'],
     ["one in another class's group", [owned(undefined, { group: 'second' })], {}, 'OwnedInAnotherGroup'],
     ['one of the other family', [owned(undefined, { publicIPAddressVersion: 'IPv6' })], {}, 'UnusableIP'],
-  ])('that finds %s', (_, ips, cluster, expected) => {
+  ])('that finds %s', (_, ips, facts, expected) => {
     const reservation = reservedIP('shop', 'web', { ipFamily: 'IPv4' });
     const { found, obstacle } = findByOwner({
       reservation,
       resourceGroup: 'My-IPs',
       owned: ips,
-      ...production,
-      ...cluster,
+      cluster: { ...production, nodeResourceGroup: 'blue' },
+      ...facts,
     });
     expect(obstacle?.reason ?? found?.ip.name ?? 'create').toBe(expected);
     if (obstacle) ips.forEach(({ ip }) => expect(obstacle.message).toContain(`/${ip.name} (`));

@@ -1,5 +1,5 @@
 // What each part of the product makes of one IP, side by side, so that they differ only on purpose.
-import { isLeftBehind } from '../../../../src/azure/ip/ownership.ts';
+import { isLeftBehind, ownershipOf } from '../../../../src/azure/ip/ownership.ts';
 import { planIP } from '../../../../src/azure/ip/plan.ts';
 import { planRelease } from '../../../../src/azure/ip/release.ts';
 import { objectionTo } from '../../../../src/azure/service/validation.ts';
@@ -8,9 +8,7 @@ import { checkOwners } from '../../../../src/commands/doctor/azure-ips.ts';
 import { custodyWithoutSource } from '../../../../src/commands/handover/holder.ts';
 import { whoLosesEnvironment } from '../../../../src/commands/import/azure.ts';
 import { presentAmong } from '../../../../src/commands/plan/azure-outcome.ts';
-import { refuseIfHeldElsewhere, refuseOtherEnvironment } from '../../../../src/commands/release/azure.ts';
-import { entryOf } from '../../../../src/commands/shared/inventory.ts';
-import { isOfCluster } from '../../../../src/azure/ip/observe.ts';
+import { refuseIfAnothers } from '../../../../src/commands/release/azure.ts';
 import { GROUP, loadBalancer, PIP_NAME, reservedIP } from '../../../support/manifests.js';
 
 const ADDRESS = '203.0.113.1';
@@ -62,21 +60,20 @@ const PLACES = {
     const { step } = planRelease(reservedIP('shop', 'web', { reclaimPolicy: 'Delete' }), [], ip, CLUSTER);
     return step === 'delete' ? 'deletes' : 'keeps';
   },
-  retained: (ip) => (isOfCluster({ ip }, CLUSTER) ? 'counts' : '-'),
+  retained: (ip) => (ownershipOf(ip, CLUSTER) === 'ours' ? 'counts' : '-'),
   webhook(ip) {
     const byHand = loadBalancer('shop', 'web', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: ip.name } });
     const listers = { config: CONFIG, reservations: () => [], ipsIn: () => [ip], nodeResourceGroup: () => 'mc_blue' };
     return objectionTo(byHand, ['IPv4'], listers) ? 'denies' : 'admits';
   },
   adopt: (ip) => (someoneElses(ip, 'shop/web', { config: CONFIG, clusterInfo: CLUSTER }) ? 'refuses' : 'takes'),
-  import: (ip) => (whoLosesEnvironment(entryOf(ip, CONFIG), CLUSTER, { clusterInfo: CLUSTER }) ? 'asks' : 'takes'),
+  import: (ip) => (whoLosesEnvironment(ip, CLUSTER) ? 'asks' : 'takes'),
   handover: (ip, holder) => unlessThrown(() => custodyWithoutSource(ip, CLUSTER, { holder, force: false }) && 'asks'),
   release: (ip, holder) =>
     unlessThrown(async () => {
       const groups = { alive: {}, deleting: { properties: { provisioningState: 'Deleting' } } };
       const arm = { getGroup: async () => groups[holder === 'unreadable' ? 'alive' : holder] };
-      refuseOtherEnvironment(ip, { config: CONFIG });
-      await refuseIfHeldElsewhere(entryOf(ip, CONFIG), { arm, clusterInfo: CLUSTER });
+      await refuseIfAnothers(ip, { arm, config: CONFIG, clusterInfo: CLUSTER });
       return 'asks';
     }),
   plan(ip, holder) {
@@ -110,11 +107,11 @@ none         alive       waits     keeps    -         denies   refuses  asks    
 none         deleting    waits     keeps    -         denies   refuses  asks    asks      refuses  counts  -       -
 none         gone        waits     keeps    -         denies   refuses  asks    asks      asks     counts  -       yes
 none         unreadable  waits     keeps    -         denies   refuses  asks    refuses   refuses  -       -       -
-other        us          refuses   keeps    -         denies   refuses  asks    asks      refuses  counts  fails   -
-other        none        refuses   keeps    -         denies   refuses  asks    asks      refuses  -       fails   -
+other        us          refuses   keeps    -         denies   refuses  asks    asks      refuses  -       -       -
+other        none        refuses   keeps    -         denies   refuses  asks    asks      refuses  -       -       -
 other        alive       refuses   keeps    -         denies   refuses  asks    refuses   refuses  -       -       -
 other        deleting    refuses   keeps    -         denies   refuses  asks    asks      refuses  -       -       -
-other        gone        refuses   keeps    -         denies   refuses  asks    asks      refuses  -       -       yes
+other        gone        refuses   keeps    -         denies   refuses  asks    asks      refuses  -       -       -
 other        unreadable  refuses   keeps    -         denies   refuses  asks    refuses   refuses  -       -       -
 `;
 

@@ -1,6 +1,6 @@
 import { outboundPathOf } from '../../../../src/azure/outbound/path.ts';
 import { outboundFinding } from '../../../../src/azure/outbound/report.ts';
-import { isAKSOutboundIP, OutboundUses } from '../../../../src/commands/shared/azure-state.ts';
+import { isAKSOutboundIP, OutboundUses } from '../../../../src/commands/shared/outbound.ts';
 
 const idOf = (group, rest) => `/subscriptions/s/resourceGroups/${group}/providers/Microsoft.Network/${rest}`;
 const [OURS, SECOND] = ['out', 'second'].map((name) => idOf('ips', `publicIPAddresses/${name}`));

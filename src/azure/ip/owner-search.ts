@@ -1,0 +1,104 @@
+// A ReservedIP whose IP is not under the name that its class gives may still own one, under another name or in another
+// class's group. A second address could not be told from the first, so whatever is in doubt stops it from getting one.
+import { command, type Finding } from '../../api/finding.ts';
+import { keyOf } from '../../api/object.ts';
+import type { ReservedIP } from '../../api/reserved-ip.ts';
+import { groupIn, sameName } from '../arm/ids.ts';
+import type { HolderState } from '../cluster.ts';
+import { azureReasons } from '../reasons.ts';
+import { describeIP, describeIPs, environmentOf, type PublicIP } from './model.ts';
+import { type ClusterIdentity, HAND_OVER_ALL, isOfAnotherEnvironment, ownershipOf } from './ownership.ts';
+
+/** An IP whose owner tag names the ReservedIP. */
+interface OwnedIP {
+  ip: PublicIP;
+  /** Undefined unless another cluster holds it. */
+  holder?: HolderState;
+}
+
+interface OwnerSearch {
+  reservation: ReservedIP;
+  /** That of its class. */
+  resourceGroup: string;
+  cluster: ClusterIdentity;
+  /** From the groups of all classes. */
+  owned: OwnedIP[];
+  /** Whether any IP of those groups names the cluster's environment. */
+  environmentHasIPs: boolean;
+}
+
+/** With neither, the reservation has no IP yet. */
+export type OwnerSearchResult = { found?: OwnedIP; obstacle?: Finding };
+
+export function findByOwner(search: OwnerSearch): OwnerSearchResult {
+  // Another environment that is gone, while this one has nothing, may be this one misspelt.
+  const candidates = search.owned.filter(
+    ({ ip, holder }) =>
+      !isOfAnotherEnvironment(ip, search.cluster.environment) || (holder !== 'alive' && !search.environmentHasIPs),
+  );
+  const [found] = candidates;
+  if (!found) return {};
+  const obstacle =
+    candidates.length > 1
+      ? severalOwnedIPs(
+          candidates.map(({ ip }) => ip),
+          search.reservation,
+        )
+      : whyNotTake(found, search);
+  return obstacle ? { obstacle } : { found };
+}
+
+export function severalOwnedIPs(candidates: PublicIP[], reservation: ReservedIP): Finding {
+  return azureReasons.SeveralOwnedIPs(
+    `${candidates.length} IPs could be this ReservedIP's, so none is used or created: ${describeIPs(candidates)}.`,
+    {
+      fix: `Recreate the ReservedIP with spec.azure.name set to the right one. Release each of the others, or give it another owner than ${keyOf(reservation)} with:`,
+      command: command('reserved-ip', 'import', 'IP', '--as', 'NAMESPACE/NAME'),
+    },
+  );
+}
+
+function whyNotTake(
+  { ip, holder }: OwnedIP,
+  { reservation, resourceGroup, cluster }: OwnerSearch,
+): Finding | undefined {
+  const ownership = ownershipOf(ip, cluster, holder);
+  const { publicIPAddressVersion: family = 'IPv4' } = ip;
+  const release = command('reserved-ip', 'release', ip.ipAddress ?? ip.name);
+
+  if (ownership === 'otherEnvironment') {
+    return azureReasons.OtherEnvironment(
+      `${describeIP(ip)} is of another environment than this cluster, which has ${cluster.environment}, and no other cluster is seen to use it. So nothing is created.`,
+      {
+        fix: `If this cluster is to have that address, set the Helm value environment: ${environmentOf(ip)}. If it is a new environment, give it a resource group of its own, or wait until a cluster of ${environmentOf(ip)} runs again.`,
+      },
+    );
+  }
+  if (!sameName(groupIn(ip.id), resourceGroup)) {
+    return azureReasons.OwnedInAnotherGroup(
+      `${describeIP(ip)} is this ReservedIP's, but class ${reservation.spec.className} has the group ${resourceGroup}. So nothing is created.`,
+      {
+        fix: `Recreate the ReservedIP with a className that has the group ${groupIn(ip.id)}. To give that address up, delete the ReservedIP and run:`,
+        command: release,
+      },
+    );
+  }
+  if (family !== reservation.spec.ipFamily) {
+    return azureReasons.UnusableIP(`${describeIP(ip)} is this ReservedIP's, but is ${family}. So nothing is created.`, {
+      fix: `Recreate the ReservedIP with ipFamily: ${family}. To give that address up, delete the ReservedIP and run:`,
+      command: release,
+    });
+  }
+  if (ownership !== 'unknownEnvironment') return undefined;
+  return azureReasons.EnvironmentUnknown(
+    `${describeIP(ip)} has this ReservedIP's name as its owner, but names no environment, so it may be another's. Nothing is used or created.`,
+    holder === 'gone'
+      ? {
+          fix: "Its holder is gone. If the address is another environment's, hand it over to a cluster of that one. If it is this cluster's, run:",
+          command: HAND_OVER_ALL,
+        }
+      : {
+          fix: `Upgrade the chart in its holder with the Helm value environment: to ${cluster.environment} if this cluster is to have that address, or else to another name.`,
+        },
+  );
+}
