@@ -278,7 +278,7 @@ spec:
                       type: string
                       description: The public IP. Once recorded, it wins over the class.
                     holder:
-                      description: The node resource group of the cluster that holds the address.
+                      description: The node resource group of the cluster that has the address.
                       type: string
                     environment:
                       description: The environment that the IP is tagged with.

@@ -62,7 +62,7 @@ function reservedIPSection(): string[] {
           '`Ready`',
           'The address exists and this cluster has its grant. It needs no Service, and is true on a standby cluster.',
         ],
-        ['`Active`', 'This cluster holds the address. Only then is a Service bound.'],
+        ['`Active`', 'This cluster has the address. Only then is a Service bound.'],
         [
           '`Bound`',
           'Every claiming Service shows the address, and the provider confirms it. With `spec.outbound`, `Outbound` must be true as well.',

@@ -43,7 +43,7 @@ export function overlap(a: AddressRange, b: AddressRange): boolean {
   return a.family === b.family && a.first <= b.last && b.first <= a.last;
 }
 
-/** Text that is no range holds nothing, and text that is no address is in none. */
+/** Text that is no range contains nothing, and text that is no address is in none. */
 export function inRanges(address: string, ranges: string[]): boolean {
   if (!isIP(address)) return false;
   const wanted = rangeOf(address);

@@ -3,7 +3,7 @@ import type { KubeObject } from './object.ts';
 
 /**
  * - `good`: nothing is wrong.
- * - `retry`: a passing fault, which says nothing about the address.
+ * - `retry`: a transient error, which says nothing about the address.
  * - `wait`: ends without help.
  * - `forbidden`: a refusal that ends by itself if the right is new and still spreading, and otherwise needs a person.
  * - `stalled`: lasts until someone acts.

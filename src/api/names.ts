@@ -17,7 +17,7 @@ export const SET_ASIDE = `${API_GROUP}/set-aside`;
 export const PINNED = `${API_GROUP}/pinned`;
 /** On a Service: what a handover must put back. */
 export const HANDOVER = `${API_GROUP}/handover`;
-/** On a Service: what the webhook holds it to while `adopt` is at work. */
+/** On a Service: what the webhook makes it ask for while `adopt` is at work. */
 export const ADOPTION = `${API_GROUP}/adoption`;
 /** On a Service, an Ingress or a Gateway: the Service for whose sake a command set external-dns's target, and that target. */
 export const DNS_PIN = `${API_GROUP}/dns-pin`;

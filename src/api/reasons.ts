@@ -3,7 +3,7 @@ import { defineReasons } from './finding.ts';
 /** The reasons that every provider shares. Each provider has a list of its own as well. */
 export const reasons = defineReasons({
   Reserved: { severity: 'good', meaning: 'The address exists and this cluster may use it.' },
-  HeldHere: { severity: 'good', meaning: 'This cluster holds the address.' },
+  HeldHere: { severity: 'good', meaning: 'This cluster has the address.' },
   Bound: {
     severity: 'good',
     meaning: 'The Service shows the address, or traffic leaves from it, and the provider confirms that.',
@@ -63,7 +63,7 @@ export const reasons = defineReasons({
   TooManyRetained: {
     severity: 'stalled',
     meaning:
-      "This cluster holds as many of the namespace's addresses with no ReservedIP as the class allows, so the namespace gets no new one.",
+      "This cluster has as many of the namespace's addresses with no ReservedIP as the class allows, so the namespace gets no new one.",
     fix: 'Release some, apply their ReservedIPs again, or raise `classes.N.maxRetainedPerNamespace`.',
   },
   InvalidClaim: {

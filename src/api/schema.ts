@@ -28,12 +28,12 @@ interface Spec {
 interface AzureRule {
   field: 'dnsLabelScope' | 'reverseFqdn' | 'routingPreference' | 'sku';
   rule: string;
-  holds: (spec: Spec) => boolean;
+  isMet: (spec: Spec) => boolean;
   message: string;
 }
 
-const hasLabel = { rule: 'has(self.azure.dnsLabel)', holds: ({ azure }: Spec) => azure.dnsLabel !== undefined };
-const isIPv4 = { rule: "self.ipFamily == 'IPv4'", holds: ({ ipFamily }: Spec) => ipFamily === 'IPv4' };
+const hasLabel = { rule: 'has(self.azure.dnsLabel)', isMet: ({ azure }: Spec) => azure.dnsLabel !== undefined };
+const isIPv4 = { rule: "self.ipFamily == 'IPv4'", isMet: ({ ipFamily }: Spec) => ipFamily === 'IPv4' };
 
 export const AZURE_RULES: AzureRule[] = [
   { field: 'dnsLabelScope', ...hasLabel, message: 'needs azure.dnsLabel, the label that it is the scope of' },
@@ -47,19 +47,19 @@ export const AZURE_RULES: AzureRule[] = [
   {
     field: 'routingPreference',
     rule: '!has(self.azure.zones) || size(self.azure.zones) > 1',
-    holds: ({ azure }) => azure.zones?.length !== 1,
+    isMet: ({ azure }) => azure.zones?.length !== 1,
     message: 'needs a zone-redundant address, so leave out azure.zones',
   },
   {
     field: 'sku',
     rule: "self.azure.sku == 'Standard' || (has(self.outbound) && self.outbound)",
-    holds: ({ azure, outbound }) => azure.sku === 'Standard' || !!outbound,
+    isMet: ({ azure, outbound }) => azure.sku === 'Standard' || !!outbound,
     message: 'StandardV2 needs outbound: true, because only a NAT gateway can use such an address',
   },
   {
     field: 'sku',
     rule: "self.azure.sku == 'Standard' || (!has(self.azure.routingPreference) && (!has(self.azure.zones) || size(self.azure.zones) > 1))",
-    holds: ({ azure }) => azure.sku === 'Standard' || (!azure.routingPreference && azure.zones?.length !== 1),
+    isMet: ({ azure }) => azure.sku === 'Standard' || (!azure.routingPreference && azure.zones?.length !== 1),
     message: 'StandardV2 is always zone-redundant and has no routing preference, so leave those fields out',
   },
 ];
@@ -277,7 +277,7 @@ export const statusSchema = z
     azure: z
       .object({
         resourceID: z.string().describe('The public IP. Once recorded, it wins over the class.'),
-        holder: z.string().optional().describe('The node resource group of the cluster that holds the address.'),
+        holder: z.string().optional().describe('The node resource group of the cluster that has the address.'),
         environment: z.string().optional().describe('The environment that the IP is tagged with.'),
         takesOver: z
           .boolean()

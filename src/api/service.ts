@@ -73,6 +73,11 @@ export function pathOf(field: Field): string[] {
   return section === 'spec' ? [section, key] : ['metadata', section, key];
 }
 
+/** The field's own key, as it stands in a manifest. */
+export function keyOfField(field: Field): string {
+  return pathOf(field).at(-1)!;
+}
+
 export function valueAt(root: unknown, path: string[]): unknown {
   return path.reduce((node, key) => (node as Record<string, unknown> | null | undefined)?.[key], root);
 }

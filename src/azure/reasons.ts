@@ -6,7 +6,7 @@ export const azureReasons = defineReasons({
   Locked: { severity: 'good', meaning: 'A lock keeps the IP from being deleted.' },
   Created: { severity: 'good', meaning: 'An event: a new IP was made. It names any addresses that are left behind.' },
   Recovered: { severity: 'good', meaning: 'An event: a new ReservedIP found its IP, which already existed.' },
-  TakenOver: { severity: 'good', meaning: 'An event: this cluster stood by, and now holds the address.' },
+  TakenOver: { severity: 'good', meaning: 'An event: this cluster stood by, and now has the address.' },
   FixedSettingDiffers: {
     severity: 'good',
     meaning: 'The address works, and lacks a setting of the spec that Azure fixes at creation. Nothing is recreated.',
@@ -30,12 +30,12 @@ export const azureReasons = defineReasons({
   },
   NotLocked: {
     severity: 'wait',
-    meaning: 'The IP has no lock, and only the cluster that holds it may add one.',
+    meaning: 'The IP has no lock, and only the cluster that has it may add one.',
     fix: 'Check `Protected` in that cluster.',
   },
   HeldByAnotherCluster: {
     severity: 'wait',
-    meaning: 'Another cluster holds the address, so this one stands by.',
+    meaning: 'Another cluster has the address, so this one stands by.',
     fix: 'Run `reserved-ip handover`. If the IP names this environment, deleting the other cluster does it too.',
   },
   HandoverRequired: {
@@ -87,7 +87,7 @@ export const azureReasons = defineReasons({
   },
   ReleaseRequired: {
     severity: 'wait',
-    meaning: 'Another cluster now holds the address, and this one still serves it.',
+    meaning: 'Another cluster now has the address, and this one still serves it.',
     fix: 'Run `reserved-ip handover` again, or delete the Service here.',
   },
   InUseElsewhere: {

@@ -32,8 +32,8 @@ export function claimOf(service: Service, reservations: ClusterView['reservation
   const claimed = staying.length > 0 ? staying : naming;
   if (claimed.length === 0) return undefined;
   const byFamily = [...Map.groupBy(claimed, ({ spec }) => spec.ipFamily).values()];
-  const rivals = byFamily.find(({ length }) => length > 1);
-  return { names: namesOf(claimed), isOwn: false, conflict: rivals && namedTwice(namesOf(rivals)) };
+  const sameFamily = byFamily.find(({ length }) => length > 1);
+  return { names: namesOf(claimed), isOwn: false, conflict: sameFamily && namedTwice(namesOf(sameFamily)) };
 }
 
 /** The keys of the ReservedIPs that the Service claims. A claim never reaches beyond its own namespace. */

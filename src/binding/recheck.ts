@@ -9,7 +9,7 @@ import type { Provider } from './provider.ts';
 import { type ClusterView, viewWith } from './view.ts';
 
 /** An outage of the provider must not keep a Service from being bound, nor come near the webhook's timeout. */
-const PATIENCE_MS = 1500;
+const TIMEOUT_MS = 1500;
 
 export interface RecheckContext {
   provider: Pick<Provider, 'recheck' | 'recheckOutbound' | 'recheckRemembering'>;
@@ -28,8 +28,8 @@ export async function decideWithRecheck(write: Write, cached: ClusterView, conte
   const joined = wanted.filter((it) => !stored || !view.rules.pointsAt(stored, it));
   const left = stored ? reservationsLeft(stored, wanted, view) : [];
   const versions = await Promise.all([
-    ...joined.map((it) => patiently((signal) => versionIfLost(it, signal, context), context)),
-    ...left.map((it) => patiently(() => versionIfOutbound(it, context), context)),
+    ...joined.map((it) => withTimeout((signal) => versionIfLost(it, signal, context), context)),
+    ...left.map((it) => withTimeout(() => versionIfOutbound(it, context), context)),
   ]);
   const corrected = versions.filter((version) => !!version);
   if (corrected.length === 0) return decision;
@@ -43,15 +43,15 @@ export async function decideWithRecheck(write: Write, cached: ClusterView, conte
 async function viewWithClaimOf(service: Service, view: ClusterView, context: RecheckContext): Promise<ClusterView> {
   if (claimOf(service, view.reservations)) return view;
   const [naming] = await Promise.all([
-    patiently(() => context.listNaming(service), context),
-    patiently(async () => context.provider.recheckRemembering?.(service), context),
+    withTimeout(() => context.listNaming(service), context),
+    withTimeout(async () => context.provider.recheckRemembering?.(service), context),
   ]);
   return (naming ?? []).reduce((result, reservation) => viewWith(reservation, result), view);
 }
 
-async function patiently<T>(read: (wanted: AbortSignal) => Promise<T>, { clock }: RecheckContext): Promise<T | void> {
+async function withTimeout<T>(read: (wanted: AbortSignal) => Promise<T>, { clock }: RecheckContext): Promise<T | void> {
   const wanted = new AbortController();
-  const answer = await Promise.race([read(wanted.signal).catch(() => undefined), clock.sleep(PATIENCE_MS)]);
+  const answer = await Promise.race([read(wanted.signal).catch(() => undefined), clock.sleep(TIMEOUT_MS)]);
   wanted.abort();
   return answer;
 }

@@ -3,7 +3,7 @@ import { CLAIM, MAX_WARNINGS_PER_SERVICE } from '../api/names.ts';
 import { keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import { isTrue, type ReservedIP } from '../api/reserved-ip.ts';
-import { type Field, pathOf, type Service } from '../api/service.ts';
+import { type Field, keyOfField, type Service } from '../api/service.ts';
 import { claimOf, whyUnusable } from './claim.ts';
 import { refusalOf } from './decide.ts';
 import { type Decision, isManaged } from './decision.ts';
@@ -58,7 +58,7 @@ function addOnStatus(service: Service, reservation: ReservedIP, rules: ServiceRu
 export function unclaimedFinding(reservation: ReservedIP, rules: ServiceRules): Finding | undefined {
   if (!isTrue(reservation, 'Ready') || !rules.addOnFields) return undefined;
   const annotations = Object.entries(rules.addOnFields(reservation)).map(
-    ([field, value]) => `${pathOf(field as Field).at(-1)}: ${value}`,
+    ([field, value]) => `${keyOfField(field as Field)}: ${value}`,
   );
   return reasons.Unclaimed('No Service claims the address.', {
     fix: `Name a LoadBalancer Service in spec.serviceNames, or annotate one with ${CLAIM}: ${reservation.metadata.name}. If an add-on refuses our annotations on its Service, write these instead: ${annotations.join(', ')}`,

@@ -1,3 +1,5 @@
+// The operator's caches. A Store has objects by key and by index term, and tells listeners of each change. An Informer
+// fills one from a list and then a watch, and keeps only the part of each object that its `trim` gives.
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
 import { keyOf, type KubeObject } from '../api/object.ts';
@@ -5,7 +7,7 @@ import { log } from '../runtime/telemetry.ts';
 import { hasStatus, type KubeClient, type Selection } from './client.ts';
 import type { Resource } from './resources.ts';
 
-export interface StoreOptions<T> {
+interface StoreOptions<T> {
   /** The terms under which `find` gives an object. */
   index?: (object: T) => string[];
 }
@@ -171,7 +173,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
     let resourceVersion = '';
     const keep = (object: T): T | undefined => {
       const cached = this.get(keyOf(object));
-      // Or a second list would hold a second copy of everything.
+      // Or a second list would keep a second copy of everything.
       return cached && versionOf(cached) === versionOf(object) ? cached : this.#trim(object);
     };
     for await (const page of this.#client.pages(this.#resource, this.#options.selection, { keep })) {

@@ -35,7 +35,7 @@ import {
   ownerOf,
   type Pool,
   POOLS,
-  poolsHolding,
+  poolsContaining,
   retainedAddressIn,
   SPEAKER_PODS,
   type SpeakerPod,
@@ -158,7 +158,7 @@ export function reportDrift(
     report(
       (reservation) =>
         versions.some((pool) => ownerOf(pool) === keyOf(reservation)) ||
-        (!!reservation.spec.address && poolsHolding(reservation.spec.address, versions).length > 0),
+        (!!reservation.spec.address && poolsContaining(reservation.spec.address, versions).length > 0),
     ),
   );
   onRealChange(cache.pools, term, (versions) => versions.flatMap(keysRememberedBy).forEach(requeueService));
@@ -169,12 +169,12 @@ export function reportDrift(
   for (const statuses of cache.announcements) {
     onRealChange(statuses, term, (versions) => versions.forEach((it) => requeueService(announcedService(it))));
   }
-  // A rival that goes, or turns out unfit, makes way for the next in line.
+  // A ReservedIP that goes, or cannot have the address, makes way for the next in line.
   reservations.onChange((before, after) => {
     const changed = (after ?? before)!;
-    const isRival = (other: ReservedIP): boolean =>
+    const wantsSameAddress = (other: ReservedIP): boolean =>
       other !== changed && sameAddress(other.spec.address, changed.spec.address);
-    requeueReservations(reservations.all().filter(isRival));
+    requeueReservations(reservations.all().filter(wantsSameAddress));
   }, term);
 
   // A CRD that comes or goes with no objects is no change to any store.

@@ -17,7 +17,7 @@ import {
   type Pool,
   poolFor,
   poolNameOf,
-  poolsHolding,
+  poolsContaining,
   reservedAddress,
 } from './pool.ts';
 import { metallbReasons } from './reasons.ts';
@@ -41,17 +41,17 @@ export function planPool(reservation: ReservedIP, observed: Observed): Plan {
   const plan = planAlone(reservation, observed);
   if (plan.step !== 'create') return plan;
 
-  // Only a rival that could have the address counts, or any namespace could block one by asking first.
+  // Only another ReservedIP that could have the address counts, or any namespace could block one by asking first.
   const { address } = reservation.spec;
-  const [senior] = observed.reservations
-    .filter((rival) => sameAddress(rival.spec.address, address) && keyOf(rival) !== keyOf(reservation))
-    .filter((rival) => bySeniority(rival, reservation) < 0 && mayReserve(rival, observed))
-    .sort(bySeniority);
-  return senior ? { step: 'refuse', finding: alreadyReserved(address!, keyOf(senior), reservation) } : plan;
+  const [first] = observed.reservations
+    .filter((other) => sameAddress(other.spec.address, address) && keyOf(other) !== keyOf(reservation))
+    .filter((other) => byRightToAddress(other, reservation) < 0 && mayReserve(other, observed))
+    .sort(byRightToAddress);
+  return first ? { step: 'refuse', finding: alreadyReserved(address!, keyOf(first), reservation) } : plan;
 }
 
 /** One that has the address, or has had it, comes first, so that deleting its pool does not hand the address to another. */
-function bySeniority(a: ReservedIP, b: ReservedIP): number {
+function byRightToAddress(a: ReservedIP, b: ReservedIP): number {
   const progress = (it: ReservedIP): number => Number(isTrue(it, 'Ready')) + Number(!!it.status?.address);
   return progress(b) - progress(a) || byAge(a, b);
 }
@@ -172,7 +172,7 @@ export function addressObstacle(
     );
   }
   const name = poolNameOf(address);
-  const other = poolsHolding(address, pools).find((pool) => pool.metadata.name !== name || !ownerOf(pool));
+  const other = poolsContaining(address, pools).find((pool) => pool.metadata.name !== name || !ownerOf(pool));
   if (!other) return undefined;
   return metallbReasons.AddressInOtherPool(
     `${address} is in the pool ${other.metadata.name}, and MetalLB rejects its whole configuration if two pools overlap.`,

@@ -56,7 +56,7 @@ export function rangesOf(pool: Pool): AddressRange[] {
   return ranges;
 }
 
-export function poolsHolding(address: string, pools: Pool[]): Pool[] {
+export function poolsContaining(address: string, pools: Pool[]): Pool[] {
   const wanted = rangeOf(address);
   return pools.filter((pool) => rangesOf(pool).some((range) => overlap(range, wanted)));
 }

@@ -92,7 +92,7 @@ export class MetalLBProvider implements Provider {
     const unfinished = cached.step === 'refuse' ? undefined : await this.#advertise(task);
     if (cached.step === 'none') this.#guard.noteAsAsked(cached.pool.metadata.name);
     const isSettled = !task.fresh && (cached.step === 'none' || cached.step === 'refuse');
-    const plan = isSettled ? cached : await this.#inTurn((fresh) => this.#converge(task, fresh));
+    const plan = isSettled ? cached : await this.#withFreshPools((fresh) => this.#converge(task, fresh));
     return { ...reportOf(plan, reservation), unfinished };
   }
 
@@ -111,7 +111,7 @@ export class MetalLBProvider implements Provider {
     // Deleting a pool takes its address away at once, so the cache alone is not trusted with this.
     const isUser = (service: Service): boolean => uses(service, address);
     const listed = await this.#storedServices.find(isUser);
-    return this.#inTurn(async (pools) => {
+    return this.#withFreshPools(async (pools) => {
       const pool = pools.find(isOwn);
       if (!pool) return kept;
       const users = listed.length > 0 ? listed : services.all().filter(isUser);
@@ -178,7 +178,7 @@ export class MetalLBProvider implements Provider {
   }
 
   /** Runs `work` alone, whatever its class, on the pools as the API server has them then. */
-  #inTurn<T>(work: (pools: Pool[]) => Promise<T>): Promise<T> {
+  #withFreshPools<T>(work: (pools: Pool[]) => Promise<T>): Promise<T> {
     const { namespace } = this.#cache;
     const turn = this.#lastTurn
       .then(async () => work(await this.#context.kube.list(POOLS, { namespace })))
@@ -233,7 +233,7 @@ function reportOf(plan: Plan, { status }: ReservedIP): Report | Pending {
   return {
     facts: { address, reservedAt: status?.reservedAt ?? creationTimestamp },
     ready: reasons.Reserved(`${address} is reserved as the MetalLB pool ${name}.`),
-    active: reasons.HeldHere('This cluster holds the address.'),
+    active: reasons.HeldHere('This cluster has the address.'),
   };
 }
 
@@ -269,7 +269,7 @@ function findingOf({ status, message }: KubeError, namespace: string): Finding {
   }
   if ([400, 403, 422].includes(status)) {
     return metallbReasons.MetalLBRefused(`A write in namespace ${namespace} was refused, and will be tried again.`, {
-      fix: `Mend what this names: ${message}`,
+      fix: `Fix what this names: ${message}`,
     });
   }
   return metallbReasons.MetalLBUnavailable('The operator will try again.', {

@@ -28,7 +28,7 @@ export const metallbReasons = defineReasons({
   },
   AddressInOtherPool: {
     severity: 'stalled',
-    meaning: 'An IPAddressPool that the operator did not make holds the address.',
+    meaning: 'An IPAddressPool that the operator did not make contains the address.',
     fix: 'Take the address out of that pool, or reserve another.',
   },
   AlreadyReserved: {
@@ -43,12 +43,12 @@ export const metallbReasons = defineReasons({
   },
   AddressShownElsewhere: {
     severity: 'wait',
-    meaning: 'A Service in another namespace shows the address, though no pool holds it.',
+    meaning: 'A Service in another namespace shows the address, though no pool contains it.',
     fix: 'If it lasts, another load balancer gave it out: move that Service, or reserve another address.',
   },
   PoolChanged: {
     severity: 'stalled',
-    meaning: "The reservation's pool was edited, and mending it could take an address from a Service.",
+    meaning: "The reservation's pool was edited, and repairing it could take an address from a Service.",
     fix: 'Undo the edit, or move the Services that the message names.',
   },
   MissingMetalLBRight: {
@@ -59,7 +59,7 @@ export const metallbReasons = defineReasons({
   MetalLBRefused: {
     severity: 'stalled',
     meaning: "MetalLB's webhook, or a policy, refused a pool or an advertisement.",
-    fix: 'Mend what the message names. MetalLB refuses every new pool while any two overlap.',
+    fix: 'Fix what the message names. MetalLB refuses every new pool while any two overlap.',
   },
   MetalLBUnavailable: {
     severity: 'retry',
@@ -94,7 +94,7 @@ export const metallbReasons = defineReasons({
   NoEligibleNode: {
     severity: 'stalled',
     meaning: 'Every node that could announce the address is excluded from doing so.',
-    fix: 'Remove the label `node.kubernetes.io/exclude-from-external-load-balancers` from a node, or mend what else the message names.',
+    fix: 'Remove the label `node.kubernetes.io/exclude-from-external-load-balancers` from a node, or fix what else the message names.',
   },
   SpeakerDown: {
     severity: 'wait',

@@ -6,7 +6,7 @@ import { reasons } from '../api/reasons.ts';
 import {
   type FieldValues,
   hasFields,
-  pathOf,
+  keyOfField,
   readField,
   readFields,
   type Service,
@@ -118,7 +118,7 @@ function requestConflict(service: Service, address: string | undefined): Conflic
   const problem = sameAddress(wrong.value, address)
     ? 'and MetalLB rejects it beside the loadBalancerIPs annotation'
     : `and the reserved address is ${address}`;
-  const cause = `The Service's ${pathOf(wrong.field).at(-1)} is ${JSON.stringify(wrong.value.slice(0, 100))}, ${problem}.`;
+  const cause = `The Service's ${keyOfField(wrong.field)} is ${JSON.stringify(wrong.value.slice(0, 100))}, ${problem}.`;
   const fix = 'Remove it: the claim is enough.';
   return { ...metallbReasons.ConflictingAddressRequest(cause, { fix }), fields: REQUEST_FIELDS };
 }

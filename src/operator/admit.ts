@@ -43,7 +43,7 @@ export function admit(write: Write, view: ClusterView, decision = decide(write, 
   return { decision: decision.action, service, warnings: findings.map((it) => `${it.reason}: ${it.message}`) };
 }
 
-/** Keeping a Service holds its binding still, but not its families. */
+/** Keeping a Service freezes its binding, but not its families. */
 function denyIfFamiliesCannotChange({ service, stored }: Write, view: ClusterView): string | undefined {
   const before = servedVersion(stored, view.rules);
   if (!before || !view.rules.isBound(before)) return undefined;

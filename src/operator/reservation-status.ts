@@ -14,7 +14,7 @@ import type { Service } from '../api/service.ts';
 import type { Pending, Report } from '../binding/provider.ts';
 
 /** How long a new right may take to work. A refusal that outlasts it needs a person. */
-const RIGHTS_PATIENCE_MS = 10 * 60_000;
+const RIGHTS_TIMEOUT_MS = 10 * 60_000;
 
 const NAMES_IN_COLUMN = 3;
 
@@ -52,7 +52,7 @@ export function statusAfter(reservation: ReservedIP, outcome: Outcome, now: numb
   }
   const finding = 'pending' in outcome ? outcome.pending : outcome.failure;
   const since = forbiddenSinceAfter(finding, forbiddenSince, now);
-  const stalls = finding.severity === 'stalled' || hasRunOutOfPatience(reservation, finding, since, now);
+  const stalls = finding.severity === 'stalled' || hasWaitedTooLong(reservation, finding, since, now);
   return {
     ...facts,
     ...(since && { forbiddenSince: since }),
@@ -147,27 +147,27 @@ function interrupted(reservation: ReservedIP, finding: Finding, stalls: boolean)
   };
 }
 
-/** Whether nothing has been asked for that is not done, so that a passing fault is no news. */
+/** Whether nothing has been asked for that is not done, so that a transient error is no news. */
 function isAtRest(reservation: ReservedIP): boolean {
   const { status, metadata } = reservation;
   const isObserved = status?.observedGeneration === metadata.generation;
   return isObserved && !isTrue(reservation, 'Reconciling') && !metadata.deletionTimestamp;
 }
 
-/** A passing fault between two refusals does not show that the right has come. */
+/** A transient error between two refusals does not show that the right has come. */
 function forbiddenSinceAfter({ severity }: Finding, since: string | undefined, now: number): string | undefined {
   if (severity === 'forbidden') return since ?? new Date(now).toISOString();
   return severity === 'retry' ? since : undefined;
 }
 
-function hasRunOutOfPatience(
+function hasWaitedTooLong(
   reservation: ReservedIP,
   { severity }: Finding,
   since: string | undefined,
   now: number,
 ): boolean {
   if (severity !== 'forbidden') return false;
-  return isTrue(reservation, 'Stalled') || now - Date.parse(since ?? '') >= RIGHTS_PATIENCE_MS;
+  return isTrue(reservation, 'Stalled') || now - Date.parse(since ?? '') >= RIGHTS_TIMEOUT_MS;
 }
 
 /** By kstatus's rules: at most one of the two, and neither unless it is true. */

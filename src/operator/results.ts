@@ -21,7 +21,7 @@ export function resultOf(outcome: Outcome, reservation: ReservedIP, timing: Timi
   if ('ready' in outcome) return resultOfReport(outcome, reservation, timing);
 
   const { failure, retryAfterMs } = outcome;
-  if (isPassing(failure)) return { fault: failure.message, afterMs: retryAfterMs };
+  if (endsByItself(failure)) return { fault: failure.message, afterMs: retryAfterMs };
   if (isTrue(reservation, 'Stalled'))
     return { failed: true, afterMs: retryAfterMs ?? stalledPauseMs(reservation, timing) };
   return { fault: failure.reason, afterMs: retryAfterMs ?? forbiddenPauseMs(reservation, timing) };
@@ -38,7 +38,10 @@ export function resultOfError(error: unknown, controller: string, key: string): 
 /** What has refused a request will do so again, so only other errors are tried again soon. */
 export function retryOf(error: unknown): Result {
   if (error instanceof Failure)
-    return { ...(isPassing(error.finding) ? { fault: error.message } : { failed: true }), afterMs: error.retryAfterMs };
+    return {
+      ...(endsByItself(error.finding) ? { fault: error.message } : { failed: true }),
+      afterMs: error.retryAfterMs,
+    };
 
   return hasStatus(error, 400, 403, 413, 422) ? { failed: true } : { fault: messageOf(error) };
 }
@@ -52,7 +55,7 @@ function resultOfReport(
   return unfinished ? { failed: true, afterMs: stalledPauseMs(reservation, timing) } : { afterMs: recheckMs };
 }
 
-function isPassing({ severity }: Finding): boolean {
+function endsByItself({ severity }: Finding): boolean {
   return severity === 'retry' || severity === 'wait';
 }
 

@@ -1,5 +1,5 @@
 import { trimService } from '../../src/api/trim.ts';
-import { pathOf } from '../../src/api/service.ts';
+import { keyOfField } from '../../src/api/service.ts';
 import { azureRules } from '../../src/azure/service/rules.ts';
 import { decide } from '../../src/binding/decide.ts';
 import { viewOf } from '../../src/binding/view.ts';
@@ -28,7 +28,7 @@ const RULES = {
   metallb: metallbRules({ poolNamed: () => undefined }),
 };
 
-const DECIDING = Object.values(RULES).flatMap(({ fields }) => fields.map((field) => pathOf(field).at(-1)));
+const DECIDING = Object.values(RULES).flatMap(({ fields }) => fields.map((field) => keyOfField(field)));
 
 /**
  * A cluster in memory with the ready ReservedIP `ns/web`, and Services that claim it, oldest first. Each is given as the

@@ -1,3 +1,5 @@
+// Turns each error of Resource Manager into a finding. Its severity says whether trying again can help, and its message
+// names the cause and the fix.
 import { command, Failure, type Finding, type Reason } from '../../api/finding.ts';
 import { azureReasons } from '../reasons.ts';
 import { groupIn, lastSegment, sameName, subscriptionIn } from './ids.ts';
@@ -133,7 +135,7 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
   ],
 ];
 
-/** By path, most specific first: a lock's path holds that of its IP. */
+/** By path, most specific first: a lock's path contains that of its IP. */
 const RIGHTS: [path: RegExp, type: string, reason: Reason, otherwise: string][] = [
   [
     /\/Microsoft\.Authorization\/locks/i,
@@ -163,7 +165,7 @@ const RIGHTS: [path: RegExp, type: string, reason: Reason, otherwise: string][] 
 ];
 
 function classify(answer: AzureAnswer): Finding {
-  return passingFault(answer) ?? missingMFA(answer) ?? refusal(answer);
+  return transientFinding(answer) ?? missingMFA(answer) ?? refusal(answer);
 }
 
 function refusal(answer: AzureAnswer): Finding {
@@ -196,7 +198,7 @@ function missingLink({ status, code, method, detail }: AzureAnswer, said: string
 }
 
 /** These messages leave out Azure's words, which differ each time and would cost a status write each time. */
-function passingFault(answer: AzureAnswer): Finding | undefined {
+function transientFinding(answer: AzureAnswer): Finding | undefined {
   const { status, code } = answer;
   if (isThrottling(answer)) return throttled();
   if (code === `HTTP${status}`) {
@@ -245,7 +247,7 @@ export function claimsChallengeIn(header = ''): string | undefined {
 }
 
 /** A person who signed in without MFA may read, and is refused at the first write. */
-export function missingMFA({ code, detail, claims, tenantID }: AzureAnswer): Finding | undefined {
+function missingMFA({ code, detail, claims, tenantID }: AzureAnswer): Finding | undefined {
   const isByPolicy = /^RequestDisallowedBy/i.test(code) && /\bMFA\b|multi-?factor/i.test(detail);
   if (!claims && !isByPolicy) return undefined;
   const tenant = tenantID ? ['--tenant', tenantID] : [];

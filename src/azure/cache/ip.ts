@@ -1,3 +1,4 @@
+// One public IP as the operator last saw it, and the long-running operation that a write to it began.
 import type { PublicIPAddress } from '@azure/arm-network';
 import { Failure } from '../../api/finding.ts';
 import type { Clock } from '../../runtime/clock.ts';
@@ -17,8 +18,8 @@ export interface Writer {
   guard: WriteGuard;
 }
 
-/** Is told what the entry held before. */
-export type SeenListener = (cached: CachedIP, before: PublicIP | undefined) => void;
+/** Is told what the entry had before. */
+type SeenListener = (cached: CachedIP, before: PublicIP | undefined) => void;
 
 /** What we last saw of one public IP. Reads and writes go through it, so that an older list never undoes them. */
 export class CachedIP {
@@ -170,7 +171,7 @@ const SLOWEST_POLL_MS = 10_000;
 const ABANDONED_AFTER_MS = 15_000;
 const FAILURES_BORNE_MS = 2 * 60_000;
 
-export type WriteKind = 'create' | 'update' | 'delete';
+type WriteKind = 'create' | 'update' | 'delete';
 
 /** The long-running operation that we await on one IP, and our writes since the IP was last as we wanted it. */
 export class Operation {

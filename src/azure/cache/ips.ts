@@ -1,3 +1,5 @@
+// The IPs of one group, indexed by owner, address and environment. A list can lag by minutes, so an IP that it lacks is
+// only marked as stale, and is forgotten much later.
 import { canonicalAddress } from '../../api/address.ts';
 import { rememberedKeys } from '../../binding/memory.ts';
 import { environmentOf, ownerOf, type PublicIP, retainedAddressOf } from '../ip/model.ts';

@@ -79,7 +79,7 @@ export class GroupLocks {
         this.#guard.noteAsAsked(this.#targetOf(ip.name));
         return LOCKED;
       }
-      if (!mayLock) return azureReasons.NotLocked('The IP has no lock. Only the cluster that holds it adds one.');
+      if (!mayLock) return azureReasons.NotLocked('The IP has no lock. Only the cluster that has it adds one.');
       return this.#refusalOf(ip) ?? (await this.#lockUnlessGivenUp(ip, reservation));
     } catch (error) {
       if (error instanceof Failure) return error.finding;

@@ -1,3 +1,5 @@
+// Azure has no watch, so changes that others make are found by listing each group: once a resync, and more often while
+// a reservation waits for something there.
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { classNamed } from '../../config/classes.ts';
@@ -84,7 +86,7 @@ const ATTACHMENT_IN_DOUBT = [
 ];
 
 /** Lists one group for drift: at each resync, and more often while a reservation waits on Azure. */
-export class GroupPoller {
+class GroupPoller {
   readonly #group: Group;
   readonly #clock: Clock;
   readonly #config: AzureConfig;
@@ -95,7 +97,7 @@ export class GroupPoller {
   #listedAt = -Infinity;
   #resyncedAt: number;
   #failed = false;
-  /** Whether a passing fault kept the grants or the locks from being checked. */
+  /** Whether a transient error kept the grants or the locks from being checked. */
   #owesChecks = false;
   /** By the monotonic clock, as Azure's Retry-After asks. */
   #pausedUntil = -Infinity;

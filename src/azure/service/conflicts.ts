@@ -3,7 +3,7 @@ import { familyOf, sameAddress } from '../../api/address.ts';
 import { type Finding, findingFrom, kubectlOn } from '../../api/finding.ts';
 import { CLAIM, PROGRAM } from '../../api/names.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, type Field, pathOf, readField, type Service, showsAddress } from '../../api/service.ts';
+import { addressesOf, type Field, keyOfField, readField, type Service, showsAddress } from '../../api/service.ts';
 import { claimWentUnseen, consentCommand, hasConsent } from '../../binding/consent.ts';
 import { isLive } from '../../binding/decision.ts';
 import type { Candidate, Conflict } from '../../binding/provider.ts';
@@ -29,7 +29,7 @@ import {
   settingOf,
 } from './fields.ts';
 import { firstSharerConflict } from './frontends.ts';
-import { asWritten, hasOurFields } from './rules.ts';
+import { asWritten, hasOurFields } from './hold.ts';
 
 /** Why the Service cannot be bound to its reservations as it is written. */
 export function conflictOf(candidate: Candidate, listers: Listers): Conflict | undefined {
@@ -152,15 +152,15 @@ export function fieldsForAnotherIP(service: Service, reservations: ReservedIP[],
   const names = families.includes('IPv6') ? Object.values(IP_NAME) : [IP_NAME.IPv4];
   const addresses = [...families.map((family) => IP_ADDRESS[family]), ...(readsSpec ? [LOAD_BALANCER_IP] : [])];
 
-  const pins = [
+  const differing = [
     ...names.filter((field) => differs(field, (name, it) => sameName(name, recordedLocation(it)?.name))),
     ...addresses.filter((field) => differs(field, (address, it) => sameAddress(address, it.status?.address))),
   ];
   // By itself, the group of another class names no IP.
-  const isPinned = [...names, ...addresses].some((field) => settingOf(service, field));
-  const groupCounts = isPinned || !isManagedGroup(settingOf(service, GROUP), listers);
+  const namesAnIP = [...names, ...addresses].some((field) => settingOf(service, field));
+  const groupCounts = namesAnIP || !isManagedGroup(settingOf(service, GROUP), listers);
   const isElsewhere = groupCounts && differs(GROUP, (group, it) => sameName(group, recordedLocation(it)?.group));
-  return isElsewhere ? [GROUP, ...pins] : pins;
+  return isElsewhere ? [GROUP, ...differing] : differing;
 }
 
 export function asksForAnotherIP(service: Service, fields: Field[], reservations: ReservedIP[]): Finding {
@@ -175,7 +175,7 @@ export function asksForAnotherIP(service: Service, fields: Field[], reservations
 }
 
 function nameOf(field: Field): string {
-  return field === LOAD_BALANCER_IP ? 'spec.loadBalancerIP' : lastSegment(pathOf(field).at(-1)!);
+  return field === LOAD_BALANCER_IP ? 'spec.loadBalancerIP' : lastSegment(keyOfField(field));
 }
 
 /** Those that the Service's annotations give, apart from the binding fields and the DNS label. */

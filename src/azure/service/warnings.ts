@@ -9,7 +9,7 @@ import { azureReasons } from '../reasons.ts';
 import { type Annotation, ANNOTATION_PREFIX, annotationNamed, isNetwork } from './annotation-table.ts';
 import { annotationMismatches, asksForAnotherIP, fieldsForAnotherIP } from './conflicts.ts';
 import { annotationValue, DNS_LABEL, isOn, type Listers, settingOf } from './fields.ts';
-import { asWritten } from './rules.ts';
+import { asWritten } from './hold.ts';
 
 const MEANT_FOR_AZURE = /^service\.(beta\.)?kubernetes\.io\/(azure-|port_)/i;
 
@@ -88,11 +88,11 @@ function misspelt(key: string, value: string): Finding[] {
 function sourceRangeMistakes(service: Service): Finding[] {
   if (!service.spec.loadBalancerSourceRanges?.some(isNetwork)) return [];
   const fix = `Move the ranges to the annotation ${ANNOTATION_PREFIX}azure-allowed-ip-ranges.`;
-  const rival = ['azure-allowed-ip-ranges', 'load-balancer-source-ranges'].find((name) =>
+  const annotation = ['azure-allowed-ip-ranges', 'load-balancer-source-ranges'].find((name) =>
     annotationValue(service, name)?.split(',').some(isNetwork),
   );
-  if (rival) {
-    const cause = `The Service has both spec.loadBalancerSourceRanges and ${rival}, so Azure's cloud provider fails every sync.`;
+  if (annotation) {
+    const cause = `The Service has both spec.loadBalancerSourceRanges and ${annotation}, so Azure's cloud provider fails every sync.`;
     return [azureReasons.SourceRangesConflict(cause, { fix })];
   }
   if (annotationValue(service, 'azure-allowed-service-tags') === undefined) return [];

@@ -1,6 +1,6 @@
 import { type Finding, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
-import { addressesOf, pathOf, type Service, type ServicePort } from '../../api/service.ts';
+import { addressesOf, keyOfField, type Service, type ServicePort } from '../../api/service.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { ANNOTATION_PREFIX } from '../../azure/service/annotation-table.ts';
 import { annotationValue, GROUP, isOn, settingOf } from '../../azure/service/fields.ts';
@@ -18,7 +18,7 @@ import type { KubeEvent } from '../../kube/resources.ts';
 import { listed } from '../shared/output.ts';
 import { fault, hint, ok, type Problem, problemOf, type Result } from './evidence.ts';
 
-const GROUP_ANNOTATION = pathOf(GROUP).at(-1)!;
+const GROUP_ANNOTATION = keyOfField(GROUP);
 
 /** What the cloud provider says of a Service. */
 export function checkSync(service: Service, error: SyncError | undefined): Result {

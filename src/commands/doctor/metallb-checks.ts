@@ -3,14 +3,14 @@ import { overlap } from '../../api/address.ts';
 import { command, kubectlOn } from '../../api/finding.ts';
 import { CLAIM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
-import { addressesOf, pathOf, type Service, showsAddress, splitList } from '../../api/service.ts';
+import { addressesOf, keyOfField, type Service, showsAddress, splitList } from '../../api/service.ts';
 import { coveringAdvertisements } from '../../metallb/announcement.ts';
 import {
   addressRequests,
   type Advertisement,
   ownerOf,
   type Pool,
-  poolsHolding,
+  poolsContaining,
   rangesOf,
   requestedPool,
 } from '../../metallb/pool.ts';
@@ -103,7 +103,7 @@ function malformedRequest(service: Service): Problem | undefined {
   return (
     bad && {
       reason: 'InvalidAddress',
-      message: `${pathOf(bad.field).at(-1)} is ${JSON.stringify(bad.value.slice(0, 100))}, which MetalLB cannot read as an address.`,
+      message: `${keyOfField(bad.field)} is ${JSON.stringify(bad.value.slice(0, 100))}, which MetalLB cannot read as an address.`,
       fix: 'Write a bare address, with no mask or port.',
     }
   );
@@ -132,7 +132,7 @@ function noPool(service: Service, { pools, namespace }: MetalLBEvidence): Proble
 
 function unavailableAddress(service: Service, { pools }: MetalLBEvidence, { services }: Evidence): Problem | undefined {
   for (const address of addressRequests(service).flatMap(({ value }) => splitList(value))) {
-    const [pool] = poolsHolding(address, pools);
+    const [pool] = poolsContaining(address, pools);
     if (!pool) {
       return {
         reason: 'AddressInNoPool',
@@ -179,7 +179,7 @@ function lastWord(service: Service, { namespace }: MetalLBEvidence, evidence: Ev
 
 export function checkExternalIPsInPools(service: Service, { pools }: MetalLBEvidence): Result[] {
   return (service.spec.externalIPs ?? []).flatMap((address) =>
-    poolsHolding(address, pools).map(({ metadata }) =>
+    poolsContaining(address, pools).map(({ metadata }) =>
       hint('traffic', {
         reason: 'ExternalIPInPool',
         message: `The external IP ${address} is in MetalLB's pool ${metadata.name}. MetalLB does not look at externalIPs, and may give the address to another Service.`,

@@ -12,7 +12,7 @@ import {
   L2_STATUSES,
   type Pool,
   POOLS,
-  poolsHolding,
+  poolsContaining,
   SPEAKER_PODS,
   type SpeakerPod,
 } from '../../metallb/pool.ts';
@@ -64,7 +64,7 @@ export function metallbChecks(evidence: Evidence, metallb: MetalLBEvidence): Pro
     // The check of a claim explains why its Service is pending.
     ...(hasClaim(service) && addressesOf(service).length === 0 ? [] : [checkAllocation(service, metallb, evidence)]),
     ...addressesOf(service)
-      .flatMap((address) => poolsHolding(address, metallb.pools))
+      .flatMap((address) => poolsContaining(address, metallb.pools))
       .flatMap((pool) => checkAdvertisements(service, pool, metallb, evidence)),
     ...(hasClaim(service) ? [] : checkAnnouncement(service, metallb, evidence)),
     ...checkIdlePods(service, metallb, evidence),
@@ -109,7 +109,7 @@ function speakerInputsOf(
 
 function checkAnnouncement(service: Service, metallb: MetalLBEvidence, evidence: Evidence): Result[] {
   return addressesOf(service).flatMap((address) => {
-    const [pool] = poolsHolding(address, metallb.pools);
+    const [pool] = poolsContaining(address, metallb.pools);
     if (!pool) return [];
     const usesBGP = metallb.bgp.advertisements.some((advertisement) => covers(advertisement, pool));
     const finding = whyNotAnnounced(service, {

@@ -252,7 +252,7 @@ const CEL_RULES: ((spec: ReservedIPSpec) => Fault[])[] = [
       return key.length <= 512 && new RegExp(TAG_KEY).test(key) ? [] : { path, message: TAG_KEY_MESSAGE };
     }),
   ({ ipFamily, outbound, azure = {} }) =>
-    AZURE_RULES.filter(({ field, holds }) => azure[field] !== undefined && !holds({ ipFamily, outbound, azure })).map(
+    AZURE_RULES.filter(({ field, isMet }) => azure[field] !== undefined && !isMet({ ipFamily, outbound, azure })).map(
       ({ field, message }) => ({ path: ['azure', field], message }),
     ),
   ({ azure }) => ifLongerThan(MAX_TAG_CHARACTERS, Object.entries(azure?.tags ?? {}), ['azure', 'tags']),
