@@ -63,18 +63,3 @@ export const ADMIN_STEPS = [
   { name: 'edit a class', weight: 1, run: editClass },
   { name: 'import an IP', weight: 4, run: importIP },
 ];
-
-const naming = (environment, roles) => ({
-  name: `name the environment ${environment}`,
-  weight: 1,
-  run: async ({ trial, dice, meanwhile }) => {
-    for (const role of dice.chance(0.5) ? roles : roles.toReversed()) {
-      const site = trial.sites.find((it) => it.role === role);
-      await trial.reconfigure(site, { environment });
-      await meanwhile(site);
-    }
-  },
-});
-
-/** Every cluster begins with no environment, as by default. Each of these is taken once, in this order. */
-export const NAMING_STEPS = [naming('production', ['blue', 'green']), naming('staging', ['staging'])];

@@ -12,15 +12,13 @@ import {
   writeKindOf,
 } from './facts.js';
 
-/** What came after an IP was given its environment cannot have had the address from before. */
-export function assertStaysInEnvironment({ environment, taggedAt }, site, bornAt, what) {
-  const crosses = environment && environment !== site.settings.environment && bornAt > taggedAt;
-  assert(!crosses, `Never crosses: ${what}, which is of the environment ${environment}`);
+export function assertStaysInEnvironment({ environment }, site, what) {
+  assert.equal(environment, site.settings.environment, `Never crosses: ${what}, of the environment ${environment}`);
 }
 
 /** Checks every change in the class's group against promises 1 and 3, and that no address crosses environments. */
 export class AzureWitness {
-  /** By address: its IP's name, owner and environment, since when it has that, and every node group that has held it. */
+  /** By address: its IP's name, owner and environment, and every node group that has held it. */
   addresses = new Map();
   #azure;
   #sites;
@@ -47,11 +45,10 @@ export class AzureWitness {
   #remember(ip) {
     const address = ip?.properties.ipAddress;
     if (!address) return;
-    const environment = environmentOf(ip);
-    const known = this.addresses.get(address) ?? { name: ip.name, environment, taggedAt: 0, holders: new Set() };
+    const known = this.addresses.get(address) ?? { name: ip.name, holders: new Set() };
     this.addresses.set(address, known);
     known.owner ??= ownerOf(ip);
-    if (known.environment !== environment) Object.assign(known, { environment, taggedAt: Date.now() });
+    known.environment ??= environmentOf(ip);
     known.holders.add(holderOf(ip));
   }
 
@@ -67,12 +64,8 @@ export class AzureWitness {
       return;
     }
     const holderLives = this.#sites().some(({ cluster, nodeGroup }) => cluster.running && nodeGroup === holderOf(ip));
-    const standing = {
-      holderLives,
-      ranBeside: site.seenHolders.has(holderOf(ip)),
-      isForeign: isOfAnotherEnvironment(ip, site),
-    };
-    this.#writes.push({ request, site, name, ip, ...standing, lastRead: this.#lastReads.get(key) });
+    const isForeign = isOfAnotherEnvironment(ip, site);
+    this.#writes.push({ request, site, name, ip, holderLives, isForeign, lastRead: this.#lastReads.get(key) });
   }
 
   async #checkWrite(write) {
@@ -98,22 +91,19 @@ export class AzureWitness {
       const known = this.addresses.get(address);
       const attachment = `${site.name} attached ${ipNameIn(id)} (${address})`;
       assert(known?.holders.has(site.nodeGroup), `Never stolen: ${attachment}, which it has never held`);
-      assertStaysInEnvironment(known, site, site.builtAt, attachment);
+      assertStaysInEnvironment(known, site, attachment);
     }
   }
 }
 
 const CHECKS = { create: checkCreate, update: checkUpdate, lock: checkLock, unlock: checkDelete, delete: checkDelete };
 
-function checkEnvironment({ request: { body }, site, ip, isForeign, ranBeside }, kind, who) {
-  assert(!isOfAnotherEnvironment(body, site), `Never crosses: ${who} names the environment ${environmentOf(body)}`);
+function checkEnvironment({ request: { body }, site, ip, isForeign }, kind, who) {
+  if (kind === 'create' || kind === 'update') {
+    assert.equal(environmentOf(body), site.settings.environment, `Never crosses: ${who} names another environment`);
+  }
   // A creation follows a read that found nothing, so any IP that is there has come in a race.
-  if (kind === 'create') return;
-  assert(!isForeign, `Never crosses: ${who}, which is of the environment ${environmentOf(ip)}`);
-  if (kind !== 'update') return;
-  if (environmentOf(ip))
-    assert.equal(environmentOf(body), environmentOf(ip), `Never crosses: ${who} erases its environment`);
-  else assert(!ranBeside, `Never crosses: ${who}, which names no environment, and whose holder it ran beside`);
+  assert(kind === 'create' || !isForeign, `Never crosses: ${who}, which is of the environment ${environmentOf(ip)}`);
 }
 
 /** A write is justified by a version of the ReservedIP that was stored at some time after the read before it. */

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { keyOf } from '../sandbox/kube/objects.ts';
-import { addressesOf, bindingOf, conditionOf } from '../support/manifests.js';
+import { addressesOf, bindingOf } from '../support/manifests.js';
 import { assertStaysInEnvironment } from './azure-witness.js';
 import {
   claimsOf,
@@ -55,14 +55,11 @@ export class ClusterWitness {
     assert.equal(address, first, `Never lost: ${who} went from ${first} to ${address}`);
     if (!address) return;
     assert.equal(this.#addresses.get(address)?.owner, keyOf(reservation), `Never stolen: ${who}`);
-    this.#checkEnvironment(reservation, address, `${who} has`);
-    const isStandby = conditionOf(reservation, 'Active')?.reason === 'HeldByAnotherCluster';
-    if (isStandby) this.#site.seenHolders.add(reservation.status.azure.holder.toLowerCase());
+    this.#checkEnvironment(address, `${who} has`);
   }
 
-  #checkEnvironment({ metadata }, address, what) {
-    const bornAt = Date.parse(metadata.creationTimestamp);
-    assertStaysInEnvironment(this.#addresses.get(address), this.#site, bornAt, `${what} ${address}`);
+  #checkEnvironment(address, what) {
+    assertStaysInEnvironment(this.#addresses.get(address), this.#site, `${what} ${address}`);
   }
 
   #checkVersion(service, previous) {
@@ -146,7 +143,7 @@ export class ClusterWitness {
       owner ? claimed.has(owner) : wasUnclaimed,
       `Never wrong: Service ${this.#name(service)} ${verb} ${address} (${owner ?? 'unreserved'}), and has claimed only ${[...claimed]}`,
     );
-    if (owner) this.#checkEnvironment(service, address, `Service ${this.#name(service)} ${verb}`);
+    if (owner) this.#checkEnvironment(address, `Service ${this.#name(service)} ${verb}`);
   }
 
   #checkTraffic(service) {

@@ -11,11 +11,9 @@ export function entitlementOf(reservation, view) {
 
 /** Whether the operator must report that the IP's owner has another in its environment. */
 export function hasDuplicate(ip, { azure }) {
-  const sharesEnvironment = (other) =>
-    environmentOf(ip) && environmentOf(other)
-      ? environmentOf(ip) === environmentOf(other)
-      : [undefined, holderOf(ip)].includes(holderOf(other));
-  return ownedBy(ownerOf(ip), azure).some((other) => other.name !== ip.name && sharesEnvironment(other));
+  return ownedBy(ownerOf(ip), azure).some(
+    (other) => other.name !== ip.name && environmentOf(other) === environmentOf(ip),
+  );
 }
 
 const ownedBy = (key, azure) => azure.ips(CLASS_GROUP).filter((ip) => ownerOf(ip) === key);
@@ -36,31 +34,24 @@ function locate(reservation, view) {
 function locateByOwner(key, view) {
   const { azure, site } = view;
   const { environment, create } = site.settings;
-  const hasOwnIPs = environment && azure.ips(CLASS_GROUP).some((ip) => environmentOf(ip) === environment);
+  const hasOwnIPs = azure.ips(CLASS_GROUP).some((ip) => environmentOf(ip) === environment);
   const isPlainlyAnothers = (ip) => isOfAnotherEnvironment(ip, site) && (hasOwnIPs || hasLiveHolder(ip, view));
   const [ip, ...more] = ownedBy(key, azure).filter((owned) => !isPlainlyAnothers(owned));
   if (!ip) return { obstacle: create ? undefined : 'CreationForbidden' };
-  if (more.length > 0) return { obstacle: 'SeveralOwnedIPs' };
-  return mayBeAnothers(ip, view) ? { obstacle: 'EnvironmentUnknown' } : { ip };
+  return more.length > 0 ? { obstacle: 'SeveralOwnedIPs' } : { ip };
 }
 
-function refusalOf(ip, reservation, { azure, site }) {
+function refusalOf(ip, reservation, { site }) {
   if (ownerOf(ip) !== keyOf(reservation)) return 'NotOwned';
-  if (isOfAnotherEnvironment(ip, site)) return 'OtherEnvironment';
-  const { environment } = site.settings;
-  const hasOwn = environment && ownedBy(ownerOf(ip), azure).some((other) => environmentOf(other) === environment);
-  return hasOwn && !environmentOf(ip) && holderOf(ip) !== site.nodeGroup ? 'SeveralOwnedIPs' : undefined;
+  return isOfAnotherEnvironment(ip, site) ? 'OtherEnvironment' : undefined;
 }
 
 /** With no reason to stand by, the cluster must be the holder. */
 function standingBy(ip, view) {
-  const hasLive = hasLiveHolder(ip, view);
-  if (!hasLive && !mayBeAnothers(ip, view)) return undefined;
+  if (!hasLiveHolder(ip, view)) return undefined;
   if (ip.properties.provisioningState === 'Failed' && !ip.properties.ipAddress) return 'CreationFailedElsewhere';
-  return hasLive ? 'HeldByAnotherCluster' : 'HandoverRequired';
+  return 'HeldByAnotherCluster';
 }
 
 const hasLiveHolder = (ip, { site, liveNodeGroups }) =>
   holderOf(ip) !== site.nodeGroup && liveNodeGroups.includes(holderOf(ip));
-
-const mayBeAnothers = (ip, { site }) => !environmentOf(ip) && site.neighbours.has(holderOf(ip));

@@ -7,13 +7,7 @@ import { TRAPS } from './traps.js';
 async function rebuild({ trial, site, dice, note, meanwhile }) {
   // The same name gives the same node resource group, which the holder tags still name.
   const keepsName = dice.chance(0.3);
-  const { environment } = site.settings;
-  const forgetsEnvironment = environment && dice.chance(0.25);
-  const settings = {
-    ...site.settings,
-    ...(dice.chance(0.5) && someClass(site, dice)),
-    ...(forgetsEnvironment && { environment: undefined }),
-  };
+  const settings = { ...site.settings, ...(dice.chance(0.5) && someClass(site, dice)) };
   const files = filesOf(site);
   await site.delete();
   await meanwhile(trial.otherThan(site, dice));
@@ -21,9 +15,6 @@ async function rebuild({ trial, site, dice, note, meanwhile }) {
   note('as', rebuilt.name, JSON.stringify(settings));
   // Until the files are in, a crash would only make the webhook refuse them.
   await trial.withoutTraps(() => applyFiles(rebuilt, dice.chance(0.5) ? files : files.toReversed()));
-  if (!forgetsEnvironment) return;
-  await meanwhile(rebuilt);
-  await trial.reconfigure(rebuilt, { environment });
 }
 
 function lagLists({ azure, dice, note }) {

@@ -1,5 +1,5 @@
 import { testOnSimulatedController } from '../support/cloud-controller.js';
-import { ADMIN_STEPS, NAMING_STEPS } from './admin-steps.js';
+import { ADMIN_STEPS } from './admin-steps.js';
 import { OUTAGE_STEPS, TRAP_STEPS } from './fault-steps.js';
 import { TRAPS } from './traps.js';
 import { Trial } from './trial.js';
@@ -26,14 +26,12 @@ testOnSimulatedController('a round must settle sooner than its backoff of up to 
       // Ordinary steps go on, but those that have yet to have an effect come more often.
       const favouringNew = (steps = USER_STEPS) => steps.map((step) => (isNew(step) ? { ...step, weight: 100 } : step));
       await stepUntil(() => trial.traps.waiting.size === 0 && !USER_STEPS.some(isNew), favouringNew);
-      const [nameProduction, nameStaging] = NAMING_STEPS;
-      await trial.step([nameProduction]);
       await stepUntil(
         () => !ADMIN_STEPS.some(isNew),
         () => favouringNew([...USER_STEPS, ...ADMIN_STEPS.filter(isNew)]),
       );
       await goOn();
-      for (const step of [nameStaging, ...OUTAGE_STEPS]) await trial.step([step]);
+      for (const step of OUTAGE_STEPS) await trial.step([step]);
       await trial.endRound();
       // By chance a round can end with no Service bound, and its quiet checks then prove too little.
       while (!trial.tallies.settled.has('Service Bound') && Date.now() < giveUpAt) {
@@ -43,7 +41,7 @@ testOnSimulatedController('a round must settle sooner than its backoff of up to 
     });
 
     const missing = (kinds, tally) => kinds.map(({ name }) => name).filter((name) => !tally.has(name));
-    expect(missing([...USER_STEPS, ...ADMIN_STEPS, ...NAMING_STEPS, ...OUTAGE_STEPS], tallies.done)).toEqual([]);
+    expect(missing([...USER_STEPS, ...ADMIN_STEPS, ...OUTAGE_STEPS], tallies.done)).toEqual([]);
     expect(missing(TRAPS, tallies.sprung)).toEqual([]);
     expect(tallies.settled.get('Service Bound')).toBeGreaterThan(0);
   },

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { until } from '../sandbox/until.ts';
-import { CLASS_GROUP, environmentOf, holderOf, ipNameIn, ownerOf, writeKindOf } from './facts.js';
+import { CLASS_GROUP, environmentOf, ipNameIn, ownerOf, writeKindOf } from './facts.js';
 
 /** An operator may act on a ReservedIP for this long after our own watch has seen it go. */
 const WATCH_SLACK_MS = 1000;
@@ -14,9 +14,8 @@ function pairsAmong(ips, groupOf) {
 }
 
 /**
- * Checks that no owner has two addresses in one environment. No operator can prevent two cases, which are counted, and
- * which the quiet checks require it to report: Azure's lists hid the first address, or a person gave one name to two
- * environments that each had one.
+ * Checks that no owner has two addresses in one environment. No operator can prevent it when Azure's lists hid the
+ * first address. That case is counted, and the quiet checks require the operator to report it.
  */
 export class OwnerWitness {
   #azure;
@@ -54,32 +53,19 @@ export class OwnerWitness {
   }
 
   #seeWrite(request) {
-    const site = ['create', 'update'].includes(writeKindOf(request)) && this.#siteOf(request.principalID);
+    const site = writeKindOf(request) === 'create' && this.#siteOf(request.principalID);
     if (!site) return;
     const [name, owner] = [ipNameIn(request.path), ownerOf(request.body)];
-    const ip = this.#azure.ip(CLASS_GROUP, name);
-    for (const first of this.#rivalsOf(request, ip)) {
+    const isRival = (ip) => ownerOf(ip) === owner && environmentOf(ip) === environmentOf(request.body);
+    for (const first of this.#azure.ips(CLASS_GROUP).filter(isRival)) {
       const pair = pairOf(owner, name, first.name);
       if (first.name === name || this.#pairs.has(pair)) continue;
       this.#pairs.add(pair);
-      const tagsItsOwn = writeKindOf(request) === 'update' && holderOf(ip) === site.nodeGroup;
-      this.#unjudged.push({ site, pair, first, at: Date.now(), tagsItsOwn });
+      this.#unjudged.push({ site, pair, first, at: Date.now() });
     }
   }
 
-  /** The owner's IPs in the environment that the write puts this one in. One with no name may be any environment. */
-  #rivalsOf(request, ip) {
-    const { body, headers } = request;
-    const owned = this.#azure.ips(CLASS_GROUP).filter((other) => ownerOf(other) === ownerOf(body));
-    if (writeKindOf(request) === 'create') {
-      return owned.filter((other) => [undefined, environmentOf(body)].includes(environmentOf(other)));
-    }
-    const addsEnvironment = headers['if-match'] === ip?.etag && environmentOf(body) !== environmentOf(ip);
-    return addsEnvironment ? owned.filter((other) => environmentOf(other) === environmentOf(body)) : [];
-  }
-
-  async #excuse({ site, pair, first, at, tagsItsOwn }) {
-    if (tagsItsOwn) return 'second addresses, from one name for two environments';
+  async #excuse({ site, pair, first, at }) {
     const blind = this.#lists.get(site)?.findLast((list) => list.at <= at && !list.shown.has(entryOf(first)));
     const existedThen = ({ metadata }) => Date.parse(metadata.creationTimestamp) <= blind?.at;
     await until(() => site.reservations.since(ownerOf(first), at - WATCH_SLACK_MS).some(existedThen), {

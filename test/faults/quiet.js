@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { until } from '../sandbox/until.ts';
 import { untilResyncs, watchAzure, watchKubeWrites } from '../support/activity.js';
-import { CLASS_GROUP, holderOf } from './facts.js';
 import { clearLeaks } from './leaks.js';
 import { assertSettled } from './settled.js';
 
@@ -23,13 +22,8 @@ export async function checkQuiet({ azure, sites, addresses, checkSafety, onLeaks
 
   for (let spell = 1; ; spell++) {
     await until(settleAll, { timeoutMs: 90_000, what: 'the clusters to settle' }).finally(checkSafety);
-    const holders = new Set(azure.ips(CLASS_GROUP).map(holderOf)).intersection(new Set(liveNodeGroups));
     const writes = (await Promise.all(sites.map((site) => writesDuringResync(azure, site)))).flat();
-    if (writes.length === 0) {
-      // Each operator has just listed their IPs.
-      for (const site of sites) site.seenHolders = site.seenHolders.union(holders.intersection(site.neighbours));
-      return settleAll();
-    }
+    if (writes.length === 0) return settleAll();
     assert(spell < SPELLS, `Quiet: a settled cluster is still written to:\n${writes.join('\n')}`);
   }
 }

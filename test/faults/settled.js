@@ -37,9 +37,6 @@ function assertSays(object, type, status, ...reasons) {
   return condition.reason;
 }
 
-/** With these, a ReservedIP has its address, and may not use it yet. */
-const STANDBY_REASONS = ['HeldByAnotherCluster', 'HandoverRequired'];
-
 function checkReservation(reservation, view) {
   const { metadata, spec, status } = reservation;
   const { ip, obstacle } = entitlementOf(reservation, view);
@@ -54,12 +51,12 @@ function checkReservation(reservation, view) {
   }
   if (obstacle === 'CreationFailedElsewhere') return assertSays(reservation, 'Ready', 'False', obstacle);
   assert.equal(conditionOf(reservation, 'Reconciling'), undefined, 'it is still Reconciling');
-  if (obstacle && !STANDBY_REASONS.includes(obstacle)) {
+  if (obstacle && obstacle !== 'HeldByAnotherCluster') {
     assertSays(reservation, 'Stalled', 'True', obstacle);
     return assertSays(reservation, 'Ready', 'False', obstacle);
   }
   checkReady(reservation, ip, view);
-  return obstacle ? checkStandby(reservation, ip, obstacle) : checkHeld(reservation, ip, view);
+  return obstacle ? checkStandby(reservation) : checkHeld(reservation, ip, view);
 }
 
 function checkReady(reservation, ip, view) {
@@ -71,10 +68,9 @@ function checkReady(reservation, ip, view) {
   assert.equal(metadata.annotations?.[ADDRESS], status.address, 'a restore would lose its address');
 }
 
-function checkStandby(reservation, ip, reason) {
-  const { takesOver } = reservation.status.azure;
-  assert.equal(takesOver, environmentOf(ip) !== undefined, 'it is wrong about whether it would take over');
-  return assertSays(reservation, 'Active', 'False', reason);
+function checkStandby(reservation) {
+  assert(reservation.status.azure.takesOver, 'it says that it would not take over');
+  return assertSays(reservation, 'Active', 'False', 'HeldByAnotherCluster');
 }
 
 function checkHeld(reservation, ip, { azure, site }) {

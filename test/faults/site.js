@@ -5,7 +5,11 @@ import { until } from '../sandbox/until.ts';
 /** Short, so that lists are frequent and a quiet spell need not be long. */
 const RESYNC_SECONDS = 2;
 
-export const DEFAULT_SETTINGS = { environment: undefined, nameTemplate: '{namespace}_{name}', create: true };
+export const firstSettingsOf = (role) => ({
+  environment: role === 'staging' ? 'staging' : 'production',
+  nameTemplate: '{namespace}_{name}',
+  create: true,
+});
 
 const valuesFor = ({ environment, ...settings }) => ({ environment, classes: { default: settings } });
 
@@ -43,11 +47,6 @@ export class Site {
   operatorIsUp = Promise.resolve();
   /** True from the moment that a crash is due until the process is dead. */
   isCrashing = false;
-  /** The node groups of the clusters that have existed at the same time as this one. */
-  neighbours = new Set();
-  /** Those of them that its operator has certainly seen holding an address. */
-  seenHolders = new Set();
-  builtAt = Date.now();
 
   /** `settings` are the environment and those of the class. */
   static async build(sandbox, name, settings) {

@@ -1,12 +1,9 @@
 // The long fault test: node test/faults/soak.js [--seed N] [--steps N]
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError } from 'commander';
-import { NAMING_STEPS } from './admin-steps.js';
 import { Trial } from './trial.js';
 
 const STEPS_PER_ROUND = 250;
-/** The share of the steps after which each environment is named. */
-const NAMED_AFTER = [0.2, 0.6];
 
 const HEADINGS = {
   done: 'Steps that had their effect',
@@ -39,11 +36,9 @@ const elapsed = () => `${Math.round(performance.now() / 1000)} s`;
 console.log(`Seed ${seed}: ${steps} steps on three real control planes and a simulated Azure.`);
 try {
   const finished = await Trial.run(seed, async (trial) => {
-    const namings = NAMING_STEPS.map((step, index) => ({ step, due: steps * NAMED_AFTER[index] }));
-    const nextChoices = () => (trial.stepsTaken >= namings[0]?.due ? [namings.shift().step] : undefined);
     while (trial.stepsTaken < steps) {
       const { round } = trial;
-      while (trial.stepsTaken < Math.min(steps, round * STEPS_PER_ROUND)) await trial.step(nextChoices());
+      while (trial.stepsTaken < Math.min(steps, round * STEPS_PER_ROUND)) await trial.step();
       await trial.endRound();
       console.log(`Round ${round} passed: ${trial.stepsTaken} steps, ${elapsed()}`);
     }

@@ -10,7 +10,7 @@ import { CLASS_GROUP, environmentOf, holderOf, ownerOf } from './facts.js';
 import { OUTAGE_STEPS, TRAP_STEPS } from './fault-steps.js';
 import { OwnerWitness } from './owner-witness.js';
 import { checkQuiet } from './quiet.js';
-import { DEFAULT_SETTINGS, Site } from './site.js';
+import { firstSettingsOf, Site } from './site.js';
 import { Traps } from './traps.js';
 import { USER_STEPS } from './user-steps.js';
 
@@ -62,7 +62,7 @@ export class Trial {
     const trial = new Trial(seed, await Sandbox.start({ azure: { seed, rateLimits: true } }));
     try {
       for (const role of Object.keys(ROLES)) {
-        trial.sites.push(await trial.#build(`${role}-${++trial.#built}`, DEFAULT_SETTINGS));
+        trial.sites.push(await trial.#build(`${role}-${++trial.#built}`, firstSettingsOf(role)));
       }
       await script(trial);
       return trial;
@@ -163,10 +163,6 @@ export class Trial {
 
   async #build(name, settings) {
     const site = await Site.build(this.#sandbox, name, settings);
-    for (const other of this.sites.filter(({ isLive }) => isLive)) {
-      site.neighbours.add(other.nodeGroup);
-      other.neighbours.add(site.nodeGroup);
-    }
     this.#witnesses.set(site, new ClusterWitness(site, this.azure, this.#azureWitness.addresses));
     return site;
   }
