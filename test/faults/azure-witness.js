@@ -9,6 +9,7 @@ import {
   isOfAnotherEnvironment,
   knownAddressOf,
   ownerOf,
+  rememberedBy,
   writeKindOf,
 } from './facts.js';
 
@@ -18,7 +19,7 @@ export function assertStaysInEnvironment({ environment }, site, what) {
 
 /** Checks every change in the class's group against promises 1 and 3, and that no address crosses environments. */
 export class AzureWitness {
-  /** By address: its IP's name, owner and environment, and every node group that has held it. */
+  /** By address: its IP's name, owner and environment, every node group that has held it, and each Service that it has remembered. */
   addresses = new Map();
   #azure;
   #sites;
@@ -45,11 +46,12 @@ export class AzureWitness {
   #remember(ip) {
     const address = ip?.properties.ipAddress;
     if (!address) return;
-    const known = this.addresses.get(address) ?? { name: ip.name, holders: new Set() };
+    const known = this.addresses.get(address) ?? { name: ip.name, holders: new Set(), remembered: new Set() };
     this.addresses.set(address, known);
     known.owner ??= ownerOf(ip);
     known.environment ??= environmentOf(ip);
     known.holders.add(holderOf(ip));
+    for (const name of rememberedBy(ip)) known.remembered.add(name);
   }
 
   #see(request) {

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { isIP } from 'node:net';
 import { keyOf } from '../sandbox/kube/objects.ts';
 import { addressesOf, bindingOf } from '../support/manifests.js';
 import { assertStaysInEnvironment } from './azure-witness.js';
@@ -10,6 +11,7 @@ import {
   namedAddressesOf,
   namePrefixOf,
   namespaceIn,
+  ONE_APPLY_MS,
   pinsOf,
 } from './facts.js';
 
@@ -19,7 +21,7 @@ export class ClusterWitness {
   #azure;
   #addresses;
   #checked = { services: 0, reservations: 0 };
-  /** By uid: the owner keys that a Service has claimed, and whether it has ever been without a claim. */
+  /** By uid: the owner keys that a Service's annotation has claimed, and whether it has ever had no such annotation. */
   #pasts = new Map();
   #reservedAddresses = new Map();
 
@@ -133,14 +135,27 @@ export class ClusterWitness {
     if (!previous || bindingOf(previous).group || isHeld(previous)) return;
     const agreed = consentOf(service);
     const lost = addressesOf(previous).filter((address) => !this.#addresses.has(address) && !agreed.includes(address));
-    assert.deepEqual(lost, [], `Never lost: ${who} was bound without consent to lose ${lost}`);
+    const unasked = lost.filter(
+      (old) => !addresses.some((it) => isIP(it) === isIP(old) && this.#cameLate(service, it)),
+    );
+    assert.deepEqual(unasked, [], `Never lost: ${who} was bound without consent to lose ${unasked}`);
+  }
+
+  /** Whether the Service had a stray address only because the ReservedIP with this one came after it. */
+  #cameLate(service, address) {
+    const { owner, remembered } = this.#addresses.get(address);
+    const { name, creationTimestamp } = service.metadata;
+    // Kubernetes rounds its times down to the second.
+    return (
+      remembered.has(name) || this.#site.namedAt(service, owner) < Date.parse(creationTimestamp) + ONE_APPLY_MS + 1000
+    );
   }
 
   #checkEntitled(service, address, verb) {
     const { claimed, wasUnclaimed } = this.#pasts.get(service.metadata.uid);
     const owner = this.#addresses.get(address)?.owner;
     assert(
-      owner ? claimed.has(owner) : wasUnclaimed,
+      owner ? claimed.has(owner) || this.#site.namedAt(service, owner) : wasUnclaimed,
       `Never wrong: Service ${this.#name(service)} ${verb} ${address} (${owner ?? 'unreserved'}), and has claimed only ${[...claimed]}`,
     );
     if (owner) this.#checkEnvironment(address, `Service ${this.#name(service)} ${verb}`);

@@ -7,8 +7,28 @@ export const CLASS_GROUP = 'my-ips';
 export const BY_HAND = 'by-hand-';
 
 const listIn = ({ metadata }, annotation) => metadata.annotations?.[annotation]?.split(',') ?? [];
+/** The names in the Service's own annotation. */
 export const claimsOf = (service) => listIn(service, CLAIM);
 export const consentOf = (service) => listIn(service, CONSENT);
+
+export const namesIn = (reservation) => reservation?.spec.serviceNames ?? [];
+
+export const namersOf = ({ metadata: { namespace, name } }, reservations) =>
+  reservations.filter((it) => it.metadata.namespace === namespace && namesIn(it).includes(name));
+
+/** The names of the ReservedIPs that a Service claims in either way, and whether the two ways or two names disagree. */
+export function fullClaimOf(service, reservations) {
+  const own = claimsOf(service);
+  const namers = namersOf(service, reservations);
+  const staying = namers.filter(({ metadata }) => !metadata.deletionTimestamp);
+  if (own.length > 0) return { names: own, conflicts: staying.some(({ metadata }) => !own.includes(metadata.name)) };
+  const claimed = staying.length > 0 ? staying : namers;
+  const families = new Set(claimed.map(({ spec }) => spec.ipFamily));
+  return { names: claimed.map(({ metadata }) => metadata.name), conflicts: families.size < claimed.length };
+}
+
+/** A Service that is named within this time of its creation came with its ReservedIP, and is bound unasked. */
+export const ONE_APPLY_MS = 60_000;
 
 /** The IPs that a Service's fields ask for, IPv4 first. */
 export function pinsOf(service) {
@@ -32,8 +52,19 @@ export const knownAddressOf = ({ metadata, status }) => status?.address ?? metad
 export const ownerOf = (ip) => ip?.tags?.['reservedip-owner'];
 export const holderOf = (ip) => ip?.tags?.['reservedip-holder']?.toLowerCase();
 export const environmentOf = (ip) => ip?.tags?.['reservedip-environment'];
+export const rememberedBy = (ip) => ip?.tags?.['reservedip-services']?.split(',') ?? [];
 export const isOfAnotherEnvironment = (ip, site) => ![undefined, site.settings.environment].includes(environmentOf(ip));
 export const namespaceIn = (key) => key?.split('/')[0];
+
+/** The addresses of the site's environment that remember the Service. */
+export function addressesRemembering({ metadata: { namespace, name } }, site, azure) {
+  const remembers = (ip) =>
+    namespaceIn(ownerOf(ip)) === namespace && !isOfAnotherEnvironment(ip, site) && rememberedBy(ip).includes(name);
+  return azure
+    .ips(CLASS_GROUP)
+    .filter(remembers)
+    .map(({ properties }) => properties.ipAddress);
+}
 
 /** The name of the IP in the class's group that an Azure id lies in, if it does. */
 export const ipNameIn = (id) =>

@@ -8,6 +8,7 @@ import { USER_STEPS } from './user-steps.js';
 const SEED = 1;
 const EXTRA_STEPS = 30;
 const DEADLINE_MS = 600_000;
+const BOUND = ['Service Bound, by its annotation', 'Service Bound, by name'];
 
 testOnSimulatedController('a round must settle sooner than its backoff of up to five minutes')(
   'production, its standby and staging keep the promises through every kind of user step and fault',
@@ -33,8 +34,8 @@ testOnSimulatedController('a round must settle sooner than its backoff of up to 
       await goOn();
       for (const step of OUTAGE_STEPS) await trial.step([step]);
       await trial.endRound();
-      // By chance a round can end with no Service bound, and its quiet checks then prove too little.
-      while (!trial.tallies.settled.has('Service Bound') && Date.now() < giveUpAt) {
+      // By chance a round can end with no Service bound in one of the two ways, and its quiet checks then prove too little.
+      while (BOUND.some((it) => !trial.tallies.settled.has(it)) && Date.now() < giveUpAt) {
         await goOn();
         await trial.endRound();
       }
@@ -43,7 +44,7 @@ testOnSimulatedController('a round must settle sooner than its backoff of up to 
     const missing = (kinds, tally) => kinds.map(({ name }) => name).filter((name) => !tally.has(name));
     expect(missing([...USER_STEPS, ...ADMIN_STEPS, ...OUTAGE_STEPS], tallies.done)).toEqual([]);
     expect(missing(TRAPS, tallies.sprung)).toEqual([]);
-    expect(tallies.settled.get('Service Bound')).toBeGreaterThan(0);
+    expect([...tallies.settled.keys()]).toEqual(expect.arrayContaining(BOUND));
   },
   DEADLINE_MS,
 );

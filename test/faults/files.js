@@ -1,6 +1,7 @@
 // The manifests that people apply.
 import { keyOf } from '../sandbox/kube/objects.ts';
 import { CLAIM, loadBalancer, reservedIP } from '../support/manifests.js';
+import { namesIn } from './facts.js';
 
 export const NAMESPACES = ['shop', 'mail'];
 export const IPV4_RESERVATIONS = ['a', 'b', 'c'];
@@ -23,10 +24,19 @@ export function serviceFor(namespace, name, annotations) {
 
 export const somePolicy = (dice) => ({ reclaimPolicy: dice.pick(['Retain', 'Delete']) });
 
-export async function apply({ api }, ...manifests) {
+export async function apply(site, ...manifests) {
+  const { api } = site;
   const name = manifests[0].metadata.namespace;
   if (!(await api.get('Namespace', name))) await api.create({ kind: 'Namespace', metadata: { name } });
-  for (const manifest of manifests) await api.apply(manifest, { force: true });
+  for (const manifest of manifests) {
+    site.noteNames(manifest, namesIn(manifest));
+    await api.apply(manifest, { force: true });
+  }
+}
+
+export function setNames(site, reservation, serviceNames) {
+  site.noteNames(reservation, serviceNames);
+  return site.api.patch('ReservedIP', keyOf(reservation), { spec: { serviceNames } });
 }
 
 export function storedIn(history) {

@@ -5,7 +5,24 @@ import { keyOf } from '../sandbox/kube/objects.ts';
 import { ADDRESS, addressesOf, bindingOf, conditionOf, MARKER } from '../support/manifests.js';
 import { assertStatusRules } from '../support/status-rules.js';
 import { entitlementOf, hasDuplicate } from './entitlement.js';
-import { claimsOf, consentOf, environmentOf, holderOf, isHeld, knownAddressOf, namePrefixOf, pinsOf } from './facts.js';
+import {
+  addressesRemembering,
+  claimsOf,
+  consentOf,
+  environmentOf,
+  fullClaimOf,
+  holderOf,
+  isHeld,
+  knownAddressOf,
+  namePrefixOf,
+  namesIn,
+  ONE_APPLY_MS,
+  pinsOf,
+  rememberedBy,
+} from './facts.js';
+
+const isWatched = (service) =>
+  service.spec.type === 'LoadBalancer' || claimsOf(service).length > 0 || !!service.metadata.annotations?.[MARKER];
 
 /** Throws unless the site is as it should end up. Gives each object's reason. */
 export async function assertSettled(site, { azure, addresses, liveNodeGroups }) {
@@ -24,8 +41,7 @@ export async function assertSettled(site, { azure, addresses, liveNodeGroups }) 
       throw new Error(`${site.name}'s ${object.kind} ${keyOf(object)}: ${error.message}\n${shown}`, { cause: error });
     }
   };
-  const balanced = services.filter((service) => service.spec.type === 'LoadBalancer' || claimsOf(service).length > 0);
-  return [...reservations.map(judge(checkReservation)), ...balanced.map(judge(checkService))];
+  return [...reservations.map(judge(checkReservation)), ...services.filter(isWatched).map(judge(checkService))];
 }
 
 function assertSays(object, type, status, ...reasons) {
@@ -74,7 +90,13 @@ function checkStandby(reservation) {
 }
 
 function checkHeld(reservation, ip, { azure, site }) {
-  const { spec } = reservation;
+  const { spec, status } = reservation;
+  const served = status.services?.filter(({ reason }) => reason === 'Bound').map(({ name }) => name) ?? [];
+  assert.deepEqual(
+    served.filter((name) => !rememberedBy(ip).includes(name)),
+    [],
+    'its IP does not remember them',
+  );
   assert.equal(holderOf(ip), site.nodeGroup, `it has not taken over from ${holderOf(ip)}`);
   assert.equal(environmentOf(ip), site.settings.environment, "its IP lacks the cluster's environment");
   assert.equal(ip.properties.provisioningState, 'Succeeded', 'its IP is not mended');
@@ -86,12 +108,19 @@ function checkHeld(reservation, ip, { azure, site }) {
   return assertSays(reservation, 'Active', 'True', 'HeldHere');
 }
 
-/** The ReservedIP lists each Service that claims it or is kept on it with no claim, and agrees with it on whether it is served. */
+/**
+ * The ReservedIP lists each Service that claims it or is kept on it with no claim, and agrees with it on whether it is
+ * served. It also lists each name that matches no LoadBalancer.
+ */
 function checkClaimants(reservation, { services }) {
   const { name, namespace } = reservation.metadata;
-  const isKeptOnIt = (it) => claimsOf(it).length === 0 && pinsOf(it).addresses.includes(reservation.status.address);
+  const isNamed = (it) => namesIn(reservation).includes(it.metadata.name) && isWatched(it);
+  const isKeptOnIt = (it) =>
+    claimsOf(it).length === 0 &&
+    it.metadata.annotations?.[MARKER] !== 'bound' &&
+    pinsOf(it).addresses.includes(reservation.status.address);
   const claimants = services.filter(
-    (it) => it.metadata.namespace === namespace && (claimsOf(it).includes(name) || isKeptOnIt(it)),
+    (it) => it.metadata.namespace === namespace && (claimsOf(it).includes(name) || isNamed(it) || isKeptOnIt(it)),
   );
   const listed = reservation.status.services ?? [];
   const reasonOf = (service) => {
@@ -101,7 +130,10 @@ function checkClaimants(reservation, { services }) {
   };
   assert.deepEqual(
     Object.fromEntries(listed.map((entry) => [entry.name, entry.reason])),
-    Object.fromEntries(claimants.map((service) => [service.metadata.name, reasonOf(service)])),
+    Object.fromEntries([
+      ...namesIn(reservation).map((it) => [it, 'ServiceNotFound']),
+      ...claimants.map((service) => [service.metadata.name, reasonOf(service)]),
+    ]),
   );
   const allServed = listed.length > 0 && listed.every(({ reason }) => reason === 'Bound');
   assert.equal(conditionOf(reservation, 'Bound').status, allServed ? 'True' : 'False', 'Bound is wrong');
@@ -117,13 +149,14 @@ function checkService(service, view) {
   const attached = view.site.cluster.cloudController.servedAddresses(keyOf(service));
   const served = attached.filter((address) => !isUnpublished(address)).toSorted();
   assert.deepEqual(served, shown, `Never wrong: it shows [${shown}] and is served on [${served}]`);
-  if (claimsOf(service).length === 0) return checkUnclaimed(service, view);
+  if (fullClaimOf(service, view.reservations).names.length === 0) return checkUnclaimed(service, view);
 
   const says = (status, ...reasons) => assertSays(service, 'reservedip.io/Bound', status, ...reasons);
   const { wanted, obstacles } = prospectsOf(service, view);
   if (wanted && shown.join() === wanted.toSorted().join()) {
     assert.equal(pinsOf(service).names.length, wanted.length, 'it is served, and its binding lacks a name');
-    return says('True', 'Bound');
+    says('True', 'Bound');
+    return claimsOf(service).length > 0 ? 'Bound, by its annotation' : 'Bound, by name';
   }
   const reasons = [...obstacles, ...(wanted ? conflictsOf(service, wanted, view) : [])];
   assert(reasons.length > 0, `nothing keeps it from ${wanted}`);
@@ -136,8 +169,12 @@ function checkKeptWithNoClaim(service) {
   return assertSays(service, 'reservedip.io/Bound', 'False', 'ClaimRemoved');
 }
 
-function checkUnclaimed(service, { addresses }) {
+function checkUnclaimed(service, { addresses, site, azure }) {
   if (bindingOf(service).group) return checkKeptWithNoClaim(service);
+  if (addressesRemembering(service, site, azure).some((address) => !consentOf(service).includes(address))) {
+    assert(isHeld(service) || addressesOf(service).length > 0, 'an address remembers it, and it is not held');
+    return assertSays(service, 'reservedip.io/Bound', 'False', 'AddressRemembered');
+  }
   const traces = [
     ...Object.values(bindingOf(service)),
     service.metadata.annotations?.[MARKER],
@@ -152,18 +189,29 @@ function checkUnclaimed(service, { addresses }) {
 /** The addresses that the Service could have, and what stands in its way apart from ports. */
 function prospectsOf(service, view) {
   const { namespace } = service.metadata;
-  const claimed = claimsOf(service).map((name) => view.reservations.find((it) => keyOf(it) === `${namespace}/${name}`));
+  const { names, conflicts } = fullClaimOf(service, view.reservations);
+  const claimed = names.map((name) => view.reservations.find((it) => keyOf(it) === `${namespace}/${name}`));
   if (service.spec.type !== 'LoadBalancer') return { obstacles: ['NotLoadBalancer'] };
+  if (conflicts) return { obstacles: ['ConflictingClaims'] };
   if (claimed.includes(undefined)) return { obstacles: ['ReservationNotFound'] };
   if (claimed.length < service.spec.ipFamilies.length) return { obstacles: ['FamilyNotReserved'] };
   const obstacles = claimed.flatMap((reservation) => entitlementOf(reservation, view).obstacle ?? []);
   if (obstacles.length > 0) return { obstacles };
 
-  const agreed = consentOf(service);
-  const needsConsent =
-    !isHeld(service) &&
-    addressesOf(service).some((address) => !view.addresses.has(address) && !agreed.includes(address));
+  const needsConsent = !isHeld(service) && claimed.some((next) => mustAskToMove(service, next, view));
   return { wanted: claimed.map(knownAddressOf), obstacles: needsConsent ? ['WouldReplaceAddress'] : [] };
+}
+
+function mustAskToMove(service, next, { addresses, site, azure }) {
+  const wanted = knownAddressOf(next);
+  const present = addressesOf(service).find((address) => isIP(address) === isIP(wanted));
+  if (!present || present === wanted || consentOf(service).includes(present)) return false;
+  const isAnnotated = claimsOf(service).length > 0;
+  if (addresses.has(present)) return !isAnnotated || addresses.get(present).owner === keyOf(next);
+  if (addressesRemembering(service, site, azure).includes(wanted)) return false;
+  const writes = next.metadata.managedFields.filter(({ fieldsV1 }) => fieldsV1['f:spec']);
+  const oneApplyEnds = Date.parse(service.metadata.creationTimestamp) + ONE_APPLY_MS;
+  return isAnnotated || writes.some(({ time }) => Date.parse(time) > oneApplyEnds);
 }
 
 function conflictsOf(service, wanted, view) {

@@ -13,7 +13,7 @@ export const firstSettingsOf = (role) => ({
 
 const valuesFor = ({ environment, ...settings }) => ({ environment, classes: { default: settings } });
 
-/** Every stored version of one kind's objects, each with the time at which it was seen to give way. */
+/** Every stored version of one kind's objects, each with the times at which it was seen to come and to give way. */
 class History {
   versions = [];
   #latest = new Map();
@@ -36,7 +36,7 @@ class History {
     if (before) this.#latest.get(key).until = Date.now();
     if (!object) return;
     const previous = before?.metadata.uid === object.metadata.uid ? before : undefined;
-    this.#latest.set(key, { key, object, previous, until: Infinity });
+    this.#latest.set(key, { key, object, previous, at: Date.now(), until: Infinity });
     this.versions.push(this.#latest.get(key));
   }
 }
@@ -47,6 +47,8 @@ export class Site {
   operatorIsUp = Promise.resolve();
   /** True from the moment that a crash is due until the process is dead. */
   isCrashing = false;
+  /** By the key of a Service, and then of a ReservedIP: when a step first had the one named by the other. */
+  #namings = new Map();
 
   /** `settings` are the environment and those of the class. */
   static async build(sandbox, name, settings) {
@@ -73,6 +75,21 @@ export class Site {
 
   ipNameFor({ metadata: { namespace, name } }) {
     return this.settings.nameTemplate.replace('{namespace}', namespace).replace('{name}', name);
+  }
+
+  /** Called before the write, since our watch of ReservedIPs may be behind that of Services. */
+  noteNames(reservation, names) {
+    for (const name of names) {
+      const key = `${reservation.metadata.namespace}/${name}`;
+      const namings = this.#namings.get(key) ?? new Map();
+      if (!namings.has(keyOf(reservation))) namings.set(keyOf(reservation), Date.now());
+      this.#namings.set(key, namings);
+    }
+  }
+
+  /** When the ReservedIP with this key first named the Service. Undefined if it never has. */
+  namedAt(service, owner) {
+    return this.#namings.get(keyOf(service))?.get(owner);
   }
 
   cli(...args) {

@@ -6,8 +6,9 @@ import { ADMIN_STEPS } from './admin-steps.js';
 import { AzureWitness } from './azure-witness.js';
 import { ClusterWitness } from './cluster-witness.js';
 import { Dice } from './dice.js';
-import { CLASS_GROUP, environmentOf, holderOf, ownerOf } from './facts.js';
+import { CLASS_GROUP, environmentOf, holderOf, ownerOf, rememberedBy } from './facts.js';
 import { OUTAGE_STEPS, TRAP_STEPS } from './fault-steps.js';
+import { MemoryWitness } from './memory-witness.js';
 import { OwnerWitness } from './owner-witness.js';
 import { checkQuiet } from './quiet.js';
 import { firstSettingsOf, Site } from './site.js';
@@ -30,7 +31,9 @@ const isRefusal = (error) =>
     /denied the request|failed calling webhook|immutable|set only once/.test(error.message));
 
 const describeIP = (ip) =>
-  [ip.name, ip.properties.ipAddress, ownerOf(ip), environmentOf(ip), holderOf(ip)].map((it) => it ?? '-').join(' ');
+  [ip.name, ip.properties.ipAddress, ownerOf(ip), environmentOf(ip), holderOf(ip), rememberedBy(ip)]
+    .map((it) => it ?? '-')
+    .join(' ');
 
 class Tally extends Map {
   add(name, count = 1) {
@@ -53,6 +56,7 @@ export class Trial {
   #sandbox;
   #azureWitness;
   #ownerWitness;
+  #memoryWitness;
   #witnesses = new Map();
   #journal = [];
   #built = 0;
@@ -80,7 +84,9 @@ export class Trial {
     this.azure = sandbox.azure;
     this.#azureWitness = new AzureWitness(this.azure, () => [...this.#witnesses.keys()]);
     const siteOf = (principalID) => this.sites.find(({ operator }) => operator.principalID === principalID);
-    this.#ownerWitness = new OwnerWitness(this.azure, siteOf, (excuse) => this.tallies.settled.add(excuse));
+    const count = (outcome) => this.tallies.settled.add(outcome);
+    this.#ownerWitness = new OwnerWitness(this.azure, siteOf, count);
+    this.#memoryWitness = new MemoryWitness(this.azure, this.#azureWitness.addresses, siteOf, count);
     this.traps = new Traps(this.azure, siteOf, (name, site, { method, path }) => {
       this.tallies.sprung.add(name);
       this.#write(`  ${site.name}: ${name}, on ${method} ${path.replace(/.*(Addresses|providers)\//, '')}`);
@@ -171,6 +177,7 @@ export class Trial {
     await this.#azureWitness.check();
     await this.#ownerWitness.check();
     for (const witness of this.#witnesses.values()) witness.check();
+    this.#memoryWitness.check([...this.#witnesses.keys()]);
     for (const { name, isLive, operator } of this.sites) {
       const exited = operator.replicas.find(({ child }) => child.process.exitCode !== null);
       assert(!isLive || !exited, `${name}'s operator exited by itself:\n${exited?.child.stderr}`);

@@ -1,7 +1,17 @@
 // What people do to a cluster. A step gives false when it finds nothing to act on.
 import { keyOf } from '../sandbox/kube/objects.ts';
 import { addressesOf, CLAIM, conditionOf, CONSENT, GROUP, IPV4, PIP_NAME, reservedIP } from '../support/manifests.js';
-import { claimsOf, CLASS_GROUP, holderOf, ipNameIn, ownerOf, pinsOf } from './facts.js';
+import {
+  addressesRemembering,
+  claimsOf,
+  CLASS_GROUP,
+  holderOf,
+  ipNameIn,
+  namersOf,
+  namesIn,
+  ownerOf,
+  pinsOf,
+} from './facts.js';
 import {
   apply,
   fileOf,
@@ -13,6 +23,7 @@ import {
   PORTS,
   reservationFor,
   serviceFor,
+  setNames,
   somePolicy,
   storedIn,
 } from './files.js';
@@ -31,25 +42,76 @@ function someService(site, dice) {
 
 /** A step on one of the stored objects that `suits`. */
 function onSome(kind, act, suits = () => true) {
-  return async ({ site, dice, note }) => {
+  return async ({ azure, site, dice, note }) => {
     const object = dice.pick(storedIn(site[kind]).filter(suits));
     if (!object) return false;
     note(keyOf(object));
-    return act(site.api, object, { site, dice, note });
+    return act(site.api, object, { azure, site, dice, note });
   };
 }
 
 const annotate = (api, service, annotations) => api.patch('Service', keyOf(service), { metadata: { annotations } });
 const setSpec = (api, reservation, spec) => api.patch('ReservedIP', keyOf(reservation), { spec });
 
-function applyTogether(order) {
-  return ({ site, dice, note }) => {
-    const service = someService(site, dice);
+const withName = (reservation, name) => [...new Set([...namesIn(reservation), name])];
+const withoutName = (reservation, name) => namesIn(reservation).filter((it) => it !== name);
+
+/** Takes the Service's name out of each ReservedIP but those that are to keep it. Gives whether there was any. */
+async function dropName(site, service, keeping = []) {
+  const namers = namersOf(service, storedIn(site.reservations)).filter((it) => !keeping.includes(it.metadata.name));
+  for (const namer of namers) await setNames(site, namer, withoutName(namer, service.metadata.name));
+  return namers.length > 0;
+}
+
+/** The files link the Service to its ReservedIPs in one way, and whatever named it before no longer does. */
+function applyTogether(link, order) {
+  return async ({ site, dice, note }) => {
+    const annotated = someService(site, dice);
+    const { namespace, name } = annotated.metadata;
     const policy = somePolicy(dice);
-    const reservations = claimsOf(service).map((name) => reservationFor(service.metadata.namespace, name, policy));
-    note(keyOf(service), claimsOf(service), policy.reclaimPolicy);
-    return apply(site, ...order(reservations, service));
+    const reservations = claimsOf(annotated).map((claim) => {
+      const stored = site.reservations.get(`${namespace}/${claim}`);
+      const serviceNames = (link === 'name' ? withName : withoutName)(stored, name);
+      return reservationFor(namespace, claim, { ...policy, serviceNames });
+    });
+    note(keyOf(annotated), claimsOf(annotated), policy.reclaimPolicy);
+    await dropName(site, annotated, claimsOf(annotated));
+    return apply(site, ...order(reservations, link === 'name' ? serviceFor(namespace, name) : annotated));
   };
+}
+
+const reservationsFirst = (reservations, service) => [...reservations, service];
+const serviceFirst = (reservations, service) => [service, ...reservations];
+const serviceAlone = (reservations, service) => [service];
+
+/** A step that has a stored ReservedIP of the Service's namespace name it, after `prepare` if that finds work to do. */
+function naming(prepare) {
+  return onSome(
+    'services',
+    async (api, service, { site, dice, note }) => {
+      const { namespace, name } = service.metadata;
+      const candidates = IPV4_RESERVATIONS.flatMap((it) => site.reservations.get(`${namespace}/${it}`) ?? []);
+      const reservation = dice.pick(candidates.filter((it) => !namesIn(it).includes(name)));
+      if (!reservation || !(await prepare(site, service))) return false;
+      note('in', reservation.metadata.name);
+      return setNames(site, reservation, withName(reservation, name));
+    },
+    isOrdinary,
+  );
+}
+
+const isLinked = (site, service) =>
+  claimsOf(service).length > 0 || namersOf(service, storedIn(site.reservations)).length > 0;
+
+/** A Service that was served and deleted comes back from files that have lost the link to its address. */
+async function bringBackUnlinked({ azure, site, dice, note }) {
+  const files = NAMESPACES.flatMap((namespace) => Object.keys(PORTS).map((name) => serviceFor(namespace, name)));
+  const wasServed = (file) => !site.services.get(keyOf(file)) && addressesRemembering(file, site, azure).length > 0;
+  const file = dice.pick(files.filter(wasServed));
+  if (!file) return false;
+  note(keyOf(file));
+  await dropName(site, file);
+  return apply(site, file);
 }
 
 /** A step in which one namespace asks for an IP of the other. */
@@ -92,16 +154,56 @@ function restoreClaim(api, service, { site }) {
 
 export const USER_STEPS = [
   {
-    name: 'apply a ReservedIP, then its Service',
-    weight: 70,
-    run: applyTogether((reservations, service) => [...reservations, service]),
+    name: 'apply a ReservedIP, then a Service that claims it',
+    weight: 40,
+    run: applyTogether('annotation', reservationsFirst),
   },
   {
-    name: 'apply a Service, then its ReservedIP',
-    weight: 70,
-    run: applyTogether((reservations, service) => [service, ...reservations]),
+    name: 'apply a Service, then the ReservedIP that it claims',
+    weight: 40,
+    run: applyTogether('annotation', serviceFirst),
   },
-  { name: 'apply a Service alone', weight: 30, run: applyTogether((reservations, service) => [service]) },
+  { name: 'apply a claiming Service alone', weight: 15, run: applyTogether('annotation', serviceAlone) },
+  {
+    name: 'apply a ReservedIP, then a Service that it names',
+    weight: 40,
+    run: applyTogether('name', reservationsFirst),
+  },
+  { name: 'apply a Service, then a ReservedIP that names it', weight: 40, run: applyTogether('name', serviceFirst) },
+  { name: 'apply a plain Service alone', weight: 15, run: applyTogether('name', serviceAlone) },
+  { name: 'bring a deleted Service back with no claim', weight: 20, run: bringBackUnlinked },
+  { name: 'name a Service that claims nothing', weight: 20, run: naming((site, service) => !isLinked(site, service)) },
+  { name: 'name a Service that has a claim already', weight: 10, run: naming(isLinked) },
+  { name: 'move a name', weight: 40, run: naming(dropName) },
+  {
+    name: 'drop a name',
+    weight: 25,
+    run: onSome('services', (api, service, { site }) => dropName(site, service), isOrdinary),
+  },
+  {
+    name: 'mistype a name',
+    weight: 10,
+    run: onSome(
+      'reservations',
+      (api, reservation, { site }) => {
+        const [first, ...rest] = namesIn(reservation);
+        return setNames(site, reservation, [...new Set([`${first}x`, ...rest])]);
+      },
+      (reservation) => namesIn(reservation)[0] in PORTS,
+    ),
+  },
+  {
+    name: 'agree to go without a remembered address',
+    weight: 10,
+    run: onSome(
+      'services',
+      (api, service, { azure, site }) => {
+        const remembering = addressesRemembering(service, site, azure);
+        return remembering.length > 0 && annotate(api, service, { [CONSENT]: remembering.join(',') });
+      },
+      (service) => addressesOf(service).length === 0,
+    ),
+  },
   {
     name: 'replace a Service',
     weight: 70,
@@ -126,7 +228,7 @@ export const USER_STEPS = [
   },
   {
     name: 'move a claim',
-    weight: 50,
+    weight: 40,
     run: onSome(
       'services',
       (api, service, { dice, note }) => {
@@ -134,7 +236,7 @@ export const USER_STEPS = [
         note(claim);
         return annotate(api, service, { [CLAIM]: claim });
       },
-      isOrdinary,
+      (service) => isOrdinary(service) && claimsOf(service).length > 0,
     ),
   },
   {

@@ -118,6 +118,11 @@ export class Cluster {
     return this.#controlPlane.writesBy(user);
   }
 
+  /** Whether a webhook has failed open on a write of this Service since that time. */
+  wentUnreviewed(serviceKey: string, since: number) {
+    return this.#controlPlane.wentUnreviewed(serviceKey, since);
+  }
+
   runPod(options: PodOptions) {
     return runPod(this.api, options);
   }

@@ -30,6 +30,8 @@ interface AuditEntry {
   user: { username: string };
   objectRef?: { resource: string; subresource?: string; namespace?: string; name?: string };
   responseStatus?: { code: number };
+  requestReceivedTimestamp: string;
+  annotations?: Record<string, string>;
 }
 
 // Fewer collections make the API server start sooner. Unbounded, they let the benchmark's large objects fill the machine.
@@ -97,16 +99,25 @@ export class ControlPlane {
   }
 
   writesBy(user: string) {
-    // The piece after the last line break may be half written.
-    const lines = readFileSync(this.#path('audit.log'), 'utf8').split('\n').slice(0, -1);
-    return lines
-      .filter((line) => line.includes(user))
-      .map((line) => JSON.parse(line) as AuditEntry)
+    return this.#auditEntriesWith(user)
       .filter((entry) => entry.user.username === user)
       .map(({ verb, objectRef, responseStatus }) => {
         const { resource, subresource, namespace, name } = objectRef ?? {};
         return { verb, resource, subresource, namespace, name, status: responseStatus?.code };
       });
+  }
+
+  wentUnreviewed(serviceKey: string, since: number) {
+    return this.#auditEntriesWith('failed-open.mutation.webhook').some(
+      ({ objectRef, requestReceivedTimestamp }) =>
+        `${objectRef?.namespace}/${objectRef?.name}` === serviceKey && Date.parse(requestReceivedTimestamp) >= since,
+    );
+  }
+
+  #auditEntriesWith(text: string) {
+    // The piece after the last line break may be half written.
+    const lines = readFileSync(this.#path('audit.log'), 'utf8').split('\n').slice(0, -1);
+    return lines.filter((line) => line.includes(text)).map((line) => JSON.parse(line) as AuditEntry);
   }
 
   async startApiServer() {
