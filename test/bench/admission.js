@@ -8,6 +8,8 @@ import { row } from './report.js';
 import { NAMESPACE, withAppDetails } from './rig.js';
 
 const REVIEWS = 5000;
+/** Fewer, since for a Service with no claim the operator asks the API server whether it is named. */
+const UNCLAIMED_REVIEWS = 200;
 const SAMPLED_SERVICES = 50;
 
 function reviewOf(object, oldObject) {
@@ -16,7 +18,7 @@ function reviewOf(object, oldObject) {
     kind: { group: '', version: 'v1', kind: 'Service' },
     resource: { group: '', version: 'v1', resource: 'services' },
     name: object.metadata.name,
-    namespace: NAMESPACE,
+    namespace: object.metadata.namespace,
     operation: oldObject ? 'UPDATE' : 'CREATE',
     userInfo: { username: 'deployer', groups: ['system:authenticated'] },
     object,
@@ -26,33 +28,51 @@ function reviewOf(object, oldObject) {
   return JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request });
 }
 
-/** The four kinds of write around one stored Service, each with whether the answer must carry a patch. */
-function casesAround(stored) {
-  const { name, annotations } = stored.metadata;
-  const { loadBalancerIP, ...unboundSpec } = stored.spec;
+/** The stored Service as a replace from its file sends it. */
+function replacementOf(stored, annotations) {
+  return {
+    ...stored,
+    metadata: { ...stored.metadata, annotations },
+    spec: { ...stored.spec, loadBalancerIP: undefined },
+  };
+}
+
+/** The writes around a stored Service that has a claim, each with whether the answer must carry a patch. */
+function claimingCases(stored) {
+  const { name } = stored.metadata;
   const newService = (options) => withAppDetails(loadBalancer(NAMESPACE, `new-${name}`, options));
-  const replaced = { ...stored, metadata: { ...stored.metadata, annotations: { [CLAIM]: name } }, spec: unboundSpec };
-  const azureAnnotations = Object.fromEntries(Object.entries(annotations).filter(([key]) => key.includes('azure')));
   return [
     { body: reviewOf(newService({ claim: name })), patched: true },
     { body: reviewOf(newService({ claim: 'not-applied-yet' })), patched: true },
-    { body: reviewOf(replaced, stored), patched: true },
-    { body: reviewOf(newService({ annotations: azureAnnotations, loadBalancerIP })), patched: false },
+    { body: reviewOf(replacementOf(stored, { [CLAIM]: name }), stored), patched: true },
   ];
 }
 
+function namedCases(stored) {
+  return [
+    { body: reviewOf(withAppDetails(loadBalancer(NAMESPACE, stored.metadata.name))), patched: true },
+    { body: reviewOf(replacementOf(stored, {}), stored), patched: true },
+  ];
+}
+
+/** A new Service that asks for the stored one's IP in Azure's own fields, as an add-on's does. */
+function handWrittenCase({ metadata, spec: { loadBalancerIP } }) {
+  const annotations = Object.fromEntries(Object.entries(metadata.annotations).filter(([key]) => key.includes('azure')));
+  const service = loadBalancer(NAMESPACE, `new-${metadata.name}`, { annotations, loadBalancerIP });
+  return { body: reviewOf(withAppDetails(service)), patched: false };
+}
+
+const unrelatedCases = (namespace) => [
+  { body: reviewOf(withAppDetails(loadBalancer(namespace, 'unrelated'))), patched: false },
+];
+
 /** Times reviews one after another on one TLS connection, from the first byte sent to the answer parsed. */
-export async function measureAdmission(rig, names, size) {
-  const step = Math.ceil(names.length / SAMPLED_SERVICES);
-  const sampled = names.filter((_, index) => index % step === 0);
-  const stored = await Promise.all(sampled.map((name) => rig.api.get('Service', `${NAMESPACE}/${name}`)));
-  const cases = stored.flatMap(casesAround);
+async function timeReviews(rig, cases, count) {
   const [{ webhooks }] = await rig.api.list('MutatingWebhookConfiguration');
   const agent = new Agent({ ca: atob(webhooks[0].clientConfig.caBundle), keepAlive: true, maxSockets: 1 });
-
   const { requests } = rig.watchAzure();
   const times = [];
-  for (let index = 0; index < REVIEWS; index++) {
+  for (let index = 0; index < count; index++) {
     const { body, patched } = cases[index % cases.length];
     const startedAt = performance.now();
     const sent = request(`${rig.replica.webhookURL}/mutate`, { method: 'POST', agent }).end(body);
@@ -63,12 +83,28 @@ export async function measureAdmission(rig, names, size) {
   agent.destroy();
 
   times.sort((a, b) => a - b);
-  const [p50, p99, max] = [0.5, 0.99, 1].map((share) => times[Math.ceil(share * REVIEWS) - 1]);
+  const [p50, p99, max] = [0.5, 0.99, 1].map((share) => times[Math.ceil(share * count) - 1]);
   const calls = requests().length;
-  return row(
-    `Admission, ${size}`,
-    `p50 ${p50.toFixed(2)} ms, p99 ${p99.toFixed(2)} ms, slowest ${max.toFixed(0)} ms; ARM requests: ${calls}`,
-    'p99 under 10 ms, no ARM request',
-    p99 < 10 && calls === 0,
-  );
+  const result = `p50 ${p50.toFixed(2)} ms, p99 ${p99.toFixed(2)} ms, slowest ${max.toFixed(0)} ms; ARM requests: ${calls}`;
+  return { result, isFast: p99 < 10 && calls === 0 };
+}
+
+/** `names` are those of the served Services, of which some have a claim and the others are named. */
+export async function measureAdmission(rig, names, size) {
+  const sampled = names.slice(0, SAMPLED_SERVICES);
+  const stored = await Promise.all(sampled.map((name) => rig.api.get('Service', `${NAMESPACE}/${name}`)));
+  const { claiming, named } = Object.groupBy(stored, (it) => (it.metadata.annotations[CLAIM] ? 'claiming' : 'named'));
+
+  const rows = [];
+  const casesByKind = { claiming: claiming.flatMap(claimingCases), named: named.flatMap(namedCases) };
+  for (const [kind, cases] of Object.entries(casesByKind)) {
+    const { result, isFast } = await timeReviews(rig, cases, REVIEWS);
+    rows.push(row(`Admission of a ${kind} Service, ${size}`, result, 'p99 under 10 ms, no ARM request', isFast));
+  }
+  for (const [namespace, count] of Object.entries({ 'kube-public': 'no', [NAMESPACE]: names.length })) {
+    const { result } = await timeReviews(rig, unrelatedCases(namespace), UNCLAIMED_REVIEWS);
+    rows.push(row(`Admission of an unrelated LoadBalancer, in a namespace with ${count} ReservedIPs`, result));
+  }
+  const { result } = await timeReviews(rig, claiming.map(handWrittenCase), UNCLAIMED_REVIEWS);
+  return [...rows, row('Admission of a Service that asks for an IP by hand, in that namespace', result)];
 }

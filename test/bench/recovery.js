@@ -14,6 +14,7 @@ export async function leaveAddresses(azure, names, group = GROUP) {
       'reservedip-owner': `${NAMESPACE}/${name}`,
       'reservedip-environment': 'production',
       'reservedip-holder': `MC_clusters_blue_${azure.location}`,
+      'reservedip-services': name,
       'reservedip-since': new Date().toISOString(),
     };
     const { id, properties } = azure.createIP(group, ipNameOf(name), { tags });

@@ -123,14 +123,15 @@ export class Rig {
   }
 
   /**
-   * Gives each reservation a Service that is served on it. The simulated cloud controller takes one Service at a
-   * time and over a second for each, so this stops it and attaches the IPs itself.
+   * Gives each reservation a Service of its name that is served on it, with a claim unless it is named. The simulated
+   * cloud controller takes one Service at a time and over a second for each, so this stops it and attaches the IPs itself.
    */
   serve(names) {
     this.cluster.cloudController.stop();
     const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
     return this.#timed(names, ['Bound'], async (name) => {
-      const service = await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim: name })));
+      const claim = this.reservation(name).spec.serviceNames ? undefined : name;
+      const service = await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim })));
       const frontend = `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`;
       this.azure.attach(this.reservation(name).status.azure.resourceID, frontend);
       await this.#showAddress(name, this.reservation(name).status.address);

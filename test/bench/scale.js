@@ -1,12 +1,20 @@
 import { resolve } from 'node:path';
 import { measureAdmission } from './admission.js';
 import { floorSeconds, operationsFloorSeconds } from './floors.js';
-import { costRow, floorRow, memoryRow, row } from './report.js';
+import { costRow, countWhere, floorRow, memoryRow, row } from './report.js';
 import { measureNewcomer, measureResync } from './resync.js';
 import { namesOf, Rig, WITH_LOCK, withSandbox } from './rig.js';
 
 const SERVICES_PER_RESERVATION = 5000 / 800;
 const GROWTH = 10;
+
+/** The write is the tag in which the address remembers its Service. */
+function firstServiceRow(requests, count) {
+  const writes = countWhere(requests, ({ write }) => write);
+  const reads = countWhere(requests, ({ write, kind }) => !write && kind === 'ip');
+  const result = `writes ${(writes / count).toFixed(2)}, reads of the IP ${(reads / count).toFixed(2)}`;
+  return row('ARM requests per address when it is first served', result, '1 write', writes <= count);
+}
 
 /** One operator process through the life of a cluster: reserve with locks, bind, resync, admit, and restart. */
 function measureAt(count, profileRoot) {
@@ -18,15 +26,17 @@ function measureAt(count, profileRoot) {
     await rig.untilQuiet();
 
     const cpuAtStart = rig.cpuSeconds;
-    const created = await rig.reserve(names, WITH_LOCK);
+    const created = await rig.reserve(names, WITH_LOCK, (index) => (index % 2 ? { serviceNames: [names[index]] } : {}));
     const cpuWhenReserved = rig.cpuSeconds;
     await rig.addBystanders(services - count);
+    const serving = rig.watchAzure();
     await rig.serve(names);
     await rig.untilQuiet();
+    const servingRow = firstServiceRow(serving.requests(), count);
     const cpuWhenServed = rig.cpuSeconds;
 
     const resync = await measureResync(rig, count);
-    const admissionRow = await measureAdmission(rig, names, size);
+    const admissionRows = await measureAdmission(rig, names, size);
     const newcomerRows = await measureNewcomer(rig, names);
     await rig.untilQuiet(10_000);
     const { memory } = rig;
@@ -38,10 +48,11 @@ function measureAt(count, profileRoot) {
     return {
       rows: [
         costRow('ARM requests per new address, with its lock', created.requests, count, 4),
+        servingRow,
         floorRow(`${count} new addresses with locks`, created, floorSeconds('writes', 2 * count)),
         resync.row,
         ...newcomerRows,
-        admissionRow,
+        ...admissionRows,
         memoryRow(`Memory, ${size}`, memory, 160),
         memoryRow('Memory, after a restart at that size', afterRestart, 160),
       ],
