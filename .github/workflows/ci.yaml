@@ -17,7 +17,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          # The upgrade test builds the last release from history.
+          # The upgrade test builds the releases from history.
           fetch-depth: 0
       # The project fetches Node 24 and the Kubernetes programs through it.
       - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
