@@ -57,7 +57,7 @@ export const USAGE = {
   adopt: {
     summary: 'Reserve the addresses that running Services already have',
     details:
-      "It gives each IP an owner, applies the ReservedIP and the claim, and prints what to commit. An IP in the cluster's node group is moved to a class's group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again.",
+      "It gives each IP an owner, applies a ReservedIP that names its Services, and prints that to commit. No Service needs an edit. An IP in the cluster's node group is moved to a class's group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again. On MetalLB it only prints the ReservedIPs and the steps.",
     argument: ['[services...]', 'service/NAME; by default every public LoadBalancer Service of the namespace'],
     options: [
       new Option('--class <name>', 'the class for the addresses; by default the only one that fits, or else default'),

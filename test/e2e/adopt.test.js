@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { parseAllDocuments } from 'yaml';
 import { until } from '../sandbox/index.ts';
 import { sharedInstallation } from '../support/installation.js';
-import { GROUP, PIP_NAME } from '../support/manifests.js';
+import { CLAIM, GROUP, IPV4, PIP_NAME } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation({ cluster: { cloudController: { cacheMs: 500 } } });
@@ -53,7 +53,10 @@ test('rescues an address after a rehearsal, and lists the whole cluster no more 
   expect(await fullLists()).toBe(listsBeforeMove);
   expect(groupOf(address)).toBe('my-ips');
   expect(served(tenant, 'web')).toEqual([address]);
-  expect(manifestsIn(stdout)).toMatchObject([{ metadata: { name: 'web' }, spec: { address } }]);
+  expect(manifestsIn(stdout)).toMatchObject([{ metadata: { name: 'web' }, spec: { address, serviceNames: ['web'] } }]);
+  expect(stdout).not.toContain('#');
+  expect((await tenant.reservation('web')).spec.serviceNames).toEqual(['web']);
+  expect((await tenant.untilServiceReason('web', 'Bound')).metadata.annotations).not.toHaveProperty([CLAIM]);
 });
 
 test('a namespace that is deleted, or that a webhook keeps failing for, holds up no other', async () => {
@@ -130,4 +133,58 @@ test('an import that is killed while lists lag still waits from when they have l
   const owning = azure.requests.findLast(({ method, path }) => method === 'PUT' && path.endsWith(name));
   expect(azure.ip('my-ips', name).tags).toHaveProperty('reservedip-owner');
   expect(owning.at - caughtUpAt).toBeGreaterThanOrEqual(3000);
+});
+
+test('Services whose manifests still ask for their IP by hand come back with no edit, in either order', async () => {
+  const { azure, cluster } = shared;
+  const tenant = await Tenant.create(cluster);
+  azure.grant(cluster.aks.principalID, 'Network Contributor', azure.groupID('my-ips'));
+  const nodeGroup = cluster.aks.nodeResourceGroup;
+  const requests = {
+    'by-name': ['my-ips', ({ name }) => ({ annotations: { [GROUP]: 'my-ips', [PIP_NAME]: name } })],
+    'by-field': ['my-ips', ({ address }) => ({ annotations: { [GROUP]: 'my-ips' }, loadBalancerIP: address })],
+    'moved-by-field': [nodeGroup, ({ address }) => ({ loadBalancerIP: address })],
+    'moved-by-name': [nodeGroup, ({ name }) => ({ annotations: { [GROUP]: nodeGroup, [PIP_NAME]: name } })],
+    'moved-by-address': [nodeGroup, ({ address }) => ({ annotations: { [GROUP]: nodeGroup, [IPV4]: address } })],
+  };
+  const services = Object.entries(requests).map(([name, [group, optionsFor]]) => {
+    const ip = azure.createIP(group, `${tenant.namespace}-${name}`);
+    const address = ip.properties.ipAddress;
+    return { name, address, options: optionsFor({ name: ip.name, address }) };
+  });
+  const exposeAll = () => Promise.all(services.map(({ name, options }) => tenant.expose(name, options)));
+  const untilAllShow = () => Promise.all(services.map(({ name, address }) => tenant.untilShows(name, address)));
+  // The operator admits an address of its group only once it knows that IP, so here each asks by name.
+  for (const [name, [group]] of Object.entries(requests)) {
+    await tenant.expose(name, { annotations: { [GROUP]: group, [PIP_NAME]: `${tenant.namespace}-${name}` } });
+  }
+  await untilAllShow();
+  const { status, stdout: input, stderr } = await adopt('-n', tenant.namespace, '--skip-rehearsal');
+  expect({ status, stderr }).toMatchObject({ status: 0 });
+  const applyPrinted = () => cluster.kubectl(['apply', '-f', '-'], { input });
+
+  for (const order of [
+    [applyPrinted, exposeAll],
+    [exposeAll, applyPrinted],
+  ]) {
+    await Promise.all(services.map(({ name }) => tenant.remove('Service', name)));
+    await Promise.all(services.map(({ name }) => tenant.remove('ReservedIP', name)));
+    for (const apply of order) await apply();
+    await untilAllShow();
+    for (const { name } of services) await tenant.untilServiceReason(name, 'Bound');
+  }
+});
+
+test('import names the Services that are served on the IP', async () => {
+  const tenant = await Tenant.create(shared.cluster);
+  const { name } = shared.azure.createIP('my-ips', tenant.namespace);
+  shared.azure.grant(shared.cluster.aks.principalID, 'Network Contributor', shared.azure.groupID('my-ips'));
+  await tenant.expose('shop', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: name } });
+  await tenant.untilShows('shop');
+
+  const { stdout: input } = await cli('import', name, '--as', tenant.key('web'));
+
+  expect(manifestsIn(input)).toMatchObject([{ spec: { serviceNames: ['shop'] } }]);
+  await shared.cluster.kubectl(['apply', '-f', '-'], { input });
+  await tenant.untilServiceReason('shop', 'Bound');
 });

@@ -1,6 +1,7 @@
 import { parse } from 'yaml';
-import { BareMetalTenant, foreignPool, poolKey, poolName, sharedBareMetal } from '../support/bare-metal.js';
-import { addressesOf, CLAIM } from '../support/manifests.js';
+import { until } from '../sandbox/index.ts';
+import { BareMetalTenant, foreignPool, POOL, poolKey, poolName, sharedBareMetal } from '../support/bare-metal.js';
+import { addressesOf, CLAIM, conditionOf } from '../support/manifests.js';
 
 const shared = sharedBareMetal(async ({ cluster }) => {
   await cluster.installMetalLB();
@@ -79,4 +80,51 @@ test.concurrent('release deletes a pool only when neither a Service nor a Reserv
   await release();
   expect(await poolOf(address)).toBeUndefined();
   await expect(release()).rejects.toThrow('nothing to release');
+});
+
+test('adopt prints steps that keep each Service on its address, and succeeds only once they are taken', async () => {
+  const { api, cluster, sandbox } = shared;
+  const tenant = await newTenant();
+  const only = { autoAssign: false };
+  await api.create(foreignPool('wide', ['192.0.2.200-192.0.2.203'], only));
+  await api.create(foreignPool('single', ['192.0.2.210/32'], only));
+  await api.create(foreignPool('unclassed', ['198.51.100.0/30'], only));
+  const addresses = {};
+  for (const pool of ['wide', 'single', 'unclassed']) {
+    await tenant.expose(pool, { annotations: { [POOL]: pool } });
+    [addresses[pool]] = await tenant.untilShows(pool);
+  }
+  const adopt = (...names) => sandbox.cli(['adopt', ...names, '-n', tenant.namespace], { cluster, allowFailure: true });
+  expect((await adopt('unclassed')).stderr).toMatch(
+    /1\. Upgrade the chart.*"192.0.2.0\/24",.*"198.51.100.0-198.51.100.0"\]/s,
+  );
+  const services = await cluster.record('Service');
+
+  const { status, stdout, stderr } = await adopt('wide', 'single');
+
+  expect(status).toBe(1);
+  expect(stderr).toMatch(/not adopted yet.*1\. Apply the printed.*2\. Wait/s);
+  await cluster.kubectl(['apply', '-f', '-'], { input: stdout });
+  for (const name of ['wide', 'single']) {
+    await until(async () => conditionOf(await tenant.reservation(name), 'Ready')?.message.includes('out of that pool'));
+  }
+  const commands = stderr.match(/(?<=kubectl )(patch|delete) ipaddresspool.*/g);
+  expect(commands.toSorted()).toEqual([
+    expect.stringMatching(/^delete.*single/),
+    expect.stringMatching(/wide.*192.0.2.201-192.0.2.203/),
+  ]);
+  for (const words of commands) await cluster.kubectl(words.replaceAll("'", '').split(' '));
+  for (const name of ['wide', 'single']) await tenant.untilServiceReason(name, 'Bound');
+
+  const moved = services.versions.filter(
+    (it) =>
+      it.metadata.namespace === tenant.namespace &&
+      addressesOf(it).some((address) => address !== addresses[it.metadata.name]),
+  );
+  services.stop();
+  expect(moved).toEqual([]);
+  expect(await adopt('wide', 'single')).toMatchObject({
+    status: 0,
+    stderr: expect.stringContaining('adopted already'),
+  });
 });

@@ -43,7 +43,7 @@ export function adoptKilled(site, testCase, rehearsalKills) {
   return adopt(site, testCase, Boolean(rehearsalKills), (trial, flags) => trial.runKilled(flags, rehearsalKills));
 }
 
-/** Deletes the cluster, and gives another nothing but what the command printed and the Services with its edits. */
+/** Deletes the cluster, and gives another nothing but what the command printed and the Services' untouched manifests. */
 export async function rebuild(site, trials) {
   await site.deleteCluster();
   await site.build('green');

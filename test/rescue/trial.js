@@ -6,7 +6,6 @@ import { loadBalancer } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 import { SHAPES } from './cases.js';
 import { runCommand } from './command.js';
-import { withEdits } from './edits.js';
 import { assertAdopted, assertNothingLeft, assertServing } from './end-state.js';
 import { GitOps } from './gitops.js';
 import { CACHE_MS, LAG_MS, SETTLE_SECONDS } from './site.js';
@@ -87,12 +86,11 @@ export class Trial {
     await this.#until(assertServing, assertNothingLeft);
   }
 
-  /** Commits the edits, as the command asks. The old manifests get one more turn first, since that takes a while. */
+  /** GitOps goes on applying the old manifests, which need no edit. */
   async expectAdopted({ status, stdout, stderr }) {
     assert.ok(status === 0, `It exited with ${status}:\n${stderr}`);
     await this.#pause();
     this.printed = parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
-    this.gitOps.manifests = this.gitOps.manifests.map((manifest) => withEdits(manifest, stdout));
     await this.gitOps.sync();
     await this.#until(assertServing, assertAdopted, assertNothingLeft);
   }

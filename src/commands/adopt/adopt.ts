@@ -1,16 +1,15 @@
 // `adopt` puts the addresses of running Services under ReservedIPs, and prints those to commit.
-import { command, printable } from '../../api/finding.ts';
+import { command } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { manifestOf } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import { openCluster } from '../shared/installation.ts';
 import { printManifests } from '../shared/output.ts';
 import { Poller } from '../shared/poller.ts';
-import { complain, say } from '../shared/terminal.ts';
+import { complain } from '../shared/terminal.ts';
 import type { Flags } from '../usage.ts';
-import { type Adopted, editFor } from './adoption.ts';
 import { adoptOnAzure } from './azure.ts';
-import { addressesToAdopt, covers, listCandidates } from './discover.ts';
+import { addressesToAdopt, covers, listCandidates, setsAskedFor } from './discover.ts';
 import { adoptOnMetalLB } from './metallb.ts';
 
 export async function adopt(references: string[], flags: Flags<'adopt'>): Promise<void> {
@@ -31,10 +30,14 @@ export async function adopt(references: string[], flags: Flags<'adopt'>): Promis
   }
   for (const service of asked) if (addressesToAdopt(service).length === 0) ui.warn(hasNoAddress(service));
 
-  if (config.provider !== 'azure') return adoptOnMetalLB(candidates, selection).forEach((it) => ui.warn(it));
-  const context = { ...(await cluster.azure()), flags, selection, poller: new Poller(cluster) };
-  const { adopted, failures } = await adoptOnAzure(candidates, context);
-  print(adopted, flags);
+  const { reservations, failures } =
+    config.provider === 'azure'
+      ? await adoptOnAzure(candidates, { ...(await cluster.azure()), flags, selection, poller: new Poller(cluster) })
+      : await adoptOnMetalLB(setsAskedFor(candidates, selection), { ...cluster, config, flags });
+  printManifests(reservations.map(manifestOf), flags.output);
+  if (reservations.length > 0 && config.provider === 'azure' && !flags.dryRun) {
+    ui.say('\nCommit these ReservedIPs. The Services need no edit. Then check with: reserved-ip plan -f FOLDER');
+  }
   for (const failure of failures) complain(failure);
   if (failures.length > 0) process.exitCode = 1;
 }
@@ -49,20 +52,4 @@ function hasNoAddress(service: Service): string {
   const { name, namespace } = service.metadata;
   const doctor = command('reserved-ip', 'doctor', `service/${name}`, '-n', namespace);
   return `${keyOf(service)} has no address yet, and is left as it is. See why with: ${doctor}`;
-}
-
-/** In YAML the edits are comments, so that stdout can be applied or appended as it is. */
-function print(adopted: Adopted[], { output, dryRun }: Flags<'adopt'>): void {
-  printManifests(
-    adopted.flatMap(({ reservations }) => reservations.map(manifestOf)),
-    output,
-  );
-  if (adopted.length === 0) return;
-  const edits = adopted.flatMap(({ claims }) => claims.flatMap(editFor));
-  if (output === 'json') say(edits.join('\n'));
-  else console.log(['', ...edits.map((line) => `# ${printable(line)}`)].join('\n'));
-  if (dryRun) return;
-  say(
-    `\nCommit the ReservedIPs and the edits${output === 'yaml' ? ' in the comments after them' : ''}: a rebuilt cluster needs both. Then check with: reserved-ip plan -f FOLDER`,
-  );
 }

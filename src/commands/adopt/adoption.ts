@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { familyOf } from '../../api/address.ts';
-import { CLAIM } from '../../api/names.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { type Field, pathOf, type Service } from '../../api/service.ts';
@@ -16,14 +15,11 @@ import type { Selection } from './discover.ts';
 /** Services that are joined by the addresses they share, and so can only be adopted together. Oldest first. */
 export type Sharers = { service: Service; addresses: string[] }[];
 
-/** What users commit for one set of sharers. */
-export interface Adopted {
-  reservations: Pick<ReservedIP, 'metadata' | 'spec'>[];
-  claims: {
-    service: Service;
-    claim: string;
-    /** Fields of its manifest that the claim replaces. */ obsolete: string[];
-  }[];
+export interface Outcome {
+  /** To commit. */
+  reservations: ReservedIP[];
+  /** What is not adopted, and what to do about it. */
+  failures: string[];
 }
 
 export interface Context extends AzureCluster {
@@ -64,15 +60,14 @@ export function reservationFor(adoption: Adoption, { address, reservation }: Ado
   };
 }
 
-function addressesOn({ sharers, addresses }: Adoption, service: Service): AdoptedAddress[] {
+export function addressesOn({ sharers, addresses }: Adoption, service: Service): AdoptedAddress[] {
   const own = sharers.find((it) => keyOf(it.service) === keyOf(service))!.addresses;
   return own.map((address) => addresses.find((it) => it.address === address)!);
 }
 
-export function claimFor(adoption: Adoption, service: Service): string {
-  return addressesOn(adoption, service)
-    .map(({ reservation }) => reservation)
-    .join();
+/** Those that are on this address, as they were found. */
+export function servicesOn({ sharers }: Adoption, { address }: AdoptedAddress): Service[] {
+  return sharers.filter(({ addresses }) => addresses.includes(address)).map(({ service }) => service);
 }
 
 function keyIn(field: Field): string {
@@ -95,10 +90,9 @@ export function pinToGroup(adoption: Adoption, service: Service): Pin {
   return { ...pin, annotations: { ...pin.annotations, [keyIn(GROUP)]: adoption.group } };
 }
 
-/** For once their ReservedIPs are ready too. */
-export function pinToClaim(adoption: Adoption, service: Service): Pin {
-  const pin = pinToGroup(adoption, service);
-  return { ...pin, annotations: { ...pin.annotations, [CLAIM]: claimFor(adoption, service) } };
+export function needsGroup(adoption: Adoption, service: Service): boolean {
+  const pin = pinOf(service);
+  return !!pin && !(isPinned(adoption, service) && pin.annotations[keyIn(GROUP)] === adoption.group);
 }
 
 /** Anyone can write a pin, so one counts only if it asks for this adoption's IPs. */
@@ -106,44 +100,4 @@ export function isPinned(adoption: Adoption, service: Service): boolean {
   const [pin, wanted] = [pinOf(service), pinByName(adoption, service)];
   if (!pin || !isDeepStrictEqual(pin.addresses, wanted.addresses)) return false;
   return Object.entries(wanted.annotations).every(([key, name]) => pin.annotations[key] === name);
-}
-
-/** AKS's Istio add-on keeps only a fixed list of annotations on its gateways. */
-const ISTIO_ADD_ON_NAMESPACE = 'aks-istio-ingress';
-
-/** What to commit so that a rebuilt cluster has the claim, as lines of text. */
-export function editFor({ service, claim, obsolete }: Adopted['claims'][number]): string[] {
-  if (service.metadata.namespace === ISTIO_ADD_ON_NAMESPACE) {
-    return [
-      `Service ${keyOf(service)}: its add-on may remove ${CLAIM}. Wherever you annotate it, set the values that it now has for`,
-      '  service.beta.kubernetes.io/azure-load-balancer-resource-group and service.beta.kubernetes.io/azure-pip-name',
-    ];
-  }
-  return [
-    `Service ${keyOf(service)}: ${placeOfAnnotations(service)}, add`,
-    `  ${CLAIM}: ${JSON.stringify(claim)}`,
-    ...(obsolete.length > 0 ? [`and remove ${obsolete.join(', ')}`] : []),
-  ];
-}
-
-/** A Service that a controller makes is in nobody's files, so the edit goes to what it is made from. */
-function placeOfAnnotations(service: Service): string {
-  const gateway = gatewayOf(service);
-  if (gateway) return `under spec.infrastructure.annotations of the Gateway ${gateway}`;
-  const [owner] = service.metadata.ownerReferences ?? [];
-  if (owner?.kind === 'NginxIngressController') {
-    return `under spec.loadBalancerAnnotations of the NginxIngressController ${owner.name}`;
-  }
-  if (owner) return `where the ${owner.kind} ${owner.name} sets the annotations of its Service`;
-  const release = annotationOf(service, 'meta.helm.sh/release-name');
-  return release ? `to its annotations in the values of the Helm release ${release}` : 'under metadata.annotations';
-}
-
-/** Envoy Gateway keeps its Services in a namespace of its own, and so cannot use an owner reference. */
-function gatewayOf({ metadata: { namespace, labels = {}, ownerReferences = [] } }: Service): string | undefined {
-  const name =
-    ownerReferences.find(({ kind }) => kind === 'Gateway')?.name ??
-    labels['gateway.envoyproxy.io/owning-gateway-name'] ??
-    labels['gateway.networking.k8s.io/gateway-name'];
-  return name && `${labels['gateway.envoyproxy.io/owning-gateway-namespace'] ?? namespace}/${name}`;
 }

@@ -1,10 +1,7 @@
 // `adopt` on Azure, as one change. It first finishes what an earlier run began, then rehearses a rescue on a throw-away
 // Service, and then runs the rest. A rescue is an adoption whose IP must first be moved out of the node resource group.
 import { messageOf } from '../../api/finding.ts';
-import { type Field, pathOf, readField, type Service } from '../../api/service.ts';
-import { AZURE_FIELDS } from '../../azure/service/fields.ts';
-import { isHandWritten, isManaged } from '../../binding/decision.ts';
-import { pinOf } from '../../binding/parking.ts';
+import type { Service } from '../../api/service.ts';
 import { type Change, runChange } from '../shared/change.ts';
 import { environmentFor } from '../shared/installation.ts';
 import { counted } from '../shared/output.ts';
@@ -12,9 +9,9 @@ import { REHEARSAL } from '../shared/rescue.ts';
 import { Interrupted, listOf } from '../shared/steps.ts';
 import { factsOf } from '../shared/take-ip.ts';
 import type { Flags } from '../usage.ts';
-import { type Adopted, claimFor, type Context, describe, ownerKey, reservationFor } from './adoption.ts';
+import { type Context, describe, type Outcome, ownerKey } from './adoption.ts';
 import type { Selection } from './discover.ts';
-import { ipsOf, isAdopted, type State } from './plan.ts';
+import { ipsOf, isAdopted, reservationsToCommit, type State } from './plan.ts';
 import { checkAgain, isRescue, isUnderWay, preflight } from './preflight.ts';
 import { rehearsalLeftovers, rehearse, removeRehearsal } from './rehearsal.ts';
 import { Run } from './run.ts';
@@ -30,12 +27,6 @@ interface Work {
   hasLeftovers: boolean;
   /** Whether some address is not this command's to adopt. */
   leavesSome: boolean;
-}
-
-export interface Outcome {
-  adopted: Adopted[];
-  /** One for each set of Services that is not adopted. */
-  failures: string[];
 }
 
 export async function adoptOnAzure(candidates: Service[], context: Context): Promise<Outcome> {
@@ -60,7 +51,7 @@ export async function adoptOnAzure(candidates: Service[], context: Context): Pro
         'No further Service was touched. Run the same command again, which removes what the rehearsal has left.',
     };
   });
-  return outcome ?? { adopted: work.all.map(adoptedFrom), failures: [] };
+  return outcome ?? { reservations: work.all.flatMap(reservationsToCommit), failures: [] };
 }
 
 async function checkWork(candidates: Service[], context: Context): Promise<Work> {
@@ -154,7 +145,10 @@ async function carryOut(work: Work, onRun: (run: Run | undefined) => void, conte
       `The rehearsal failed, so no further Service was touched, and the addresses in the node group are still at risk. ${rehearsalFailure}`,
     );
   }
-  return { adopted: (await observeCluster(all.filter(isAdoptedNow), context)).map(adoptedFrom), failures };
+  return {
+    reservations: (await observeCluster(all.filter(isAdoptedNow), context)).flatMap(reservationsToCommit),
+    failures,
+  };
 }
 
 /** Tells each rescue what the rehearsal has shown. Gives why that failed, if it did. */
@@ -197,26 +191,4 @@ function failuresOf(failed: State[]): string[] {
       failure,
     ].join('\n'),
   );
-}
-
-function adoptedFrom({ adoption, ips, reservations }: State): Adopted {
-  return {
-    reservations: adoption.addresses.map((it, index) => {
-      const { metadata, spec } = reservations[index] ?? reservationFor(adoption, it, ips[index]!);
-      return { metadata, spec: { ...spec, address: it.address } };
-    }),
-    claims: adoption.sharers.map(({ service }) => ({
-      service,
-      claim: claimFor(adoption, service),
-      obsolete: obsoleteFieldsOf(service),
-    })),
-  };
-}
-
-/** Those by which its owner chose the IP. Once the operator has written the fields, only their managers tell. */
-function obsoleteFieldsOf(service: Service): string[] {
-  const isOwners = (field: Field): boolean => !(isManaged(service) || pinOf(service)) || isHandWritten(service, field);
-  return AZURE_FIELDS.fields
-    .filter((field) => readField(service, field) && isOwners(field))
-    .map((field) => (field.startsWith('spec:') ? pathOf(field).join('.') : pathOf(field).at(-1)!));
 }

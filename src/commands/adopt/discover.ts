@@ -1,13 +1,15 @@
 import { canonicalAddress, type Family, familyOf } from '../../api/address.ts';
 import { command, kubectlOn } from '../../api/finding.ts';
-import { ADOPTION } from '../../api/names.ts';
-import { byAge, keyOf } from '../../api/object.ts';
+import { ADOPTION, CLAIM } from '../../api/names.ts';
+import { annotationOf, byAge, keyOf } from '../../api/object.ts';
 import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
 import { ifForbidden } from '../../azure/arm/errors.ts';
 import { groupIn, type IPLocation, locationOf } from '../../azure/arm/ids.ts';
 import { ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { requestedIPs } from '../../azure/service/fields.ts';
+import { claimOf } from '../../binding/claim.ts';
 import { PIN_ENDED, pinOf, withoutPin } from '../../binding/parking.ts';
+import type { ClusterView } from '../../binding/view.ts';
 import { classNamed, isOpenTo } from '../../config/classes.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { SERVICES } from '../../kube/resources.ts';
@@ -291,4 +293,22 @@ function madeAgain(sharers: Sharers, orphans: Orphan[]): Verdict | undefined {
   return {
     left: `${orphan.owner} was made again during the rescue of ${orphan.ip.ipAddress}, and has another address now, which is left as it is. Once the old one is reserved, claim it to go back.`,
   };
+}
+
+/** Set if the Service claims anything but `wanted`, the names of the ReservedIPs of the addresses that it has. */
+export function conflictingClaim(
+  service: Service,
+  wanted: string[],
+  reservations: ClusterView['reservations'],
+): string | undefined {
+  const claim = claimOf(service, reservations);
+  if (!claim) return undefined;
+  if (claim.conflict) return `${keyOf(service)}: ${claim.conflict.message}`;
+  // A run that was stopped may have named it in only one of two ReservedIPs, but an annotation must have them all.
+  const others = claim.names.filter((name) => !wanted.includes(name));
+  if (others.length === 0 && (!claim.isOwn || claim.names.length === wanted.length)) return undefined;
+  const [claimed, fix] = claim.isOwn
+    ? [annotationOf(service, CLAIM), `remove the annotation ${CLAIM}`]
+    : [others.join(' and '), 'take it out of spec.serviceNames there'];
+  return `${keyOf(service)} claims ${claimed}, which is not the address that it has. To keep the one that it has, ${fix}.`;
 }

@@ -1,16 +1,27 @@
 // Which step of an adoption comes next, worked out from its IPs, Services and ReservedIPs alone. Nothing here reads or
 // writes, and run.ts carries the steps out.
-import { ADOPTION, CLAIM, SERVICE_CONDITION } from '../../api/names.ts';
+import { ADOPTION, SERVICE_CONDITION } from '../../api/names.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
 import { type Condition, conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, claimedNames, type Service } from '../../api/service.ts';
+import { addressesOf, type Service } from '../../api/service.ts';
 import { attachmentOf, type PublicIP } from '../../azure/ip/model.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
+import { claims } from '../../binding/claim.ts';
 import { isParked, pinOf } from '../../binding/parking.ts';
 import { isLiveLoadBalancer } from '../shared/parker.ts';
 import { isIn } from '../shared/rescue.ts';
+import { serviceNamesWith } from '../shared/service-names.ts';
 import { type Facts, isOwned, settlingStep, type Taking } from '../shared/take-ip.ts';
-import { type Adoption, claimFor, isPinned, ownerKey } from './adoption.ts';
+import {
+  addressesOn,
+  type AdoptedAddress,
+  type Adoption,
+  isPinned,
+  needsGroup,
+  ownerKey,
+  reservationFor,
+  servicesOn,
+} from './adoption.ts';
 
 const NO_WORD_YET = 'If this lasts, check that the operator runs.';
 
@@ -110,7 +121,7 @@ function bindingStep(state: State): Step {
   if (!ips.every((ip, index) => isOwned(ip, ownerKey(adoption, adoption.addresses[index]!)))) return 'own';
   if (!reservations.every(Boolean)) return 'reserve';
   if (whyNotReady(state)) return 'awaitReady';
-  if (!services.every((service) => isClaiming(adoption, service))) return 'claim';
+  if (!services.every((service) => isClaiming(state, service))) return 'claim';
   if (services.some(isParked)) return 'restore';
   return whyNotBound(state) ? 'awaitBound' : 'finish';
 }
@@ -132,10 +143,13 @@ export function driftOf({ adoption, services, newcomers }: State): string | unde
   return repointed && `${keyOf(repointed)} went to another address meanwhile. Run the command again.`;
 }
 
-export function isClaiming(adoption: Adoption, service: Service): boolean {
-  const pin = pinOf(service);
-  if (pin) return isPinned(adoption, service) && pin.annotations[CLAIM] === claimFor(adoption, service);
-  return claimedNames(service).sort().join() === claimFor(adoption, service).split(',').sort().join();
+/** Whether the Service claims each of its addresses, in either way, and its record no longer leads to the node group. */
+export function isClaiming({ adoption, reservations }: State, service: Service): boolean {
+  const isClaimed = (address: AdoptedAddress): boolean => {
+    const reservation = reservations[adoption.addresses.indexOf(address)];
+    return !!reservation && claims(service, reservation);
+  };
+  return addressesOn(adoption, service).every(isClaimed) && !needsGroup(adoption, service);
 }
 
 export function boundCondition({ status }: Service): Condition | undefined {
@@ -147,9 +161,7 @@ export function whyNotBound({ services, reservations }: Pick<State, 'services' |
   const live = services.filter(isLiveLoadBalancer);
   const waiting = live.find((it) => boundCondition(it)?.status !== 'True' || addressesOf(it).length === 0);
   if (waiting) return `${keyOf(waiting)}: ${boundCondition(waiting)?.message ?? NO_WORD_YET}`;
-  const claimed = reservations.filter((it) =>
-    live.some((service) => claimedNames(service).includes(it!.metadata.name)),
-  );
+  const claimed = reservations.filter((it) => live.some((service) => claims(service, it!)));
   const unbound = claimed.find((it) => !isTrue(it!, 'Bound'));
   return unbound && `${keyOf(unbound)}: ${conditionOf(unbound, 'Bound')?.message ?? ''}`;
 }
@@ -171,4 +183,13 @@ export function takingsOf(states: State[]): Taking[] {
       className: adoption.className,
     })),
   );
+}
+
+/** What brings the addresses back to the same Services in a rebuilt cluster. */
+export function reservationsToCommit({ adoption, ips, reservations }: State): ReservedIP[] {
+  return adoption.addresses.map((it, index) => {
+    const { metadata, spec } = reservations[index] ?? reservationFor(adoption, it, ips[index]!);
+    const serviceNames = serviceNamesWith(servicesOn(adoption, it), spec.serviceNames);
+    return { metadata, spec: { ...spec, address: it.address, serviceNames } };
+  });
 }

@@ -1,9 +1,8 @@
 import { familyOf, sameAddress } from '../../api/address.ts';
 import { command, messageOf } from '../../api/finding.ts';
-import { CLAIM } from '../../api/names.ts';
-import { annotationOf, keyOf } from '../../api/object.ts';
+import { keyOf } from '../../api/object.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
-import { hasClaim, type Service } from '../../api/service.ts';
+import type { Service } from '../../api/service.ts';
 import type { ManagedCluster } from '../../azure/arm/client.ts';
 import { azCommandOn } from '../../azure/arm/errors.ts';
 import { groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
@@ -14,11 +13,12 @@ import { unfitness } from '../../azure/ip/plan.ts';
 import { mistakesThatHold } from '../../azure/service/conflicts.ts';
 import { pinOf, requireSoundRecords } from '../../binding/parking.ts';
 import { isAKSOutboundIP, OutboundUses } from '../shared/outbound.ts';
+import { indexed } from '../../binding/view.ts';
 import { isIn, meantFor, rescueTagOf } from '../shared/rescue.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
-import { type Context, describe, isPinned, ownerKey } from './adoption.ts';
-import { discover, type Discovery, listCandidates } from './discover.ts';
-import { isClaiming, type State } from './plan.ts';
+import { addressesOn, type Context, describe, isPinned, ownerKey } from './adoption.ts';
+import { conflictingClaim, discover, type Discovery, listCandidates } from './discover.ts';
+import { isClaiming, reservationsToCommit, type State } from './plan.ts';
 import { observeCluster, whyNotPinnable } from './services.ts';
 
 interface Preflight extends Pick<Discovery, 'obstacles' | 'left'> {
@@ -101,9 +101,11 @@ export async function obstaclesTo(states: State[], listed: PublicIP[], context: 
       ([owner, addresses]) =>
         `${addresses.map((it) => it.address).join(' and ')} would both be called ${owner}. Adopt one first, and rename it with: reserved-ip import ADDRESS --as NAMESPACE/NAME`,
     );
+  // This throws for more sharers than a ReservedIP can name.
+  states.forEach(reservationsToCommit);
   const outbound = new OutboundUses(context.arm);
   const found = await sideBySide(states, async (state) => {
-    const known = [...obstaclesInIPs(state, listed, context), ...obstaclesInServices(state)];
+    const known = [...obstaclesInIPs(state, listed, context), ...(await obstaclesInServices(state, context))];
     return known.length > 0 ? known : obstaclesToRescue(state, outbound, context);
   });
   return [...new Set([...clashes, ...found.flat()])];
@@ -171,13 +173,17 @@ function ownerHasAnother(
   return `${ip.ipAddress} would be called ${owner}, which already has ${describeIPs(others)}. Release that IP, or give it another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
 }
 
-function obstaclesInServices({ adoption, services }: State): string[] {
+async function obstaclesInServices(state: State, { poller }: Context): Promise<string[]> {
+  const { adoption, services } = state;
+  const reservations = indexed(await poller.reservationsIn(adoption.namespace));
   return services.flatMap((service) => {
-    if (pinOf(service) || isClaiming(adoption, service)) return [];
-    if (hasClaim(service)) {
-      return `${keyOf(service)} claims ${annotationOf(service, CLAIM)}, which is not the address that it has. To keep the one that it has, remove the annotation ${CLAIM}.`;
-    }
-    return mistakesThatHold(service).map(({ message }) => `${keyOf(service)}: ${message}`);
+    const wanted = addressesOn(adoption, service).map(({ reservation }) => reservation);
+    return (
+      conflictingClaim(service, wanted, reservations) ??
+      (pinOf(service) || isClaiming(state, service)
+        ? []
+        : mistakesThatHold(service).map(({ message }) => `${keyOf(service)}: ${message}`))
+    );
   });
 }
 

@@ -1,4 +1,4 @@
-import { CLAIM, PROMPTED_AT } from '../../api/names.ts';
+import { PROMPTED_AT } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
@@ -10,7 +10,7 @@ import { RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { readAtRest } from '../shared/change-ip.ts';
 import { environmentFor, groupsOf } from '../shared/installation.ts';
 import { isRehearsal, REHEARSAL, REHEARSAL_LABELS, RESCUE_TAG } from '../shared/rescue.ts';
-import { sideBySide, uninterruptible, waitFor } from '../shared/steps.ts';
+import { retrying, sideBySide, uninterruptible, waitFor } from '../shared/steps.ts';
 import type { Adoption, Context } from './adoption.ts';
 import { defaultIPName } from './discover.ts';
 import type { Progress } from './plan.ts';
@@ -61,9 +61,10 @@ async function proveGrant({ namespace, className, group }: Place, context: Conte
   const name = probeIPName(context);
   const reservation: ReservedIP = {
     metadata: { namespace, name: GRANT_PROBE, labels: REHEARSAL_LABELS },
-    spec: { className, ipFamily: 'IPv4', reclaimPolicy: 'Retain', azure: { name } },
+    spec: { className, ipFamily: 'IPv4', reclaimPolicy: 'Retain', serviceNames: [GRANT_PROBE], azure: { name } },
   };
-  const service = await kube.create(SERVICES, throwAway(namespace, GRANT_PROBE, { [CLAIM]: GRANT_PROBE }));
+  // As a LoadBalancer it would get an IP from AKS, until a ReservedIP names it.
+  const service = await kube.create(SERVICES, throwAway(namespace, GRANT_PROBE, 'ClusterIP'));
   const settings = { ...config.classes[className]!, prefixID: undefined };
   const environment = environmentFor(context);
   await waitFor('Azure to make an IP', context, async () => {
@@ -75,6 +76,9 @@ async function proveGrant({ namespace, className, group }: Place, context: Conte
     return 'It has been asked for.';
   });
   await kube.create(RESERVED_IPS, reservation);
+  await retrying('the Service to be admitted', context, () =>
+    kube.patch(SERVICES, keyOf(service), { spec: { type: 'LoadBalancer' } }),
+  );
   const timeoutMs = Math.max(context.timeoutMs, LONGEST_GRANT_MS);
   await untilRehearsalServed(service, `the cluster's grant on ${group} to work`, { ...context, timeoutMs });
 }
@@ -85,7 +89,7 @@ function probeIPName({ clusterInfo }: Context): string {
 }
 
 async function rescueThrowAway(place: Place, context: Context): Promise<Lesson> {
-  const created = await context.kube.create(SERVICES, throwAway(place.namespace, REHEARSAL));
+  const created = await context.kube.create(SERVICES, throwAway(place.namespace, REHEARSAL, 'LoadBalancer'));
   const service = await untilRehearsalServed(created, `AKS to give ${keyOf(created)} an address`, context);
   const [address] = addressesOf(service) as [string];
   const ip = (await ipsMadeFor(service, context)).find(({ ipAddress }) => ipAddress === address);
@@ -110,10 +114,10 @@ async function rescueThrowAway(place: Place, context: Context): Promise<Lesson> 
 }
 
 /** With no selector, it leads to no Pod. */
-function throwAway(namespace: string, name: string, annotations?: Record<string, string>): Service {
+function throwAway(namespace: string, name: string, type: string): Service {
   return {
-    metadata: { namespace, name, labels: REHEARSAL_LABELS, annotations },
-    spec: { type: 'LoadBalancer', ipFamilies: ['IPv4'], ports: [{ port: 80 }] },
+    metadata: { namespace, name, labels: REHEARSAL_LABELS },
+    spec: { type, ipFamilies: ['IPv4'], ports: [{ port: 80 }] },
   };
 }
 

@@ -24,13 +24,12 @@ import {
   untilListed,
   waitOutCache,
 } from '../shared/take-ip.ts';
-import { type Context, pinByName, pinToClaim } from './adoption.ts';
+import { type Context, pinByName } from './adoption.ts';
 import { mendFrontends, moveIPs, type Refusal, validateMove } from './move.ts';
 import {
   boundCondition,
   driftOf,
   ipsOf,
-  isClaiming,
   mustDetach,
   planNext,
   type State,
@@ -42,6 +41,7 @@ import {
   whyNotReady,
 } from './plan.ts';
 import {
+  claim,
   ensurePinned,
   observeCluster,
   observeIPs,
@@ -268,10 +268,7 @@ export class Run {
     giveUp: (states, context) => this.#giveUp(states, context),
     own: (states, context) => this.#own(states, context),
     reserve: (states, context) => this.#each(states, (state) => reserve(state, context)),
-    claim: (states, context) =>
-      this.#each(states, (state) =>
-        pin([state], context, (adoption, it) => (isClaiming(adoption, it) ? undefined : pinToClaim(adoption, it))),
-      ),
+    claim: (states, context) => this.#each(states, (state) => claim(state, context)),
     restore: (states, context) => this.#each(states, (state) => parkerFor([state], context).tryToRestore()),
     finish: (states, context) => this.#finish(states, context),
   };

@@ -12,15 +12,18 @@ import { requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.t
 import { readAtRest } from '../shared/change-ip.ts';
 import { Parker } from '../shared/parker.ts';
 import { isIn } from '../shared/rescue.ts';
+import { serviceNamesWith } from '../shared/service-names.ts';
 import { sideBySide, waitFor, type WaitOptions } from '../shared/steps.ts';
 import {
   type AdoptedAddress,
   type Adoption,
   type Context,
   isPinned,
+  needsGroup,
   pinByName,
   pinToGroup,
   reservationFor,
+  servicesOn,
 } from './adoption.ts';
 import { defaultIPName } from './discover.ts';
 import { boundCondition, type State } from './plan.ts';
@@ -76,6 +79,23 @@ export async function reserve({ adoption, ips, reservations }: State, { kube }: 
     await kube.create(RESERVED_IPS, reservationFor(adoption, address, ips[index]!)).catch((error: unknown) => {
       // Elsewhere a 404 calls for a fresh look, but here it would never end.
       throw hasStatus(error, 404) ? new Error(`The namespace ${adoption.namespace} has been deleted.`) : error;
+    });
+  }
+}
+
+/** Names the Services in their ReservedIPs, which are Ready by now, so that none is ever held. */
+export async function claim(state: State, context: Context): Promise<void> {
+  const { adoption, reservations } = state;
+  await pin([state], context, (_, it) => (needsGroup(adoption, it) ? pinToGroup(adoption, it) : undefined));
+  for (const [index, address] of adoption.addresses.entries()) {
+    const reservation = reservations[index]!;
+    const serviceNames = serviceNamesWith(servicesOn(adoption, address), reservation.spec.serviceNames);
+    if (serviceNames?.length === reservation.spec.serviceNames?.length) continue;
+    // The version keeps a name that someone has just added from being lost.
+    const { resourceVersion } = reservation.metadata;
+    await context.kube.patch(RESERVED_IPS, keyOf(reservation), {
+      metadata: { resourceVersion },
+      spec: { serviceNames },
     });
   }
 }

@@ -3,7 +3,8 @@ import { command, kubectlOn } from '../../api/finding.ts';
 import { CLAIM, PROGRAM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, claimedKeys, type Field, pathOf, type Service } from '../../api/service.ts';
+import { addressesOf, type Field, pathOf, type Service } from '../../api/service.ts';
+import { keysClaimedBy } from '../../binding/claim.ts';
 import { decideStored } from '../../binding/decide.ts';
 import { isParked, restored } from '../../binding/parking.ts';
 import { usersOf, viewOf } from '../../binding/view.ts';
@@ -28,7 +29,7 @@ export function requireSameAddress(old: ReservedIP, next: ReservedIP, from: stri
 export function requireTargetCanServe(moving: ReservedIP[], target: Snapshot): Arrival[] {
   const keys = moving.map(keyOf);
   const reservations = [...target.reservations.filter((it) => !keys.includes(keyOf(it))), ...moving.map(asHeld)];
-  const claimants = claimantsOf(keys, target.services)
+  const claimants = claimantsOf(keys, target)
     .filter(({ metadata }) => !metadata.deletionTimestamp)
     .map((service) => (isParked(service) ? restored(service) : service));
   const view = viewOf(target, reservations, claimants);
@@ -51,7 +52,7 @@ export function requireAllClaimed(keys: string[], arrivals: Arrival[], context: 
   const unclaimed = keys.find((key) => !arrivals.some((arrival) => arrival.keys.includes(key)));
   if (!unclaimed) return;
   throw new Error(
-    `No LoadBalancer Service in ${context} would use ${unclaimed}, so the address would go dark. Apply one with the annotation ${CLAIM} there first.`,
+    `No LoadBalancer Service in ${context} would use ${unclaimed}, so the address would go dark. Apply one there first, which the ReservedIP names or which has the annotation ${CLAIM}.`,
   );
 }
 
@@ -87,7 +88,9 @@ export function refuseAddOns(reservations: ReservedIP[], source: Snapshot, targe
   for (const reservation of reservations) {
     if (liveUsers(reservation, source).length === 0) continue;
     for (const cluster of [source, target]) {
-      const addOn = liveUsers(reservation, cluster).find((it) => !claimedKeys(it).includes(keyOf(reservation)));
+      const addOn = liveUsers(reservation, cluster).find(
+        (it) => !keysClaimedBy(it, cluster.index).includes(keyOf(reservation)),
+      );
       if (!addOn) continue;
       const cause = `The Service ${keyOf(addOn)} in ${cluster.context} uses ${reservation.status?.address} without claiming it, so a handover cannot move it. Nothing was changed.`;
       throw new Error(
@@ -101,10 +104,10 @@ function liveUsers(reservation: ReservedIP, { services, rules }: Snapshot): Serv
   return usersOf(reservation, services, rules).filter(({ metadata }) => !metadata.deletionTimestamp);
 }
 
-function claimHint(service: Service, { metadata }: ReservedIP, { context }: Snapshot): string[] {
-  if (service.metadata.namespace !== metadata.namespace) return [];
-  const claim = kubectlOn('annotate', 'service', service, '--context', context, `${CLAIM}=${metadata.name}`);
-  return [`If its owner allows other annotations, give it the claim and run this again: ${claim}`];
+function claimHint(service: Service, reservation: ReservedIP, { context }: Snapshot): string[] {
+  if (service.metadata.namespace !== reservation.metadata.namespace) return [];
+  const edit = kubectlOn('edit', 'reservedip', reservation, '--context', context);
+  return [`Add ${service.metadata.name} to spec.serviceNames of the ReservedIP, and run this again: ${edit}`];
 }
 
 function orderByHand(reservation: ReservedIP, source: Snapshot, target: Snapshot): string[] {

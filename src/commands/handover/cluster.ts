@@ -4,6 +4,7 @@ import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import { type ClusterFamilies, discoverFamilies } from '../../binding/families.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
+import { type ClusterView, indexed } from '../../binding/view.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES, WEBHOOK_CONFIGURATIONS } from '../../kube/resources.ts';
 import type { AzureCluster } from '../shared/installation.ts';
 import { Parker } from '../shared/parker.ts';
@@ -19,6 +20,8 @@ export interface Snapshot {
   rules: ServiceRules;
   families: ClusterFamilies;
   reservations: ReservedIP[];
+  /** The same, for `claimOf`. */
+  index: ClusterView['reservations'];
   services: Service[];
   webhook: { namespaceSelector?: LabelSelector } | undefined;
 }
@@ -49,7 +52,15 @@ export async function snapshot(
     kube.list(SERVICES),
   ]);
   const rules = holders.rulesOf(cluster.azure, reservations);
-  return { context, rules, families, reservations, services, webhook: webhooks?.webhooks?.[0] };
+  return {
+    context,
+    rules,
+    families,
+    reservations,
+    index: indexed(reservations),
+    services,
+    webhook: webhooks?.webhooks?.[0],
+  };
 }
 
 /** Gives whether a reservation, or with none its absence, is as awaited. */
@@ -74,7 +85,12 @@ export class HandoverCluster {
   }
 
   async claimantsOf(keys: string[]): Promise<Service[]> {
-    return claimantsOf(keys, await this.#poller.servicesIn(namespaceOf(keys)));
+    const namespace = namespaceOf(keys);
+    const [services, reservations] = await Promise.all([
+      this.#poller.servicesIn(namespace),
+      this.#poller.reservationsIn(namespace),
+    ]);
+    return claimantsOf(keys, { services, index: indexed(reservations) });
   }
 
   parkerFor(keys: string[], options: WaitOptions): Parker {

@@ -1,6 +1,6 @@
 import { keyOf } from '../../api/object.ts';
 import { type Condition, conditionOf, isTrue } from '../../api/reserved-ip.ts';
-import { addressesOf, claimedKeys, type FieldValues, readFields, type Service, withFields } from '../../api/service.ts';
+import { addressesOf, type FieldValues, readFields, type Service, withFields } from '../../api/service.ts';
 import { isHeld } from '../../binding/decision.ts';
 import { isParked, recordOf } from '../../binding/parking.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
@@ -185,8 +185,9 @@ export class Move {
   #bindingIfHeld(service: Service): FieldValues {
     const rules = this.#rules;
     if (!isHeld(service, rules)) return {};
+    const keys = this.plan.claimedInSource.get(keyOf(service)) ?? this.#keys;
     const claimed = this.plan.reservations.filter(
-      (it) => claimedKeys(service).includes(keyOf(it)) && service.spec.ipFamilies?.includes(it.spec.ipFamily),
+      (it) => keys.includes(keyOf(it)) && service.spec.ipFamilies?.includes(it.spec.ipFamily),
     );
     const annotations = rules.fields.filter((field) => field.startsWith('annotations:'));
     return readFields(withFields(service, annotations, rules.bindFields(claimed)), annotations);

@@ -1,7 +1,8 @@
 import { command, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
-import { claimedKeys, type Service, showsAddress } from '../../api/service.ts';
+import { type Service, showsAddress } from '../../api/service.ts';
+import { keysClaimedBy } from '../../binding/claim.ts';
 import { dnsPinOf, isParked, recordOf, requireSoundRecords } from '../../binding/parking.ts';
 import { tiedTogether } from '../shared/parker.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
@@ -24,6 +25,8 @@ export interface Plan {
   /** The Services that claim them in the source, and in the target. */
   leaving: Service[];
   arriving: Service[];
+  /** The keys of the reservations that each leaving Service claims, by its own key. */
+  claimedInSource: Map<string, string[]>;
 }
 
 /** What one check of a set has read. */
@@ -37,14 +40,14 @@ export interface Observed {
 export async function planHandover(keys: string[], observed: Observed, holders: Holders): Promise<Plan> {
   const { source, target, custodyOf } = observed;
   for (const cluster of [source, target]) if (cluster) requireWebhook(cluster, namespaceOf(keys));
-  const sourceServices = source?.services ?? [];
   const reservations = await Promise.all(keys.map((key) => reservationIn(target, key, holders)));
   const addresses = await Promise.all(
     reservations.map(async (reservation) => ({ reservation, custody: await custodyOf(reservation) })),
   );
-  const leaving = claimantsOf(keys, sourceServices);
+  const leaving = source ? claimantsOf(keys, source) : [];
   const arrivals = requireTargetCanServe(reservations, target);
-  const plan = { reservations, addresses, leaving, arriving: arrivals.map(({ service }) => service) };
+  const claimedInSource = new Map(leaving.map((it) => [keyOf(it), keysClaimedBy(it, source!.index)]));
+  const plan = { reservations, addresses, leaving, claimedInSource, arriving: arrivals.map(({ service }) => service) };
   requireSoundRecords([...leaving, ...plan.arriving]);
   if (source) checkSource(plan, source, target, holders);
   // With no Service at either end, only the holder changes, and nothing goes dark.
@@ -137,10 +140,7 @@ function groupsIn({ namespace, names, except }: Selection, { source, target }: O
   const clusters = source ? [source, target] : [target];
   const present = clusters.flatMap(({ reservations }) => reservations).filter((it) => !it.metadata.deletionTimestamp);
   const keys = names.length > 0 ? names.map((name) => `${namespace}/${name}`) : present.map(keyOf).sort();
-  const groups = movingTogether(
-    keys,
-    clusters.flatMap(({ services }) => services),
-  );
+  const groups = movingTogether(keys, clusters);
   const unknown = except.find((key) => !groups.flat().includes(key));
   if (unknown) throw new Error(`--except takes the NAMESPACE/NAME of a ReservedIP of the set, and ${unknown} is none.`);
   return groups.filter((group) => !group.some((key) => except.includes(key)));
@@ -158,15 +158,19 @@ function refusal(obstacles: Map<string, string>, total: number): Error {
   return new Error(list + orElse);
 }
 
-/** The Services that want a load balancer on any of these reservations. */
-export function claimantsOf(keys: string[], services: Service[]): Service[] {
-  return services.filter(wantsLoadBalancer).filter((service) => claimedKeys(service).some((key) => keys.includes(key)));
+type Claims = Pick<Snapshot, 'services' | 'index'>;
+
+/** The Services that want a load balancer on any of these reservations, by their annotation or by being named. */
+export function claimantsOf(keys: string[], { services, index }: Claims): Service[] {
+  return services.filter((it) => wantsLoadBalancer(it) && keysClaimedBy(it, index).some((key) => keys.includes(key)));
 }
 
 /** Each of the reservations, with those that a dual-stack Service ties to it: a Service is bound to all or to none. */
-export function movingTogether(keys: string[], services: Service[]): string[][] {
-  const claims = services.filter(wantsLoadBalancer).map(claimedKeys);
-  const groups = tiedTogether([...keys.map((key) => [key]), ...claims], (it) => it).map((it) =>
+export function movingTogether(keys: string[], clusters: Claims[]): string[][] {
+  const claimed = clusters.flatMap(({ services, index }) =>
+    services.filter(wantsLoadBalancer).map((it) => keysClaimedBy(it, index)),
+  );
+  const groups = tiedTogether([...keys.map((key) => [key]), ...claimed], (it) => it).map((it) =>
     [...new Set(it.flat())].sort(),
   );
   const groupOf = new Map(groups.flatMap((group) => group.map((key) => [key, group])));

@@ -1,19 +1,20 @@
 // `import` gives an address that exists to a ReservedIP, which need not exist yet, and prints that ReservedIP.
 import { isDeepStrictEqual } from 'node:util';
 import { familyOf, sameAddress } from '../../api/address.ts';
-import { CLAIM } from '../../api/names.ts';
-import { keyOf } from '../../api/object.ts';
+import { keyOf, type Namespaced } from '../../api/object.ts';
 import { knownAddress, manifestOf, type ReservedIP, type ReservedIPSpec } from '../../api/reserved-ip.ts';
+import { claimedNames, hasClaim, type Service, showsAddress } from '../../api/service.ts';
 import { classNamed, isOpenTo } from '../../config/classes.ts';
 import type { Config } from '../../config/schema.ts';
 import { hasStatus } from '../../kube/client.ts';
-import { listReservations, NAMESPACES, requestFreshRead } from '../../kube/resources.ts';
+import { listReservations, NAMESPACES, requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { type Change, runChange } from '../shared/change.ts';
 import { ownerFrom } from '../shared/flags.ts';
 import { type Installation, openInstallation } from '../shared/installation.ts';
 import { type AzureEntry, type InventoryEntry, openInventory } from '../shared/inventory.ts';
 import { MetalLBInventory } from '../shared/metallb-inventory.ts';
 import { printData, printManifests } from '../shared/output.ts';
+import { serviceNamesWith } from '../shared/service-names.ts';
 import type { UserInterface } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
 import { checkIPImport } from './azure.ts';
@@ -68,11 +69,15 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
   await Promise.all(affected.map((it) => requestFreshRead(kube!, keyOf(it))));
 
   warnOfMissingClass(className, installation);
-  ui.say(
-    `${address} belongs to ${owner}. Apply the ReservedIP, then annotate its Service with ${CLAIM}: ${metadata.name}`,
-  );
   const needed = { className, ipFamily: familyOf(address ?? ''), reclaimPolicy: 'Retain', ...change.spec } as const;
-  const spec = { address, ...(await specFor(existing, needed, change, ui)) };
+  const found = await specFor(existing, needed, change, ui);
+  const serviceNames = serviceNamesWith(await servicesToName(address, metadata, installation), found.serviceNames);
+  const spec = { address, ...found, serviceNames };
+  const naming = serviceNames ? '' : ', with its Service in spec.serviceNames';
+  ui.say(`${address} belongs to ${owner}. Apply the ReservedIP${naming}.`);
+  if (existing && found === existing.spec && serviceNames?.length !== found.serviceNames?.length) {
+    await kube!.patch(RESERVED_IPS, owner, { spec: { serviceNames } });
+  }
   const manifest = manifestOf({ metadata, spec });
   if (flags.output === 'json') printData(manifest, 'json');
   else printManifests([manifest], 'yaml');
@@ -96,6 +101,16 @@ function refuseSecondAddress(existing: ReservedIP | undefined, { address }: Inve
   throw new Error(
     `The ReservedIP ${keyOf(existing)} has ${taken}, and its address never changes. Give --as another name.`,
   );
+}
+
+/** Those of the owner's namespace that are served on the address. One that claims another by its annotation would conflict. */
+async function servicesToName(
+  address: string | undefined,
+  { name, namespace }: Namespaced,
+  { kube }: Installation,
+): Promise<Service[]> {
+  const services = (await kube?.list(SERVICES, { namespace })) ?? [];
+  return services.filter((it) => showsAddress(it, address) && (!hasClaim(it) || claimedNames(it).includes(name)));
 }
 
 /** It may be a typo, or a namespace that is yet to be made. */

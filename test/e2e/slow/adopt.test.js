@@ -51,7 +51,7 @@ function expectSuccess({ status, stderr }) {
 async function expectAdopted(tenant, name, ...addresses) {
   const service = await tenant.untilServiceReason(name, 'Bound');
   expect(addressesOf(service)).toEqual(addresses);
-  expect(service.metadata.annotations).not.toHaveProperty([PIN]);
+  for (const key of [PIN, CLAIM]) expect(service.metadata.annotations).not.toHaveProperty([key]);
   await until(() => served(tenant, name).join() === addresses.join());
   expect(addresses.map(groupOf)).toEqual(addresses.map(() => TARGET));
 }
@@ -76,8 +76,10 @@ test('rescues a dual-stack Service with its sharer and DNS label, after a rehear
   expect(await namesOf('ReservedIP', tenant)).toEqual(['web', 'web-v6']);
 
   expect(manifestsIn(result.stdout).map(({ spec }) => spec.address)).toEqual([v4, v6]);
-  expect(result.stdout).toContain(`#   ${CLAIM}: "web,web-v6"`);
-  expect(result.stdout).toContain(`# and remove ${IPV4}`);
+  expect(manifestsIn(result.stdout).map(({ spec }) => spec.serviceNames.toSorted())).toEqual([
+    ['web', 'xmpp'],
+    ['web'],
+  ]);
   await cluster.kubectl(['apply', '-f', '-'], { input: result.stdout + result.stdout });
   const again = await adopt(tenant);
   expect(again).toEqual({ status: 0, stdout: result.stdout, stderr: expect.stringContaining('adopted already') });

@@ -400,3 +400,22 @@ describe('when it is cut short', () => {
     expect(servedBy(blue)).toEqual([address]);
   });
 });
+
+test.concurrent('a Service that its ReservedIP names is handed over, and back, as a claiming one is', async () => {
+  const { blue, green } = await pair();
+  const address = await blue.reserved('web', { serviceNames: ['web'] });
+  await blue.expose('web');
+  await blue.untilServiceReason('web', 'Bound');
+  await green.reserved('web', { serviceNames: ['web'] });
+  await green.expose('web');
+  await green.untilServiceReason('web', 'HeldByAnotherCluster');
+
+  for (const [from, to] of [
+    [blue, green],
+    [green, blue],
+  ]) {
+    expect((await handOver(from, to)).stdout).toContain('The gap was');
+    await expectMoved(from, to, [address]);
+    expect((await to.service('web')).metadata.annotations).not.toHaveProperty([CLAIM]);
+  }
+});

@@ -43,8 +43,9 @@ function watchGaps(address) {
   return gaps;
 }
 
-async function giveAddressTo(tenant, name, address) {
-  await apply(await run('import', address, '--as', tenant.key(name)));
+async function giveAddressTo(tenant, name, address, file) {
+  const printed = await run('import', address, '--as', tenant.key(name));
+  await apply(file ?? printed);
   await tenant.untilReason(name, 'Ready', 'Reserved');
 }
 
@@ -54,7 +55,8 @@ test('a Gateway in another namespace takes the address that AKS made for ingress
   const [address] = await nginx.untilShows(CONTROLLER);
   const gaps = watchGaps(address);
 
-  await apply(await run('adopt', `service/${CONTROLLER}`, '-n', nginx.namespace, '--settle', '1'));
+  const firstFile = await run('adopt', `service/${CONTROLLER}`, '-n', nginx.namespace, '--settle', '1');
+  await apply(firstFile);
 
   const gateway = await Tenant.create(shared.cluster, 'gateway');
   const { name } = (await gateway.api.create(serviceOfGateway(parse(await readFile(GATEWAY, 'utf8'))))).metadata;
@@ -72,7 +74,7 @@ test('a Gateway in another namespace takes the address that AKS made for ingress
   await gateway.untilShows(name, address);
   expect(gaps).toMatchObject([{ writes: 1 }]);
 
-  await giveAddressTo(nginx, CONTROLLER, address);
+  await giveAddressTo(nginx, CONTROLLER, address, firstFile);
   await nginx.api.patch('Service', nginx.key(CONTROLLER), { spec: { type: 'LoadBalancer' } });
   await nginx.untilServiceReason(CONTROLLER, 'PortConflict');
   expect(gaps).toHaveLength(1);

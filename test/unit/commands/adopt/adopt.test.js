@@ -1,7 +1,8 @@
 import { heldToPin } from '../../../../src/binding/parking.ts';
-import { editFor, pinByName, pinToClaim } from '../../../../src/commands/adopt/adoption.ts';
+import { pinByName, pinToGroup } from '../../../../src/commands/adopt/adoption.ts';
 import { rescuedFor } from '../../../../src/commands/shared/rescue.ts';
 import { setsOfSharers } from '../../../../src/commands/adopt/discover.ts';
+import { rangesWithout } from '../../../../src/commands/adopt/metallb.ts';
 import { driftOf, planNext, stepOf } from '../../../../src/commands/adopt/plan.ts';
 import { obstaclesInCluster } from '../../../../src/commands/adopt/preflight.ts';
 import { CLAIM, GROUP, loadBalancer, PIP_NAME, PIP_NAME_V6 } from '../../../support/manifests.js';
@@ -29,7 +30,7 @@ const PARKING_RECORD = JSON.stringify({ parkedAt: '2026-01-01T00:00:00Z', spec: 
 
 const pinned = (pin) => showing('web', [V4], { annotations: { [PIN]: JSON.stringify(pin), ...pin.annotations } });
 const byName = pinByName(adoption, web);
-const toClaim = pinToClaim(adoption, web);
+const toGroup = pinToGroup(adoption, web);
 
 function parked(pin, finalizers) {
   const { metadata, spec } = pinned(pin);
@@ -53,9 +54,10 @@ describe('the next step', () => {
   const owned = ip('my-ips', { 'reservedip-owner': 'shop/web' });
   const reservation = (...types) => ({
     metadata: { namespace: 'shop', name: 'web' },
+    spec: { serviceNames: ['web'] },
     status: { conditions: types.map((type) => ({ type, status: 'True' })) },
   });
-  const bound = pinned(toClaim);
+  const bound = pinned(toGroup);
   bound.status.conditions = [{ type: 'reservedip.io/Bound', status: 'True' }];
   const staysParked = { ...byName, parked: true };
   const state = (ips, service, { reservations = [undefined], ...progress } = {}) => ({
@@ -113,8 +115,13 @@ describe('the next step', () => {
     ['reserve', 'an owner with no ReservedIP', state(owned, pinned(byName))],
     ['awaitReady', 'a ReservedIP that is not Ready', state(owned, pinned(byName), { reservations: [reservation()] })],
     ['claim', 'a parked Service, before it is restored', state(owned, parked(staysParked), ready)],
-    ['restore', 'a parked Service that has its claim', state(owned, parked(toClaim), ready)],
-    ['awaitBound', 'a Service that the operator has not bound', state(owned, pinned(toClaim), inUse)],
+    [
+      'claim',
+      'a ReservedIP that names no Service',
+      state(owned, web, { reservations: [{ ...reservation('Ready'), spec: {} }] }),
+    ],
+    ['restore', 'a parked Service that has its claim', state(owned, parked(toGroup), ready)],
+    ['awaitBound', 'a Service that the operator has not bound', state(owned, pinned(toGroup), inUse)],
     ['awaitBound', 'a ReservedIP that is not Bound', state(owned, bound, ready)],
     ['finish', 'a bound Service', state(owned, bound, inUse)],
   ])('is %s for %s', (step, _, given) => {
@@ -134,7 +141,7 @@ describe('the next step', () => {
 
   test('restores one Service while another ReservedIP is not Ready', () => {
     const stuck = state(owned, parked(staysParked), { reservations: [reservation()] });
-    expect(planNext([stuck, state(owned, parked(toClaim), ready)], FACTS).step).toBe('restore');
+    expect(planNext([stuck, state(owned, parked(toGroup), ready)], FACTS).step).toBe('restore');
   });
 
   test('is called off by a new sharer, or by a Service that has gone to another address', () => {
@@ -152,7 +159,7 @@ describe('the next step', () => {
   });
 
   test('ends an outage before it waits for others', () => {
-    const [waiting, down] = [state(ip('MC_blue', ago(1)), pinned(byName)), state(owned, parked(toClaim), ready)];
+    const [waiting, down] = [state(ip('MC_blue', ago(1)), pinned(byName)), state(owned, parked(toGroup), ready)];
     expect(planNext([waiting, down], FACTS).step).toBe('restore');
   });
 });
@@ -163,8 +170,8 @@ describe('a pin', () => {
 
   test('names one IP by the plain annotation whatever its family, and two by both', () => {
     const addresses = [...adoption.addresses, { address: V6, name: 'made-IPv6', reservation: 'web-v6' }];
-    const pinFor = (...own) => pinToClaim({ ...adoption, addresses, sharers: [{ service: web, addresses: own }] }, web);
-    expect(pinFor(V6).annotations).toEqual({ [PIP_NAME]: 'made-IPv6', [GROUP]: 'my-ips', [CLAIM]: 'web-v6' });
+    const pinFor = (...own) => pinToGroup({ ...adoption, addresses, sharers: [{ service: web, addresses: own }] }, web);
+    expect(pinFor(V6).annotations).toEqual({ [PIP_NAME]: 'made-IPv6', [GROUP]: 'my-ips' });
     expect(pinFor(V4, V6).annotations).toMatchObject({ [PIP_NAME]: 'made', [PIP_NAME_V6]: 'made-IPv6' });
   });
 
@@ -203,32 +210,17 @@ test('sharers are joined by way of a dual-stack Service', () => {
   expect(names.sort()).toEqual(['a,b,d', 'c']);
 });
 
-test.each([
-  [{}, 'under metadata.annotations'],
-  [{ annotations: { 'meta.helm.sh/release-name': 'edge' } }, 'the values of the Helm release edge'],
-  [
-    { ownerReferences: [{ kind: 'Gateway', name: 'edge' }] },
-    'spec.infrastructure.annotations of the Gateway shop/edge',
-  ],
-  [
-    {
-      labels: {
-        'gateway.envoyproxy.io/owning-gateway-name': 'edge',
-        'gateway.envoyproxy.io/owning-gateway-namespace': 'infra',
-      },
-    },
-    'of the Gateway infra/edge',
-  ],
-  [{ ownerReferences: [{ kind: 'NginxIngressController', name: 'default' }] }, 'spec.loadBalancerAnnotations'],
-  [{ ownerReferences: [{ kind: 'Kafka', name: 'bus' }] }, 'where the Kafka bus sets'],
-  [{ namespace: 'aks-istio-ingress' }, PIP_NAME],
-])('the edit for a Service with %j is in what it is made from', (metadata, place) => {
-  const service = { ...web, metadata: { ...web.metadata, ...metadata } };
-  expect(editFor({ service, claim: 'web', obsolete: [] }).join('\n')).toContain(place);
-});
-
 test('a cluster that is being upgraded is an obstacle, and one whose last operation failed is not', () => {
   const id = '/subscriptions/s/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/blue';
   expect(obstaclesInCluster({ id, provisioningState: 'Upgrading' })).toEqual([expect.stringContaining('busy')]);
   expect(obstaclesInCluster({ id, provisioningState: 'Failed' })).toEqual([]);
 });
+
+test.each([
+  ['192.0.2.0/29', ['192.0.2.5', '192.0.2.0', '192.0.2.4'], ['192.0.2.1-192.0.2.3', '192.0.2.6-192.0.2.7']],
+  ['192.0.2.7/32', ['192.0.2.7'], []],
+  ['192.0.2.0/29', ['192.0.2.8', V6], ['192.0.2.0/29']],
+  ['2001:db8::1 - 2001:db8::ff', [V6], ['2001:db8::1-2001:db8::6', '2001:db8::8-2001:db8::ff']],
+])("a pool's range %s without %j is %j", (range, addresses, left) =>
+  expect(rangesWithout(range, addresses)).toEqual(left),
+);

@@ -1,9 +1,10 @@
 import { givenBack, ownersOf } from '../../../../src/binding/field-ownership.ts';
 import { parked, recordOf, restored } from '../../../../src/binding/parking.ts';
+import { indexed } from '../../../../src/binding/view.ts';
 import { movingTogether } from '../../../../src/commands/handover/plan.ts';
 import { age } from '../../../../src/commands/shared/output.ts';
 import { settlingStep, tagsLeftByAKS } from '../../../../src/commands/shared/take-ip.ts';
-import { loadBalancer } from '../../../support/manifests.js';
+import { loadBalancer, reservedIP } from '../../../support/manifests.js';
 
 const NOW = Date.parse('2026-01-01T12:00:00Z');
 const secondsAgo = (seconds) => new Date(NOW - seconds * 1000).toISOString();
@@ -69,9 +70,17 @@ test('a field goes back to a manager that had lost its last one', () => {
   expect(givenBack([ours], ownersOf([patcher], paths), paths)).toEqual([{ ...ours, fieldsV1: {} }, patcher]);
 });
 
-test('reservations are tied through any chain of dual-stack claims', () => {
-  const services = ['c,b', 'a,b', 'd'].map((claim) => loadBalancer('shop', claim, { claim }));
-  expect(movingTogether(['shop/a'], services)).toEqual([['shop/a', 'shop/b', 'shop/c']]);
+test('reservations are tied through any chain of dual-stack claims, by annotation or by name', () => {
+  const services = [
+    ...['c,b', 'd'].map((claim) => loadBalancer('shop', claim, { claim })),
+    loadBalancer('shop', 'named'),
+  ];
+  const index = indexed(
+    Object.entries({ a: 'IPv4', b: 'IPv6' }).map(([name, ipFamily]) =>
+      reservedIP('shop', name, { ipFamily, serviceNames: ['named'] }),
+    ),
+  );
+  expect(movingTogether(['shop/a'], [{ services, index }])).toEqual([['shop/a', 'shop/b', 'shop/c']]);
 });
 
 test.each([
