@@ -158,7 +158,10 @@ export function fieldsForAnotherIP(service: Service, reservations: ReservedIP[],
   ];
   // By itself, the group of another class names no IP.
   const namesAnIP = [...names, ...addresses].some((field) => settingOf(service, field));
-  const groupCounts = namesAnIP || !isManagedGroup(settingOf(service, GROUP), listers);
+  const isClassGroup = isManagedGroup(settingOf(service, GROUP), listers);
+  // A manifest that nobody has edited since `adopt` still has the group that the IP has left.
+  const isNamed = reservations.every(({ spec }) => spec.serviceNames?.includes(service.metadata.name));
+  const groupCounts = isClassGroup ? namesAnIP : !isNamed || differing.length > 0;
   const isElsewhere = groupCounts && differs(GROUP, (group, it) => sameName(group, recordedLocation(it)?.group));
   return isElsewhere ? [GROUP, ...differing] : differing;
 }

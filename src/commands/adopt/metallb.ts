@@ -9,7 +9,7 @@ import { type ClusterView, indexed, namespaceTerm } from '../../binding/view.ts'
 import { isOpenTo } from '../../config/classes.ts';
 import type { MetalLBConfig } from '../../config/schema.ts';
 import { listReservations } from '../../kube/resources.ts';
-import { ownerOf, type Pool, poolsHolding } from '../../metallb/pool.ts';
+import { ownerOf, type Pool, poolsContaining } from '../../metallb/pool.ts';
 import type { Cluster } from '../shared/installation.ts';
 import { MetalLBInventory } from '../shared/metallb-inventory.ts';
 import { listed } from '../shared/output.ts';
@@ -58,7 +58,7 @@ function reservationFor(
   if (services.some(({ metadata }) => metadata.namespace !== namespace)) {
     throw new Error('It is shared across namespaces, and a reserved address belongs to one.');
   }
-  const owner = poolsHolding(address!, pools).map(ownerOf).find(Boolean) ?? `${namespace}/${name}`;
+  const owner = poolsContaining(address!, pools).map(ownerOf).find(Boolean) ?? `${namespace}/${name}`;
   const hasAddress = (it: ReservedIP): boolean => sameAddress(knownAddress(it) ?? it.spec.address, address);
   const existing = stored.find(namespaceTerm(services[0]!)).find(hasAddress);
   if (!existing && (stored.get(owner) ?? !owner.startsWith(`${namespace}/`))) {
@@ -105,7 +105,7 @@ function stepsFor(open: ReservedIP[], pools: Pool[], { classes }: MetalLBConfig)
     const ranges = [...(classes[name]?.addresses ?? []), ...some.map(({ spec }) => `${spec.address}-${spec.address}`)];
     return [`    ${name}:`, `      addresses: ${JSON.stringify(ranges)}`];
   });
-  const oldPools = new Set(addresses.flatMap((it) => poolsHolding(it, pools)).filter((pool) => !ownerOf(pool)));
+  const oldPools = new Set(addresses.flatMap((it) => poolsContaining(it, pools)).filter((pool) => !ownerOf(pool)));
 
   const steps = [
     values.length > 0 && ['Upgrade the chart with these values:', '  classes:', ...values],
