@@ -99,6 +99,8 @@ const situations = fc
     clusterInfo: { location: 'westeurope', nodeResourceGroup: HERE },
     outbound: { isOnManagedGateway: situation.ip?.natGateway?.id.includes('/mc_') },
     location: { group: 'my-ips', name: 'shop_web' },
+    owned: situation.ip ? [situation.ip] : [],
+    retained: [],
     now: new Date('2030-01-01'),
   }));
 
