@@ -5,6 +5,7 @@ import type { Reason, Severity } from '../../src/api/finding.ts';
 import { reasons } from '../../src/api/reasons.ts';
 import '../../src/azure/arm/pipeline.ts';
 import { SETTINGS, type Timing } from '../../src/azure/ip/settings.ts';
+import { doctorReasons } from '../../src/commands/doctor/reasons.ts';
 import { azureReasons } from '../../src/azure/reasons.ts';
 import { buildProgram } from '../../src/commands/program.ts';
 import {
@@ -149,6 +150,9 @@ export function reasonsPage(): string {
       tableOf(azureReasons),
       '## MetalLB',
       tableOf(metallbReasons),
+      '## Only from doctor',
+      "`doctor` reports the reasons above and these. A warning of Azure's cloud provider that it cannot explain keeps the reason of its event.",
+      tableOf(doctorReasons),
     ],
   );
 }

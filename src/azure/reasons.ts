@@ -48,11 +48,6 @@ export const azureReasons = defineReasons({
     meaning: 'The IP is tagged with another environment than this cluster has. Live Services keep serving.',
     fix: 'Set `environment` to that name if this cluster is to have the address. Otherwise give its class another `nameTemplate` or group.',
   },
-  EnvironmentMissing: {
-    severity: 'stalled',
-    meaning: 'From `doctor`: the installed chart is of an earlier release, and has no `environment`.',
-    fix: 'Upgrade it with that value.',
-  },
   EnvironmentUnknown: {
     severity: 'stalled',
     meaning:

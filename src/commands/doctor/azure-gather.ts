@@ -2,7 +2,7 @@
 import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { GROUP_NAME_PATTERN } from '../../api/schema.ts';
-import { addressesOf, claimedKeys } from '../../api/service.ts';
+import { addressesOf } from '../../api/service.ts';
 import {
   type Arm,
   type Lock,
@@ -17,6 +17,8 @@ import { granteeOf, grantNameOf, roleGUIDOf } from '../../azure/ip/grant.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { otherHolderOf } from '../../azure/ip/ownership.ts';
 import { GROUP, settingOf } from '../../azure/service/fields.ts';
+import { keysClaimedBy } from '../../binding/claim.ts';
+import { indexed } from '../../binding/view.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { readSystemNamespace } from '../../kube/resources.ts';
 import { AzureState } from '../shared/azure-state.ts';
@@ -212,7 +214,8 @@ async function signIn(
 }
 
 function withClaimed({ services, reservations }: ScopedObjects, evidence: Evidence): ScopedObjects {
-  const keys = new Set([...services.flatMap(claimedKeys), ...reservations.map(keyOf)]);
+  const index = indexed(evidence.reservations ?? []);
+  const keys = new Set([...services.flatMap((it) => keysClaimedBy(it, index)), ...reservations.map(keyOf)]);
   return { services, reservations: evidence.reservations?.filter((it) => keys.has(keyOf(it))) ?? [] };
 }
 

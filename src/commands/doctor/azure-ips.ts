@@ -2,6 +2,7 @@ import { familyOf, sameAddress } from '../../api/address.ts';
 import { adoptCommand, command, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM, PROMPTED_AT } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
+import { reasons } from '../../api/reasons.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
 import { groupIn, recordedLocation, sameName } from '../../azure/arm/ids.ts';
@@ -20,7 +21,9 @@ import { isPinned, requestedIPs } from '../../azure/service/fields.ts';
 import { isParked, pinOf } from '../../binding/parking.ts';
 import { isRehearsal, REHEARSAL, rescuedFor } from '../shared/rescue.ts';
 import type { AzureEvidence } from './azure-gather.ts';
-import { type Evidence, fault, hint, ok, problemOf, type Result } from './evidence.ts';
+import { type Check, fault, findingIn, hint, ok } from './check.ts';
+import type { Evidence } from './evidence.ts';
+import { doctorReasons } from './reasons.ts';
 
 /** Every status copies an address as Azure spells it. */
 export function ipWith(address: string | undefined, { ips }: AzureEvidence): PublicIP | undefined {
@@ -31,7 +34,7 @@ export function ipWith(address: string | undefined, { ips }: AzureEvidence): Pub
 }
 
 /** The status may be old, and Azure is not. */
-export function checkRecordedIP(reservation: ReservedIP, azure: AzureEvidence): Result[] {
+export function checkRecordedIP(reservation: ReservedIP, azure: AzureEvidence): Check[] {
   const location = recordedLocation(reservation);
   const ips = location && azure.ips.get(location.group.toLowerCase());
   if (!ips || !isTrue(reservation, 'Ready') || reservation.metadata.deletionTimestamp) return [];
@@ -39,48 +42,53 @@ export function checkRecordedIP(reservation: ReservedIP, azure: AzureEvidence): 
   const ip = ips.find(({ name }) => sameName(name, location.name));
   if (sameAddress(ip?.ipAddress, address)) return [];
   return [
-    fault('reservation', {
-      reason: 'AddressLost',
-      message: `ReservedIP ${reservation.metadata.name} still says ${address}, but the IP ${location.name} in the group ${location.group} ${ip ? `now has ${ip.ipAddress}` : 'is gone'}.`,
-      fix: 'Put the IP back if it was moved. To accept a new address, delete and recreate the ReservedIP.',
-    }),
+    fault(
+      'reservation',
+      reasons.AddressLost(
+        `ReservedIP ${reservation.metadata.name} still says ${address}, but the IP ${location.name} in the group ${location.group} ${ip ? `now has ${ip.ipAddress}` : 'is gone'}.`,
+        {
+          fix: 'Put the IP back if it was moved. To accept a new address, delete and recreate the ReservedIP.',
+        },
+      ),
+    ),
   ];
 }
 
-export function checkFindable(reservation: ReservedIP): Result[] {
-  const { reason, fix = '' } = azureReasons.ReservedOutsideClass;
+export function checkFindable(reservation: ReservedIP): Check[] {
   const ready = conditionOf(reservation, 'Ready');
-  return ready?.reason === reason ? [hint('lifetime', { reason, message: ready.message, fix })] : [];
+  return ready?.reason === azureReasons.ReservedOutsideClass.reason ? [hint('lifetime', findingIn(ready))] : [];
 }
 
 /** A failed sync leaves the old address in the Service's status, so only Azure knows. */
-export function checkAttachment(service: Service, azure: AzureEvidence): Result[] {
+export function checkAttachment(service: Service, azure: AzureEvidence): Check[] {
   return addressesOf(service).flatMap((address) => {
     const ip = ipWith(address, azure);
     if (!ip) return [];
     if (attachmentOf(ip)) return ok('attachment', `Azure shows ${address} as attached.`);
-    return fault('attachment', {
-      reason: 'NotAttached',
-      message: `The Service shows ${address}, but in Azure that IP is attached to nothing.`,
-      fix: 'Any change to an annotation makes the cloud provider put it back:',
-      paste: [`${kubectlOn('annotate', 'service', service, '--overwrite')} ${PROMPTED_AT}="$(date +%s)"`],
-    });
+    return fault(
+      'attachment',
+      doctorReasons.NotAttached(`The Service shows ${address}, but in Azure that IP is attached to nothing.`, {
+        fix: 'Any change to an annotation makes the cloud provider put it back:',
+        command: `${kubectlOn('annotate', 'service', service, '--overwrite')} ${PROMPTED_AT}="$(date +%s)"`,
+      }),
+    );
   });
 }
 
 /** Addresses that work today, and would be deleted with the cluster or the Service. */
-export function checkAtRisk(service: Service, azure: AzureEvidence, isInstalled: boolean): Result[] {
+export function checkAtRisk(service: Service, azure: AzureEvidence, isInstalled: boolean): Check[] {
   return addressesOf(service).flatMap((address) => {
     const { home, diesWithService } = originOf(address, service, azure);
     const diesWithCluster = !home || sameName(home, azure.nodeResourceGroup);
     if (!diesWithCluster && !diesWithService) return [];
 
-    return hint('lifetime', {
-      reason: 'AddressAtRisk',
-      message: `${address} ${lossOf(diesWithCluster, diesWithService)}.`,
-      fix: `If anyone relies on the address, ${isInstalled ? '' : 'install the chart, and then '}reserve it:`,
-      paste: [adoptCommand(keyOf(service))],
-    });
+    return hint(
+      'lifetime',
+      doctorReasons.AddressAtRisk(`${address} ${lossOf(diesWithCluster, diesWithService)}.`, {
+        fix: `If anyone relies on the address, ${isInstalled ? '' : 'install the chart, and then '}reserve it:`,
+        command: adoptCommand(keyOf(service)),
+      }),
+    );
   });
 }
 
@@ -109,15 +117,13 @@ export function takesOver(reservation: ReservedIP): boolean | undefined {
 }
 
 /** The operator keeps such a reservation Ready, because its address works today. */
-export function checkReportedDuplicate(reservation: ReservedIP): Result[] {
+export function checkReportedDuplicate(reservation: ReservedIP): Check[] {
   const ready = conditionOf(reservation, 'Ready');
-  return ready?.reason === azureReasons.DuplicateOwner.reason
-    ? [fault('lifetime', problemOf(ready, azureReasons))]
-    : [];
+  return ready?.reason === azureReasons.DuplicateOwner.reason ? [fault('lifetime', findingIn(ready))] : [];
 }
 
 /** What only a look at all the IPs and all the ReservedIPs can show. */
-export function checkOwners(azure: AzureEvidence, { reservations, config }: Evidence): Result[] {
+export function checkOwners(azure: AzureEvidence, { reservations, config }: Evidence): Check[] {
   if (!azure.holders || !reservations) return [];
   const byKey = new Map(reservations.map((it) => [keyOf(it), it]));
   const owned = [...azure.ips.values()].flat().filter((ip) => ownerOf(ip));
@@ -144,67 +150,70 @@ function speaksForItself(reservation: ReservedIP | undefined): boolean {
 }
 
 /** For the IPs of one owner, which has no ReservedIP here or has yet to hear of the second. */
-function checkDuplicates(ips: PublicIP[], isOurs: (ip: PublicIP) => boolean): Result[] {
+function checkDuplicates(ips: PublicIP[], isOurs: (ip: PublicIP) => boolean): Check[] {
   const duplicates = ips.filter((ip) => duplicatesOf(ip, ips).length > 0);
   if (!duplicates.some(isOurs)) return [];
   return [
-    fault('lifetime', {
-      reason: azureReasons.DuplicateOwner.reason,
-      message: `${describeIPs(duplicates)} have one owner in one environment, so a rebuilt cluster may get the wrong one or stall.`,
-      fix: 'Find out which address is relied on. Release the other, or give it another owner with:',
-      paste: [command(PROGRAM, 'import', 'IP', '--as', 'NAMESPACE/NAME')],
-    }),
+    fault(
+      'lifetime',
+      azureReasons.DuplicateOwner(
+        `${describeIPs(duplicates)} have one owner in one environment, so a rebuilt cluster may get the wrong one or stall.`,
+        {
+          fix: 'Find out which address is relied on. Release the other, or give it another owner with:',
+          command: command(PROGRAM, 'import', 'IP', '--as', 'NAMESPACE/NAME'),
+        },
+      ),
+    ),
   ];
 }
 
-function checkLeftBehind(leftBehind: PublicIP[]): Result[] {
+function checkLeftBehind(leftBehind: PublicIP[]): Check[] {
   if (leftBehind.length === 0) return [];
   return [
-    hint('lifetime', {
-      reason: 'AddressLeftBehind',
-      message: `A cluster that is gone left behind ${describeIPs(leftBehind)}, which no ReservedIP here claims.`,
-      fix: "To get one back, apply a ReservedIP with its owner's namespace and name. Release any that nobody relies on. See them all with:",
-      paste: [command(PROGRAM, 'list')],
-    }),
+    hint(
+      'lifetime',
+      doctorReasons.AddressLeftBehind(
+        `A cluster that is gone left behind ${describeIPs(leftBehind)}, which no ReservedIP here claims.`,
+        {
+          fix: "To get one back, apply a ReservedIP with its owner's namespace and name. Release any that nobody relies on. See them all with:",
+          command: command(PROGRAM, 'list'),
+        },
+      ),
+    ),
   ];
 }
 
-const reason = 'RescueUnfinished';
-const fix = 'Unless adopt is running now, finish with:';
+function unfinished(cause: string, finish: string): Check {
+  const fix = 'Unless adopt is running now, finish with:';
+  return fault('lifetime', doctorReasons.RescueUnfinished(cause, { fix, command: finish }));
+}
 
 /** What a stopped `adopt` has left on a Service. This needs no access to Azure. */
-export function checkRescue(service: Service): Result | undefined {
+export function checkRescue(service: Service): Check | undefined {
   if (isRehearsal(service)) {
     const message = 'This throw-away Service is from a rehearsal of adopt, and its IP costs money.';
-    return fault('lifetime', {
-      reason,
-      message,
-      fix,
-      paste: [command(PROGRAM, 'adopt', '-n', service.metadata.namespace)],
-    });
+    return unfinished(message, command(PROGRAM, 'adopt', '-n', service.metadata.namespace));
   }
   const addresses = pinOf(service)?.addresses.map(({ address }) => address);
   if (!addresses) return undefined;
   const state = isParked(service) ? 'the Service is off the load balancer' : 'the Service is pinned to it';
   const message = `The adoption of ${addresses.join(' and ')} is unfinished, and ${state}.`;
-  return fault('lifetime', { reason, message, fix, paste: [adoptCommand(keyOf(service))] });
+  return unfinished(message, adoptCommand(keyOf(service)));
 }
 
 /** What it has left in Azure that no Service tells of. */
 export function checkRescuedIPs(
   { ips, nodeResourceGroup = '', nodeGroupLocks = [] }: AzureEvidence,
   services: Service[],
-): Result[] {
+): Check[] {
   return [...ips.values()].flat().flatMap((ip) => {
     const owner = rescuedFor(ip, nodeResourceGroup, nodeGroupLocks);
     const ofNamespace = services.filter(({ metadata }) => owner?.startsWith(`${metadata.namespace}/`));
     const isTold = ofNamespace.some((it) => pinOf(it)?.addresses.some(({ address }) => address === ip.ipAddress));
     if (!owner || isTold || owner.includes(`/${REHEARSAL}`)) return [];
-    return fault('lifetime', {
-      reason,
-      message: `The rescue of ${ip.ipAddress} for ${owner} is unfinished. Its IP is in the group ${groupIn(ip.id)}, and no ReservedIP has it.`,
-      fix,
-      paste: [command(PROGRAM, 'adopt', '-n', owner.split('/')[0]!)],
-    });
+    return unfinished(
+      `The rescue of ${ip.ipAddress} for ${owner} is unfinished. Its IP is in the group ${groupIn(ip.id)}, and no ReservedIP has it.`,
+      command(PROGRAM, 'adopt', '-n', owner.split('/')[0]!),
+    );
   });
 }

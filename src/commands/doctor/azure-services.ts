@@ -1,5 +1,6 @@
-import { type Finding, kubectlOn } from '../../api/finding.ts';
+import { type Finding, findingFrom, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
+import { reasons } from '../../api/reasons.ts';
 import { addressesOf, keyOfField, type Service, type ServicePort } from '../../api/service.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { ANNOTATION_PREFIX } from '../../azure/service/annotation-table.ts';
@@ -16,83 +17,82 @@ import {
 } from '../../azure/service/sync-errors.ts';
 import type { KubeEvent } from '../../kube/resources.ts';
 import { listed } from '../shared/output.ts';
-import { fault, hint, ok, type Problem, problemOf, type Result } from './evidence.ts';
+import { type Check, fault, hint, ok } from './check.ts';
+import { doctorReasons } from './reasons.ts';
 
 const GROUP_ANNOTATION = keyOfField(GROUP);
 
 /** What the cloud provider says of a Service. */
-export function checkSync(service: Service, error: SyncError | undefined): Result {
+export function checkSync(service: Service, error: SyncError | undefined): Check {
   const shown = listed(addressesOf(service));
   if (error) {
-    const problem = explain(error, service);
+    const finding =
+      findingsOnHandWrittenFields(service)[error.cause] ??
+      explainSyncError(error) ??
+      unexplainedSyncError(error, service);
     const kept = shown && ` The Service still shows ${shown}, but changes to it are not applied.`;
-    return fault('load-balancer', { ...problem, message: problem.message + kept });
+    return fault('load-balancer', findingFrom({ ...finding, cause: finding.cause + kept }));
   }
   if (shown) return ok('load-balancer', `Azure's cloud provider gave the Service ${shown}.`);
-  return fault('load-balancer', {
-    reason: 'Pending',
-    message: "The Service is pending, and no error from Azure's cloud provider can be seen.",
-    fix: 'A new address takes a minute or two. If it lasts, watch its events:',
-    paste: [kubectlOn('describe', 'service', service)],
-  });
-}
-
-function explain(error: SyncError, service: Service): Problem {
-  return (
-    problemsOfHandWrittenFields(service)[error.cause] ??
-    problemOf(explainSyncError(error) ?? unexplainedSyncError(error, service))
+  return fault(
+    'load-balancer',
+    doctorReasons.Pending("The Service is pending, and no error from Azure's cloud provider can be seen.", {
+      fix: 'A new address takes a minute or two. If it lasts, watch its events:',
+      command: kubectlOn('describe', 'service', service),
+    }),
   );
 }
 
-function problemsOfHandWrittenFields(service: Service): Partial<Record<SyncCause, Problem>> {
+function findingsOnHandWrittenFields(service: Service): Partial<Record<SyncCause, Finding>> {
   const group = settingOf(service, GROUP);
   const where = group ? `the resource group ${group}` : 'the node resource group';
   return {
-    groupNotFound: {
-      reason: 'GroupNotFound',
-      message: `The cluster's subscription does not have ${where}.`,
+    groupNotFound: azureReasons.GroupNotFound(`The cluster's subscription does not have ${where}.`, {
       fix: `Correct the annotation ${GROUP_ANNOTATION}. A group in another subscription cannot be used.`,
-    },
-    ipNotFound: {
-      reason: 'IPNotFound',
-      message: `The cloud provider looks in ${where} for the IP that the Service names, and does not find it.`,
-      fix: `Name the IP's own group in the annotation ${GROUP_ANNOTATION}, and spell its name or address exactly as Azure does:`,
-      paste: ['az network public-ip list -o table'],
-    },
-    invalidAddress: {
-      reason: 'InvalidAddress',
-      message: 'What the Service asks for is not a public address.',
+    }),
+    ipNotFound: azureReasons.IPNotFound(
+      `The cloud provider looks in ${where} for the IP that the Service names, and does not find it.`,
+      {
+        fix: `Name the IP's own group in the annotation ${GROUP_ANNOTATION}, and spell its name or address exactly as Azure does:`,
+        command: 'az network public-ip list -o table',
+      },
+    ),
+    invalidAddress: doctorReasons.InvalidAddress('What the Service asks for is not a public address.', {
       fix: 'Correct it. For a private address, set service.beta.kubernetes.io/azure-load-balancer-internal: "true".',
-    },
-    ipInUse: {
-      reason: 'InUseElsewhere',
-      message: 'The IP is attached to something else, such as the load balancer of another cluster.',
-      fix: "Choose another, unless that is about to let go of it. Azure's message names what has it:",
-      paste: [kubectlOn('describe', 'service', service)],
-    },
-    portConflict: {
-      reason: 'PortConflict',
-      message: 'Another rule of the load balancer has the same port and protocol on this address.',
-      fix: 'Change the port or the address of one of the two Services.',
-    },
-    skuMismatch: {
-      reason: 'UnusableIP',
-      message: "The IP's SKU is not that of the load balancer.",
+    }),
+    ipInUse: azureReasons.InUseElsewhere(
+      'The IP is attached to something else, such as the load balancer of another cluster.',
+      {
+        fix: "Choose another, unless that is about to let go of it. Azure's message names what has it:",
+        command: kubectlOn('describe', 'service', service),
+      },
+    ),
+    portConflict: reasons.PortConflict(
+      'Another rule of the load balancer has the same port and protocol on this address.',
+      {
+        fix: 'Change the port or the address of one of the two Services.',
+      },
+    ),
+    skuMismatch: azureReasons.UnusableIP("The IP's SKU is not that of the load balancer.", {
       fix: 'Use an IP of the Standard SKU. A detached Basic one can be upgraded.',
-    },
+    }),
   };
 }
 
-export function checkDeletion(service: Service, error: SyncError | undefined): Result {
+export function checkDeletion(service: Service, error: SyncError | undefined): Check {
   const group = settingOf(service, GROUP);
   if (!error) return ok('load-balancer', 'The Service is being deleted.');
   if (!group || (error.cause !== 'refused' && error.cause !== 'groupNotFound')) return checkSync(service, error);
-  return fault('load-balancer', {
-    reason: 'DeletionStuck',
-    message: `The Service cannot go, because the cloud provider cannot read the group ${group} (${error.summary}).`,
-    fix: "Never remove its finalizer: that leaves the IP attached, and can crash the cloud provider. Restore the cluster's grant on the group, or run:",
-    paste: [kubectlOn('annotate', 'service', service, `${GROUP_ANNOTATION}-`)],
-  });
+  return fault(
+    'load-balancer',
+    doctorReasons.DeletionStuck(
+      `The Service cannot go, because the cloud provider cannot read the group ${group} (${error.summary}).`,
+      {
+        fix: "Never remove its finalizer: that leaves the IP attached, and can crash the cloud provider. Restore the cluster's grant on the group, or run:",
+        command: kubectlOn('annotate', 'service', service, `${GROUP_ANNOTATION}-`),
+      },
+    ),
+  );
 }
 
 /** Comes whenever one of several sharers leaves. */
@@ -106,7 +106,7 @@ const TOLD_BY_FIELDS: Partial<Record<string, string>> = {
 };
 
 /** What is wrong with the Service's fields, and each other warning of the cloud provider since its last sync began. */
-export function checkWarnings(service: Service, fromFields: Finding[], events: KubeEvent[]): Result[] {
+export function checkWarnings(service: Service, fromFields: Finding[], events: KubeEvent[]): Check[] {
   const failure = currentSyncError(events);
   const fromEvents = latestWarnings(events)
     .filter(({ reason = '' }) => !fromFields.some((finding) => finding.reason === TOLD_BY_FIELDS[reason]))
@@ -115,15 +115,16 @@ export function checkWarnings(service: Service, fromFields: Finding[], events: K
     .filter(({ error }) => error.cause !== 'held' && error.summary !== failure?.summary)
     .map(({ reason, error }) => {
       const explained = explainSyncError(error);
-      if (explained) return problemOf(explained);
-      return {
+      if (explained) return explained;
+      return findingFrom({
         reason,
-        message: `Azure's cloud provider warns: ${error.summary}`,
+        severity: 'stalled',
+        cause: `Azure's cloud provider warns: ${error.summary}`,
         fix: 'Read the whole warning with:',
-        paste: [kubectlOn('describe', 'service', service)],
-      };
+        command: kubectlOn('describe', 'service', service),
+      });
     });
-  return [...fromFields.map((finding) => problemOf(finding)), ...fromEvents].map((it) => hint('provider', it));
+  return [...fromFields, ...fromEvents].map((it) => hint('provider', it));
 }
 
 /** Two recorders write these, so within one second their order says nothing. */
@@ -137,18 +138,22 @@ function latestWarnings(events: KubeEvent[]): KubeEvent[] {
 const REQUEST_PATH = 'azure-load-balancer-health-probe-request-path';
 const PROTOCOL = 'azure-load-balancer-health-probe-protocol';
 
-export function checkHealthProbe(service: Service): Result[] {
+export function checkHealthProbe(service: Service): Check[] {
   const ports = (service.spec.ports ?? [])
     .filter((port) => hasOwnProbe(service, port) && asksForRoot(service, port))
     .map(({ port }) => String(port));
   if (ports.length === 0) return [];
   return [
-    hint('traffic', {
-      reason: 'HTTPProbeOnRoot',
-      message: `Because of an appProtocol or a probe annotation, Azure probes port${ports.length > 1 ? 's' : ''} ${listed(ports)} with a request for /, and passes no traffic unless the answer is 200. Ingress controllers answer 404.`,
-      fix: 'If connections time out, name a path that answers 200:',
-      paste: [kubectlOn('annotate', 'service', service, `${ANNOTATION_PREFIX}${REQUEST_PATH}=/healthz`)],
-    }),
+    hint(
+      'traffic',
+      doctorReasons.HTTPProbeOnRoot(
+        `Because of an appProtocol or a probe annotation, Azure probes port${ports.length > 1 ? 's' : ''} ${listed(ports)} with a request for /, and passes no traffic unless the answer is 200. Ingress controllers answer 404.`,
+        {
+          fix: 'If connections time out, name a path that answers 200:',
+          command: kubectlOn('annotate', 'service', service, `${ANNOTATION_PREFIX}${REQUEST_PATH}=/healthz`),
+        },
+      ),
+    ),
   ];
 }
 

@@ -1,6 +1,6 @@
 import type { Finding } from '../../api/finding.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, hasClaim, readField, type Service, showsAddress } from '../../api/service.ts';
+import { addressesOf, readField, type Service, showsAddress } from '../../api/service.ts';
 import { attachmentOf } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { DNS_LABEL } from '../../azure/service/fields.ts';
@@ -32,16 +32,9 @@ import {
   takesOver,
 } from './azure-ips.ts';
 import { checkDeletion, checkHealthProbe, checkSync, checkWarnings } from './azure-services.ts';
-import {
-  type ChecksContext,
-  eventsOf,
-  type Evidence,
-  fault,
-  hint,
-  problemOf,
-  type ProviderChecks,
-  type Result,
-} from './evidence.ts';
+import { type Check, type ChecksContext, fault, findingIn, hint, type ProviderChecks } from './check.ts';
+import { claimsIn, eventsOf, type Evidence } from './evidence.ts';
+import { doctorReasons } from './reasons.ts';
 
 const LINKS: ProviderChecks['links'] = {
   GrantPropagating: 'grant',
@@ -94,27 +87,28 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
   });
   const serves = ({ spec }: Service): boolean => spec.type === 'LoadBalancer' && !spec.loadBalancerClass;
 
+  const claim = claimsIn(evidence);
   const warningsOf = (service: Service): Finding[] => {
-    if (!hasClaim(service) || rules.refusal(service)) return mistakesIn(service);
+    if (!claim(service) || rules.refusal(service)) return mistakesIn(service);
     const boundTo = reservations.filter((it) => rules.pointsAt(service, it));
     return rules.warnings?.({ service, before: service }, boundTo) ?? [];
   };
 
-  const checkService = (service: Service): Result[] => {
+  const checkService = (service: Service): Check[] => {
     const failure = syncErrorOf(service);
     if (service.metadata.deletionTimestamp) return [checkDeletion(service, failure)];
-    const refusal = failure && lacksGrant(failure, service) && checkRefusal(service, failure, azure);
+    const refusal = failure && lacksGrant(failure, service) && checkRefusal(service, failure, azure, !!claim(service));
     // The check of a claim explains why its Service is pending.
-    const isExplained = hasClaim(service) && !!evidence.reservations && addressesOf(service).length === 0;
+    const isExplained = !!claim(service) && !!evidence.reservations && addressesOf(service).length === 0;
     const isPublic = !rules.refusal(service);
     return [
       ...(refusal ? [refusal] : []),
       ...(isExplained ? [] : [checkSync(service, failure)]),
-      ...(hasClaim(service) ? [] : checkAttachment(service, azure)),
+      ...(claim(service) ? [] : checkAttachment(service, azure)),
       ...checkHealthProbe(service),
       ...checkWarnings(service, warningsOf(service), eventsOf(service, evidence)),
       ...(isPublic ? checkAtRisk(service, azure, !!evidence.config) : []),
-      ...privateRisksOf(service, azure.subnetUsers).map((risk) => hint('lifetime', problemOf(risk))),
+      ...privateRisksOf(service, azure.subnetUsers).map((risk) => hint('lifetime', risk)),
     ];
   };
   return {
@@ -122,7 +116,6 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...rules,
       attachmentStatus: (service, reservation) => rules.attachmentStatus(service, refreshed(reservation, azure)),
     },
-    reasons: azureReasons,
     links: LINKS,
     serves,
     takesOver,
@@ -151,11 +144,11 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
   };
 }
 
-function checkEnvironment({ config }: Evidence): Result[] {
+function checkEnvironment({ config }: Evidence): Check[] {
   if (config?.provider !== 'azure' || config.environment) return [];
   const cause = 'The installed chart has no environment, so no new cluster inherits its addresses unaided.';
   const fix = `Upgrade it with the Helm value environment. ${ENVIRONMENT_PURPOSE}`;
-  return [fault('lifetime', problemOf(azureReasons.EnvironmentMissing(cause, { fix })))];
+  return [fault('lifetime', doctorReasons.EnvironmentMissing(cause, { fix }))];
 }
 
 /** With the attachment that Azure shows now, in place of the one that the operator last saw. */
@@ -174,7 +167,7 @@ function lacksGrant({ cause }: SyncError, service: Service): boolean {
 const UNMET = [azureReasons.FixedSettingDiffers.reason, azureReasons.SettingPending.reason];
 
 /** The operator keeps a reservation Ready while its IP lacks such a setting, because the address works. */
-export function checkSettings(reservation: ReservedIP): Result[] {
+export function checkSettings(reservation: ReservedIP): Check[] {
   const ready = conditionOf(reservation, 'Ready');
-  return ready && UNMET.includes(ready.reason) ? [hint('reservation', problemOf(ready, azureReasons))] : [];
+  return ready && UNMET.includes(ready.reason) ? [hint('reservation', findingIn(ready))] : [];
 }

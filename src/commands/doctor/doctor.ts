@@ -1,16 +1,20 @@
-import { systemClock as clock } from '../../runtime/clock.ts';
 import { keyOf } from '../../api/object.ts';
-import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, claimedKeys, hasClaim, type Service } from '../../api/service.ts';
+import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
+import { addressesOf, type Service } from '../../api/service.ts';
+import { claimOf, keysClaimedBy } from '../../binding/claim.ts';
 import { isManaged } from '../../binding/decision.ts';
-import { type ClusterView, servicesOf, viewOf } from '../../binding/view.ts';
+import { type ClusterView, indexed, servicesOf, viewOf } from '../../binding/view.ts';
 import { readInstalledConfig } from '../../config/load.ts';
+import { systemClock as clock } from '../../runtime/clock.ts';
+import { asReady } from '../shared/as-ready.ts';
 import { clientFor } from '../shared/installation.ts';
 import { printData } from '../shared/output.ts';
 import type { Flags } from '../usage.ts';
 import { loadAzureChecks } from './azure.ts';
+import { CHAIN, type Check, INDEPENDENT, type ProviderChecks } from './check.ts';
 import {
   checkClaim,
+  checkNames,
   checkPinning,
   checkReportedClaim,
   checkReservation,
@@ -18,17 +22,7 @@ import {
   checkWithoutClaim,
 } from './claim.ts';
 import { checkEndpoints } from './endpoints.ts';
-import {
-  CHAIN,
-  type Evidence,
-  INDEPENDENT,
-  involvesOperator,
-  objectsIn,
-  type ProviderChecks,
-  type Result,
-  type Scope,
-  type ScopedObjects,
-} from './evidence.ts';
+import { claimsIn, type Evidence, involvesOperator, objectsIn, type Scope, type ScopedObjects } from './evidence.ts';
 import { FORBIDDEN, type Gap, gather, listAllServices, Reader } from './gather.ts';
 import { loadMetalLBChecks } from './metallb.ts';
 import { checkOperator } from './operator.ts';
@@ -95,13 +89,14 @@ export interface Subject {
   namespace?: string;
   name?: string;
   addresses?: string[];
-  results: Result[];
+  results: Check[];
 }
 
 /** Runs every check. Pure. */
 export function diagnose(scope: Scope, evidence: Evidence, providerChecks?: ProviderChecks): Subject[] {
   const objects = objectsIn(scope, evidence);
-  const claimed = new Set(evidence.services.flatMap(claimedKeys));
+  const index = indexed(evidence.reservations ?? []);
+  const claimed = new Set(evidence.services.flatMap((service) => keysClaimedBy(service, index)));
   const view = providerChecks && viewFor(evidence, providerChecks);
   const isUsed = (reservation: ReservedIP): boolean =>
     view ? servicesOf(reservation, view).length > 0 : claimed.has(keyOf(reservation));
@@ -124,7 +119,7 @@ function examineCluster(
   evidence: Evidence,
   providerChecks?: ProviderChecks,
 ): Subject {
-  const needsOperator = involvesOperator(objects);
+  const needsOperator = involvesOperator(objects, evidence);
   const concernsOperator = needsOperator || !scope.target;
   const concernsProvider = concernsOperator || objects.services.some((it) => providerChecks?.serves(it));
   const results = [
@@ -139,6 +134,7 @@ function examineReservation(reservation: ReservedIP, isClaimed: boolean, provide
   const { metadata, status } = reservation;
   const results = checkReservation(reservation, isClaimed, providerChecks);
   if (!isClaimed) results.push(checkUnclaimed(reservation, providerChecks));
+  results.push(...checkNames(reservation));
   return {
     kind: 'ReservedIP',
     namespace: metadata.namespace,
@@ -158,7 +154,7 @@ function examineService(
   // The provider's results come first: within a link, it knows the cause of what the operator can only report.
   const results = [...(providerChecks?.checkService(service) ?? [])];
   if (!deletionTimestamp) {
-    results.push(...checkUseOfReservations(service, providerChecks, view));
+    results.push(...checkUseOfReservations(service, evidence, providerChecks, view));
     if (!providerChecks?.serves(service))
       results.push(...checkLoadBalancer(service, evidence), ...checkLocalPolicy(service, evidence));
     results.push(...checkEndpoints(service, evidence), ...checkExternalIPs(service, evidence));
@@ -167,14 +163,20 @@ function examineService(
   return { kind: 'Service', namespace, name, addresses, results: alongTheChain(results) };
 }
 
-function checkUseOfReservations(service: Service, providerChecks?: ProviderChecks, view?: ClusterView): Result[] {
-  if (!providerChecks || !view) return isManaged(service) ? [checkReportedClaim(service)] : [];
-  return (hasClaim(service) ? checkClaim : checkWithoutClaim)(service, view, providerChecks);
+function checkUseOfReservations(
+  service: Service,
+  evidence: Evidence,
+  providerChecks?: ProviderChecks,
+  view?: ClusterView,
+): Check[] {
+  if (!providerChecks || !view)
+    return isManaged(service) || claimsIn(evidence)(service) ? [checkReportedClaim(service)] : [];
+  return (claimOf(service, view.reservations) ? checkClaim : checkWithoutClaim)(service, view, providerChecks);
 }
 
 /** Puts results in order, and leaves out what merely follows from the first break in the chain. */
-export function alongTheChain(results: Result[]): Result[] {
-  const resultsOf = (link: string): Result[] => {
+export function alongTheChain(results: Check[]): Check[] {
+  const resultsOf = (link: string): Check[] => {
     const all = results.filter((result) => result.link === link);
     const problems = all.filter(({ status }) => status !== 'ok');
     const distinct = new Map((problems.length > 0 ? problems : all).map((result) => [result.message, result]));
@@ -191,13 +193,6 @@ export function alongTheChain(results: Result[]): Result[] {
  * The reservations as they will be once this cluster has taken over what it will take over unaided.
  * A decision on those shows what would keep a held Service from being served then.
  */
-export function afterTakeover(reservations: ReservedIP[], { takesOver }: ProviderChecks): ReservedIP[] {
-  return reservations.map((reservation) => {
-    if (!takesOver?.(reservation)) return reservation;
-    const { status } = reservation;
-    const conditions = status?.conditions?.map((it) =>
-      it.type === 'Active' ? { ...it, status: 'True' as const } : it,
-    );
-    return { ...reservation, status: { ...status, conditions } };
-  });
+function afterTakeover(reservations: ReservedIP[], { takesOver }: ProviderChecks): ReservedIP[] {
+  return reservations.map((it) => (isTrue(it, 'Ready') && takesOver?.(it) ? asReady(it) : it));
 }

@@ -1,14 +1,12 @@
-import { causeOf, printable, type ReasonEntry, type Remedy } from '../../api/finding.ts';
+// What `doctor` has read of a cluster, and which of its objects were asked about. Every check is a pure function of this.
 import { type EndpointSlice, keyOf, type KubeObject, readyEndpointsIn } from '../../api/object.ts';
-import { reasons } from '../../api/reasons.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { claimedNames, hasClaim, type Service } from '../../api/service.ts';
+import type { Service } from '../../api/service.ts';
+import { type Claim, claimOf } from '../../binding/claim.ts';
 import { isManaged } from '../../binding/decision.ts';
-import type { ServiceRules } from '../../binding/provider.ts';
-import type { AzureFlags } from '../../config/load.ts';
+import { indexed } from '../../binding/view.ts';
 import type { Config } from '../../config/schema.ts';
 import type { KubeEvent, Lease, Node, WebhookConfiguration } from '../../kube/resources.ts';
-import { Reader } from './gather.ts';
 
 export interface Container {
   command?: string[];
@@ -100,6 +98,14 @@ export function portsOf({ spec }: Service): string[] {
   return spec.ports?.map(({ port, protocol = 'TCP' }) => `${port}/${protocol}`) ?? [];
 }
 
+/** Tells what each Service claims, by its annotation or by being named in a ReservedIP that could be read. */
+export function claimsIn({
+  reservations = [],
+}: Pick<Evidence, 'reservations'>): (service: Service) => Claim | undefined {
+  const index = indexed(reservations);
+  return (service) => claimOf(service, index);
+}
+
 /** One object, one namespace, or with neither the whole cluster. */
 export interface Scope {
   namespace?: string;
@@ -119,6 +125,7 @@ export function objectsIn(
   const inScope = ({ metadata }: Service | ReservedIP): boolean => !namespace || metadata.namespace === namespace;
   const services = evidence.services.filter(inScope);
   const reservations = evidence.reservations?.filter(inScope) ?? [];
+  const claim = claimsIn(evidence);
   const isTarget = ({ metadata }: Service | ReservedIP): boolean => metadata.name === target?.name;
   switch (target?.kind) {
     case 'Service':
@@ -127,91 +134,22 @@ export function objectsIn(
       // The status also lists those that use the address with no claim.
       const listed = reservations.find(isTarget)?.status?.services?.map(({ name }) => name) ?? [];
       const usesIt = (it: Service): boolean =>
-        claimedNames(it).includes(target.name) || listed.includes(it.metadata.name);
+        !!claim(it)?.names.includes(target.name) || listed.includes(it.metadata.name);
       return { services: services.filter(usesIt), reservations: reservations.filter(isTarget) };
     }
     default:
-      return { services: services.filter(facesOutward), reservations };
+      return { services: services.filter((it) => facesOutward(it) || claim(it)), reservations };
   }
 }
 
-export function involvesOperator({ services, reservations }: ScopedObjects): boolean {
-  return reservations.length > 0 || services.some(isManaged);
+export function involvesOperator(
+  { services, reservations }: ScopedObjects,
+  evidence: Pick<Evidence, 'reservations'>,
+): boolean {
+  return reservations.length > 0 || services.some(isManaged) || services.some(claimsIn(evidence));
 }
 
 function facesOutward(service: Service): boolean {
   const { type = 'ClusterIP', externalIPs = [] } = service.spec;
-  return ['LoadBalancer', 'NodePort'].includes(type) || externalIPs.length > 0 || hasClaim(service);
-}
-
-/** What a provider needs to tell whether the cluster is its own, and to read what its checks go by. */
-export interface ChecksContext {
-  reader: Reader;
-  scope: Scope;
-  evidence: Evidence;
-  flags: AzureFlags;
-}
-
-/** The checks that only one provider can make. It has done its reading, so none of them makes a request. */
-export interface ProviderChecks {
-  rules: ServiceRules;
-  reasons: Record<string, ReasonEntry>;
-  /** The link that each of the provider's reasons is about, where that is not the link that reports it. */
-  links: Record<string, Link>;
-  /** Whether the load balancer is this provider's, so that `checkService` explains a missing address. */
-  serves(service: Service): boolean;
-  /** Whether a standby would take the address over unaided. Undefined for a reservation that is no standby. */
-  takesOver?: (reservation: ReservedIP) => boolean | undefined;
-  checkService(service: Service): Result[];
-  checkReservation(reservation: ReservedIP): Result[];
-  checkCluster(): Result[];
-}
-
-/** Each of these needs the one before it, so a break in one explains the state of all that follow. */
-export const CHAIN = ['claim', 'reservation', 'grant', 'binding', 'load-balancer', 'attachment'] as const;
-/** These break by themselves, and would still be broken once the chain is mended. */
-export const INDEPENDENT = ['endpoints', 'traffic', 'lifetime', 'operator', 'webhook', 'provider'] as const;
-
-export type Link = (typeof CHAIN)[number] | (typeof INDEPENDENT)[number];
-
-/** What one check found. A `hint` is a risk, or a suspicion that cannot be proven from the API. */
-export interface Result {
-  link: Link;
-  status: 'ok' | 'fault' | 'hint';
-  reason?: string;
-  message: string;
-  fix?: string;
-  /** Commands or YAML that carry out the fix, line by line. */
-  paste?: string[];
-}
-
-export type Problem = Required<Pick<Result, 'reason' | 'message' | 'fix'>> & Pick<Result, 'paste'>;
-
-export function ok(link: Link, message: string): Result {
-  return { link, status: 'ok', message: printable(message) };
-}
-
-export function fault(link: Link, { reason, message, fix, paste }: Problem): Result {
-  return {
-    link,
-    status: 'fault',
-    reason: printable(reason),
-    message: printable(message),
-    fix: printable(fix),
-    ...(paste && { paste: paste.map(printable) }),
-  };
-}
-
-export function hint(link: Link, problem: Problem): Result {
-  return { ...fault(link, problem), status: 'hint' };
-}
-
-/** A finding or a condition as doctor shows it. One that names no next step gets that of its reason. */
-export function problemOf(
-  finding: Remedy & { reason: string; message: string },
-  providerReasons: Record<string, ReasonEntry> = {},
-): Problem {
-  const known: Record<string, ReasonEntry | undefined> = { ...reasons, ...providerReasons };
-  const { reason, command, fix = known[reason]?.fix ?? 'Wait a moment, then run this again.' } = finding;
-  return { reason, message: causeOf(finding), fix, ...(command && { paste: [command] }) };
+  return ['LoadBalancer', 'NodePort'].includes(type) || externalIPs.length > 0;
 }

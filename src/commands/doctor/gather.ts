@@ -1,3 +1,5 @@
+// What `doctor` reads from the cluster. A person may lack any of these rights, so each read that fails is noted and
+// passed over.
 import { json } from 'node:stream/consumers';
 import { parse } from 'yaml';
 import { command, messageOf, printable } from '../../api/finding.ts';
@@ -77,7 +79,7 @@ export async function gather(
   const [kubeProxy, ranges, operator] = await Promise.all([
     readKubeProxy(reader, workloads),
     usesExternalIPs ? reader.list(SERVICE_CIDRS, {}, 'ServiceCIDRs') : undefined,
-    !scope.target || involvesOperator(objects)
+    !scope.target || involvesOperator(objects, { reservations })
       ? readOperator(reader, scope, config, workloads)
       : { namespace: PROGRAM },
   ]);

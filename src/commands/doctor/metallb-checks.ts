@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { overlap } from '../../api/address.ts';
-import { command, kubectlOn } from '../../api/finding.ts';
+import { command, type Finding, kubectlOn } from '../../api/finding.ts';
 import { CLAIM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { addressesOf, keyOfField, type Service, showsAddress, splitList } from '../../api/service.ts';
@@ -14,9 +14,12 @@ import {
   rangesOf,
   requestedPool,
 } from '../../metallb/pool.ts';
+import { metallbReasons } from '../../metallb/reasons.ts';
 import { listed } from '../shared/output.ts';
-import { eventsOf, type Evidence, fault, hint, ok, type Problem, readyCount, type Result } from './evidence.ts';
+import { type Check, fault, hint, ok } from './check.ts';
+import { eventsOf, type Evidence, readyCount } from './evidence.ts';
 import type { MetalLBEvidence } from './metallb.ts';
+import { doctorReasons } from './reasons.ts';
 
 /** Mistakes in an advertisement that no status of MetalLB's shows. */
 export function checkAdvertisements(
@@ -24,14 +27,14 @@ export function checkAdvertisements(
   pool: Pool,
   metallb: MetalLBEvidence,
   evidence: Evidence,
-): Result[] {
+): Check[] {
   const l2 = coveringAdvertisements(metallb.l2.advertisements, pool, service);
   const bgp = coveringAdvertisements(metallb.bgp.advertisements, pool, service);
   return l2.length > 0 ? checkInterfaces(service, l2, evidence) : checkPeers(bgp, metallb);
 }
 
 /** A speaker sends no event when it recovers, so a failure counts until an advertisement is edited. */
-function checkInterfaces(service: Service, advertisements: Advertisement[], evidence: Evidence): Result[] {
+function checkInterfaces(service: Service, advertisements: Advertisement[], evidence: Evidence): Check[] {
   const failure = eventsOf(service, evidence).findLast(({ reason }) => reason === 'announceFailed');
   if (!failure || advertisements.some(({ spec }) => !spec?.interfaces?.length)) return [];
   const failedAt = Date.parse(failure.lastTimestamp ?? failure.metadata.creationTimestamp!);
@@ -39,12 +42,16 @@ function checkInterfaces(service: Service, advertisements: Advertisement[], evid
   const interfaces = listed(advertisements.flatMap(({ spec }) => spec?.interfaces ?? []));
   const { name, namespace = '' } = advertisements[0]!.metadata;
   return [
-    fault('attachment', {
-      reason: 'AnnounceFailed',
-      message: `The Service is to be announced on ${interfaces}, and MetalLB's speaker says: ${failure.message?.slice(0, 600)}`,
-      fix: 'Name an interface that the node has, or remove spec.interfaces:',
-      paste: [command('kubectl', 'edit', 'l2advertisement', name, '-n', namespace)],
-    }),
+    fault(
+      'attachment',
+      doctorReasons.AnnounceFailed(
+        `The Service is to be announced on ${interfaces}, and MetalLB's speaker says: ${failure.message?.slice(0, 600)}`,
+        {
+          fix: 'Name an interface that the node has, or remove spec.interfaces:',
+          command: command('kubectl', 'edit', 'l2advertisement', name, '-n', namespace),
+        },
+      ),
+    ),
   ];
 }
 
@@ -52,24 +59,28 @@ function lastEdit({ metadata }: Advertisement): number {
   return Math.max(...(metadata.managedFields ?? []).map(({ time = '' }) => Date.parse(time) || 0));
 }
 
-function checkPeers(advertisements: Advertisement[], { peers, namespace }: MetalLBEvidence): Result[] {
+function checkPeers(advertisements: Advertisement[], { peers, namespace }: MetalLBEvidence): Check[] {
   if (!peers || advertisements.length === 0) return [];
   const hasPeer = ({ spec }: Advertisement): boolean =>
     peers.some(({ metadata }) => !spec?.peers?.length || spec.peers.includes(metadata.name));
   if (advertisements.some(hasPeer)) return [];
   const names = listed(advertisements.map(({ metadata }) => metadata.name));
   return [
-    fault('attachment', {
-      reason: 'NoBGPPeer',
-      message: `The BGPAdvertisement ${names} has no BGPPeer to announce to, so no router learns the address.`,
-      fix: "Make a BGPPeer for your router, and check the advertisement's spec.peers against:",
-      paste: [command('kubectl', 'get', 'bgppeers', '-n', namespace)],
-    }),
+    fault(
+      'attachment',
+      doctorReasons.NoBGPPeer(
+        `The BGPAdvertisement ${names} has no BGPPeer to announce to, so no router learns the address.`,
+        {
+          fix: "Make a BGPPeer for your router, and check the advertisement's spec.peers against:",
+          command: command('kubectl', 'get', 'bgppeers', '-n', namespace),
+        },
+      ),
+    ),
   ];
 }
 
 /** Whether MetalLB gave the Service an address, and if not, why. */
-export function checkAllocation(service: Service, metallb: MetalLBEvidence, evidence: Evidence): Result {
+export function checkAllocation(service: Service, metallb: MetalLBEvidence, evidence: Evidence): Check {
   const shown = listed(addressesOf(service));
   const badRequest = malformedRequest(service) ?? doubleRequest(service);
   // MetalLB leaves a live Service its address, but would not give it one again.
@@ -84,114 +95,124 @@ export function checkAllocation(service: Service, metallb: MetalLBEvidence, evid
 }
 
 /** MetalLB passes over such a Service without an event. */
-export function checkClass(service: Service, { lbClass }: MetalLBEvidence, evidence: Evidence): Result[] {
+export function checkClass(service: Service, { lbClass }: MetalLBEvidence, evidence: Evidence): Check[] {
   const { type, loadBalancerClass } = service.spec;
   const isAnswered = !!service.status?.loadBalancer?.ingress?.length || eventsOf(service, evidence).length > 0;
   if (type !== 'LoadBalancer' || isAnswered) return [];
   const named = (name: string | undefined): string => (name ? `loadBalancerClass ${name}` : 'no loadBalancerClass');
   return [
-    fault('load-balancer', {
-      reason: 'LoadBalancerClassNotServed',
-      message: `The Service has ${named(loadBalancerClass)}, and MetalLB serves only those with ${named(lbClass)}. Nothing else has answered.`,
-      fix: `Recreate the Service with ${named(lbClass)}: the field cannot be changed.`,
-    }),
+    fault(
+      'load-balancer',
+      doctorReasons.LoadBalancerClassNotServed(
+        `The Service has ${named(loadBalancerClass)}, and MetalLB serves only those with ${named(lbClass)}. Nothing else has answered.`,
+        {
+          fix: `Recreate the Service with ${named(lbClass)}: the field cannot be changed.`,
+        },
+      ),
+    ),
   ];
 }
 
-function malformedRequest(service: Service): Problem | undefined {
+function malformedRequest(service: Service): Finding | undefined {
   const bad = addressRequests(service).find(({ value }) => !splitList(value).every((it) => isIP(it)));
   return (
-    bad && {
-      reason: 'InvalidAddress',
-      message: `${keyOfField(bad.field)} is ${JSON.stringify(bad.value.slice(0, 100))}, which MetalLB cannot read as an address.`,
-      fix: 'Write a bare address, with no mask or port.',
-    }
+    bad &&
+    doctorReasons.InvalidAddress(
+      `${keyOfField(bad.field)} is ${JSON.stringify(bad.value.slice(0, 100))}, which MetalLB cannot read as an address.`,
+      {
+        fix: 'Write a bare address, with no mask or port.',
+      },
+    )
   );
 }
 
-function doubleRequest(service: Service): Problem | undefined {
+function doubleRequest(service: Service): Finding | undefined {
   if (addressRequests(service).length < 2) return undefined;
-  return {
-    reason: 'ConflictingAddressRequest',
-    message:
-      'The Service has both spec.loadBalancerIP and the loadBalancerIPs annotation, which MetalLB rejects even when they agree.',
-    fix: 'Remove spec.loadBalancerIP.',
-  };
+  return metallbReasons.ConflictingAddressRequest(
+    'The Service has both spec.loadBalancerIP and the loadBalancerIPs annotation, which MetalLB rejects even when they agree.',
+    {
+      fix: 'Remove spec.loadBalancerIP.',
+    },
+  );
 }
 
-function noPool(service: Service, { pools, namespace }: MetalLBEvidence): Problem | undefined {
-  const fix = `Claim a ReservedIP with the annotation ${CLAIM}, or make an IPAddressPool and an L2Advertisement in namespace ${namespace}.`;
+function noPool(service: Service, { pools, namespace }: MetalLBEvidence): Finding | undefined {
+  const fix = `Name the Service in spec.serviceNames of a ReservedIP, or make an IPAddressPool and an L2Advertisement in namespace ${namespace}.`;
   const wanted = requestedPool(service);
   if (wanted && !pools.some(({ metadata }) => metadata.name === wanted))
-    return { reason: 'PoolNotFound', message: `The Service asks for the pool ${wanted}, which does not exist.`, fix };
-  if (pools.length === 0) return { reason: 'NoPool', message: 'MetalLB has no pool of addresses to give out.', fix };
+    return doctorReasons.PoolNotFound(`The Service asks for the pool ${wanted}, which does not exist.`, {
+      fix,
+    });
+  if (pools.length === 0)
+    return doctorReasons.NoPool('MetalLB has no pool of addresses to give out.', {
+      fix,
+    });
   const asksForNothing = !wanted && addressRequests(service).length === 0;
   if (!asksForNothing || pools.some(({ spec }) => spec.autoAssign !== false)) return undefined;
-  return { reason: 'NoPool', message: 'The Service asks for no address, and no pool gives one out unasked.', fix };
+  return doctorReasons.NoPool('The Service asks for no address, and no pool gives one out unasked.', {
+    fix,
+  });
 }
 
-function unavailableAddress(service: Service, { pools }: MetalLBEvidence, { services }: Evidence): Problem | undefined {
+function unavailableAddress(service: Service, { pools }: MetalLBEvidence, { services }: Evidence): Finding | undefined {
   for (const address of addressRequests(service).flatMap(({ value }) => splitList(value))) {
     const [pool] = poolsContaining(address, pools);
     if (!pool) {
-      return {
-        reason: 'AddressInNoPool',
-        message: `The Service asks for ${address}, which is in none of MetalLB's pools.`,
-        fix: `Apply a ReservedIP with that spec.address and claim it with ${CLAIM}, or add the address to a pool.`,
-      };
+      return doctorReasons.AddressInNoPool(`The Service asks for ${address}, which is in none of MetalLB's pools.`, {
+        fix: 'Apply a ReservedIP with that spec.address and the Service in spec.serviceNames, or add the address to a pool.',
+      });
     }
     if (ownerOf(pool)) {
-      return {
-        reason: 'AddressReserved',
-        message: `The Service asks for ${address}, which is kept for Services that claim ReservedIP ${ownerOf(pool)}.`,
-        fix: `Claim it with ${CLAIM} from that namespace, or choose another address.`,
-      };
+      return doctorReasons.AddressReserved(
+        `The Service asks for ${address}, which is kept for Services that claim ReservedIP ${ownerOf(pool)}.`,
+        {
+          fix: `If the Service is in that namespace, name it in spec.serviceNames there, or give it the annotation ${CLAIM}. Otherwise choose another address.`,
+        },
+      );
     }
     const holder = services.find((other) => showsAddress(other, address));
     if (holder) {
-      return {
-        reason: 'AddressTaken',
-        message: `The Service asks for ${address}, which Service ${keyOf(holder)} has.`,
+      return doctorReasons.AddressTaken(`The Service asks for ${address}, which Service ${keyOf(holder)} has.`, {
         fix: 'Choose another, or share it. That needs the same metallb.io/allow-shared-ip on both, different ports, and either externalTrafficPolicy: Cluster on both, or Local with the same selector.',
-      };
+      });
     }
   }
   return undefined;
 }
 
-function lastWord(service: Service, { namespace }: MetalLBEvidence, evidence: Evidence): Problem {
+function lastWord(service: Service, { namespace }: MetalLBEvidence, evidence: Evidence): Finding {
   const failure = eventsOf(service, evidence).findLast(({ reason }) => reason === 'AllocationFailed');
   if (failure) {
-    return {
-      reason: 'AllocationFailed',
-      message: `MetalLB says: ${failure.message?.slice(0, 600)}`,
+    return doctorReasons.AllocationFailed(`MetalLB says: ${failure.message?.slice(0, 600)}`, {
       fix: 'Check that a pool which admits the Service has a free address of its family:',
-      paste: [command('kubectl', 'get', 'ipaddresspools', '-n', namespace, '-o', 'yaml')],
-    };
+      command: command('kubectl', 'get', 'ipaddresspools', '-n', namespace, '-o', 'yaml'),
+    });
   }
-  return {
-    reason: 'Pending',
-    message: 'The Service is pending, and no error from MetalLB can be seen.',
+  return doctorReasons.Pending('The Service is pending, and no error from MetalLB can be seen.', {
     fix: `If it lasts, read the log of the controller in namespace ${namespace}, and watch:`,
-    paste: [kubectlOn('describe', 'service', service)],
-  };
+    command: kubectlOn('describe', 'service', service),
+  });
 }
 
-export function checkExternalIPsInPools(service: Service, { pools }: MetalLBEvidence): Result[] {
+export function checkExternalIPsInPools(service: Service, { pools }: MetalLBEvidence): Check[] {
   return (service.spec.externalIPs ?? []).flatMap((address) =>
     poolsContaining(address, pools).map(({ metadata }) =>
-      hint('traffic', {
-        reason: 'ExternalIPInPool',
-        message: `The external IP ${address} is in MetalLB's pool ${metadata.name}. MetalLB does not look at externalIPs, and may give the address to another Service.`,
-        fix: 'Drop externalIPs, and have a Service of type LoadBalancer ask for the address.',
-      }),
+      hint(
+        'traffic',
+        doctorReasons.ExternalIPInPool(
+          `The external IP ${address} is in MetalLB's pool ${metadata.name}. MetalLB does not look at externalIPs, and may give the address to another Service.`,
+          {
+            fix: 'Drop externalIPs, and have a Service of type LoadBalancer ask for the address.',
+          },
+        ),
+      ),
     ),
   );
 }
 
 const EFFECTS = { controller: 'no Service is given an address', speaker: 'no address is announced' };
 
-export function checkInstallation(metallb: MetalLBEvidence, evidence: Evidence): Result[] {
+export function checkInstallation(metallb: MetalLBEvidence, evidence: Evidence): Check[] {
   return [
     ok('provider', `MetalLB, in namespace ${metallb.namespace}.`),
     ...checkComponent('controller', metallb),
@@ -201,57 +222,70 @@ export function checkInstallation(metallb: MetalLBEvidence, evidence: Evidence):
   ];
 }
 
-function checkComponent(name: keyof typeof EFFECTS, metallb: MetalLBEvidence): Result[] {
+function checkComponent(name: keyof typeof EFFECTS, metallb: MetalLBEvidence): Check[] {
   const workload = metallb[name];
   // A cluster may leave announcing to something else, and then has no speaker and no advertisement.
   const isNeeded = name === 'controller' || metallb.l2.advertisements.length + metallb.bgp.advertisements.length > 0;
   if (workload === undefined || !isNeeded || (workload && readyCount(workload) > 0)) return [];
   return [
-    fault('provider', {
-      reason: 'MetalLBNotRunning',
-      message: `MetalLB has no ready ${name}, so ${EFFECTS[name]}.`,
-      fix: workload ? 'Its Pods say why:' : `Install it again in namespace ${metallb.namespace}.`,
-      paste: workload ? [command('kubectl', 'describe', 'pods', '-n', metallb.namespace)] : undefined,
-    }),
+    fault(
+      'provider',
+      doctorReasons.MetalLBNotRunning(`MetalLB has no ready ${name}, so ${EFFECTS[name]}.`, {
+        fix: workload ? 'Its Pods say why:' : `Install it again in namespace ${metallb.namespace}.`,
+        command: workload ? command('kubectl', 'describe', 'pods', '-n', metallb.namespace) : undefined,
+      }),
+    ),
   ];
 }
 
-function checkConfiguration({ pools, states, namespace }: MetalLBEvidence): Result[] {
+function checkConfiguration({ pools, states, namespace }: MetalLBEvidence): Check[] {
   const overlaps = pools.flatMap((pool, index) => {
     const rival = pools
       .slice(index + 1)
       .find((other) => rangesOf(pool).some((range) => rangesOf(other).some((it) => overlap(range, it))));
     if (!rival) return [];
-    return fault('provider', {
-      reason: 'PoolsOverlap',
-      message: `The pools ${pool.metadata.name} and ${rival.metadata.name} overlap, so MetalLB ignores every change to its configuration.`,
-      fix: 'Take the shared addresses out of one. Deleting a pool that is in use takes its addresses away at once.',
-      paste: [command('kubectl', 'get', 'ipaddresspools', '-n', namespace)],
-    });
+    return fault(
+      'provider',
+      doctorReasons.PoolsOverlap(
+        `The pools ${pool.metadata.name} and ${rival.metadata.name} overlap, so MetalLB ignores every change to its configuration.`,
+        {
+          fix: 'Take the shared addresses out of one. Deleting a pool that is in use takes its addresses away at once.',
+          command: command('kubectl', 'get', 'ipaddresspools', '-n', namespace),
+        },
+      ),
+    );
   });
   const invalid = states.find(({ status }) => status?.result === 'Invalid');
   if (overlaps.length > 0 || !invalid) return overlaps;
   return [
-    fault('provider', {
-      reason: 'ConfigurationInvalid',
-      message: `MetalLB rejects its configuration, and goes on with the last good one: ${invalid.status?.errorSummary}`,
-      fix: 'Mend the object that it names. Each part of MetalLB reports in:',
-      paste: [command('kubectl', 'get', 'configurationstates', '-n', namespace, '-o', 'yaml')],
-    }),
+    fault(
+      'provider',
+      doctorReasons.ConfigurationInvalid(
+        `MetalLB rejects its configuration, and goes on with the last good one: ${invalid.status?.errorSummary}`,
+        {
+          fix: 'Mend the object that it names. Each part of MetalLB reports in:',
+          command: command('kubectl', 'get', 'configurationstates', '-n', namespace, '-o', 'yaml'),
+        },
+      ),
+    ),
   ];
 }
 
-function checkStrictARP({ l2 }: MetalLBEvidence, { kubeProxy }: Evidence): Result[] {
+function checkStrictARP({ l2 }: MetalLBEvidence, { kubeProxy }: Evidence): Check[] {
   if (l2.advertisements.length === 0 || kubeProxy?.mode !== 'ipvs' || kubeProxy.strictARP) return [];
   return [
-    fault('provider', {
-      reason: 'StrictARPOff',
-      message: "kube-proxy runs in ipvs mode without strictARP, so every node answers ARP for MetalLB's addresses.",
-      fix: 'Set ipvs.strictARP: true (in Kubespray, kube_proxy_strict_arp) and restart kube-proxy. Any externalIPs that worked by accident then stop.',
-      paste: [
+    fault(
+      'provider',
+      doctorReasons.StrictARPOff(
+        "kube-proxy runs in ipvs mode without strictARP, so every node answers ARP for MetalLB's addresses.",
+        {
+          fix: 'Set ipvs.strictARP: true (in Kubespray, kube_proxy_strict_arp) and restart kube-proxy. Any externalIPs that worked by accident then stop.',
+        },
+      ),
+      [
         'kubectl edit configmap kube-proxy -n kube-system',
         'kubectl rollout restart daemonset kube-proxy -n kube-system',
       ],
-    }),
+    ),
   ];
 }

@@ -1,5 +1,5 @@
 import { keyOf, type KubeObject } from '../../api/object.ts';
-import { addressesOf, hasClaim, type Service } from '../../api/service.ts';
+import { addressesOf, type Service } from '../../api/service.ts';
 import { classNamed } from '../../config/classes.ts';
 import { resource } from '../../kube/resources.ts';
 import { announcersOf, covers, type SpeakerInputs, whyNotAnnounced } from '../../metallb/announcement.ts';
@@ -19,18 +19,8 @@ import {
 import { metallbReasons } from '../../metallb/reasons.ts';
 import { metallbRules } from '../../metallb/service-rules.ts';
 import { listed } from '../shared/output.ts';
-import {
-  type ChecksContext,
-  type Evidence,
-  fault,
-  flagOf,
-  ok,
-  problemOf,
-  type ProviderChecks,
-  readyEndpoints,
-  type Result,
-  type Workload,
-} from './evidence.ts';
+import { type Check, type ChecksContext, fault, ok, type ProviderChecks } from './check.ts';
+import { claimsIn, type Evidence, flagOf, readyEndpoints, type Workload } from './evidence.ts';
 import { Reader } from './gather.ts';
 import {
   checkAdvertisements,
@@ -60,13 +50,14 @@ export function metallbChecks(evidence: Evidence, metallb: MetalLBEvidence): Pro
   const serves = ({ spec }: Service): boolean =>
     spec.type === 'LoadBalancer' && (metallb.controller === undefined || spec.loadBalancerClass === metallb.lbClass);
 
-  const checkServed = (service: Service): Result[] => [
+  const claim = claimsIn(evidence);
+  const checkServed = (service: Service): Check[] => [
     // The check of a claim explains why its Service is pending.
-    ...(hasClaim(service) && addressesOf(service).length === 0 ? [] : [checkAllocation(service, metallb, evidence)]),
+    ...(claim(service) && addressesOf(service).length === 0 ? [] : [checkAllocation(service, metallb, evidence)]),
     ...addressesOf(service)
       .flatMap((address) => poolsContaining(address, metallb.pools))
       .flatMap((pool) => checkAdvertisements(service, pool, metallb, evidence)),
-    ...(hasClaim(service) ? [] : checkAnnouncement(service, metallb, evidence)),
+    ...(claim(service) ? [] : checkAnnouncement(service, metallb, evidence)),
     ...checkIdlePods(service, metallb, evidence),
   ];
   return {
@@ -76,7 +67,6 @@ export function metallbChecks(evidence: Evidence, metallb: MetalLBEvidence): Pro
       speakerInputsOf: (service, className) =>
         speakerInputsOf(service, classNamed(classes, className)?.advertise === 'None', metallb, evidence),
     }),
-    reasons: metallbReasons,
     links: LINKS,
     serves,
     checkService: (service) => [
@@ -107,7 +97,7 @@ function speakerInputsOf(
   };
 }
 
-function checkAnnouncement(service: Service, metallb: MetalLBEvidence, evidence: Evidence): Result[] {
+function checkAnnouncement(service: Service, metallb: MetalLBEvidence, evidence: Evidence): Check[] {
   return addressesOf(service).flatMap((address) => {
     const [pool] = poolsContaining(address, metallb.pools);
     if (!pool) return [];
@@ -120,12 +110,12 @@ function checkAnnouncement(service: Service, metallb: MetalLBEvidence, evidence:
     if (!finding) return ok('attachment', `MetalLB announces ${address}.`);
     const isReported = !!(usesBGP ? metallb.bgp : metallb.l2).announcements;
     if (finding.reason === metallbReasons.NotAnnounced.reason && !isReported) return [];
-    return fault('attachment', problemOf(finding, metallbReasons));
+    return fault('attachment', finding);
   });
 }
 
 /** On layer 2 one node takes all the traffic, and with `Local` it passes none on. */
-function checkIdlePods(service: Service, { l2 }: MetalLBEvidence, evidence: Evidence): Result[] {
+function checkIdlePods(service: Service, { l2 }: MetalLBEvidence, evidence: Evidence): Check[] {
   const announcer = announcementsOf(service, l2.announcements)[0]?.metadata.labels?.['metallb.io/node'];
   if (service.spec.externalTrafficPolicy !== 'Local' || !announcer) return [];
   const idle = [...new Set(readyEndpoints(service, evidence)?.values())].flatMap((node) =>

@@ -1,23 +1,16 @@
 import { command, type Finding } from '../../api/finding.ts';
 import { PROGRAM, SIGN_IN_FAULT } from '../../api/names.ts';
 import { annotationOf } from '../../api/object.ts';
-import {
-  type Evidence,
-  fault,
-  hint,
-  ok,
-  type OperatorEvidence,
-  problemOf,
-  readyCount,
-  type Result,
-} from './evidence.ts';
+import { type Check, fault, findingIn, hint, ok } from './check.ts';
+import { type Evidence, type OperatorEvidence, readyCount } from './evidence.ts';
+import { doctorReasons } from './reasons.ts';
 
 /** The Lease's times are from another machine's clock. */
 const CLOCK_SLACK_MS = 60_000;
 const BLOCKED = 'Until that is mended, a Service with a claim cannot be created. Other Services are not affected.';
 
 /** `needed` says whether anything that is being examined has a claim or a reservation. */
-export function checkOperator(evidence: Evidence, needed: boolean): Result[] {
+export function checkOperator(evidence: Evidence, needed: boolean): Check[] {
   const { config, operator } = evidence;
   if (isAbsent(evidence))
     return [needed ? notInstalled() : ok('operator', 'Not installed, and nothing here needs it.')];
@@ -32,12 +25,16 @@ function isAbsent(evidence: Evidence): boolean {
   return !evidence.config && deployment === null && webhook === null && !hasLeader(evidence);
 }
 
-function notInstalled(): Result {
-  return fault('operator', {
-    reason: 'OperatorNotInstalled',
-    message: `${PROGRAM} is not installed, so nothing acts on ReservedIPs and claims. Bound Services keep their address, but a new one may get any.`,
-    fix: `Install the ${PROGRAM} Helm chart.`,
-  });
+function notInstalled(): Check {
+  return fault(
+    'operator',
+    doctorReasons.OperatorNotInstalled(
+      `${PROGRAM} is not installed, so nothing acts on ReservedIPs and claims. Bound Services keep their address, but a new one may get any.`,
+      {
+        fix: `Install the ${PROGRAM} Helm chart.`,
+      },
+    ),
+  );
 }
 
 function hasLeader({ operator, now }: Evidence): boolean {
@@ -51,20 +48,15 @@ function wasJustKilled({ deployment, admission }: OperatorEvidence): boolean {
   return !!deployment && readyCount(deployment) === 0 && !!admission && 'failure' in admission;
 }
 
-function checkLeader(evidence: Evidence): Result | undefined {
+function checkLeader(evidence: Evidence): Check | undefined {
   const { lease, deployment, namespace } = evidence.operator;
   if (hasLeader(evidence)) return ok('operator', `Running in namespace ${namespace}.`);
   if (lease === undefined && (!deployment || readyCount(deployment) > 0)) return undefined;
-  return fault('operator', {
-    reason: 'OperatorNotRunning',
-    message: `The operator is not running. ${signsOfOutage(evidence.operator)} Bound Services keep serving, but nothing new is reserved or bound, and statuses may be out of date.`,
-    ...(deployment?.spec.replicas === 0
-      ? {
-          fix: 'Scale it up again:',
-          paste: [command('kubectl', 'scale', 'deployment', deployment.metadata.name, '-n', namespace, '--replicas=2')],
-        }
-      : lookAtPods(namespace)),
-  });
+  const cause = `The operator is not running. ${signsOfOutage(evidence.operator)} Bound Services keep serving, but nothing new is reserved or bound, and statuses may be out of date.`;
+  if (deployment?.spec.replicas !== 0)
+    return fault('operator', doctorReasons.OperatorNotRunning(cause, SEE_PODS), lookAtPods(namespace));
+  const scale = command('kubectl', 'scale', 'deployment', deployment.metadata.name, '-n', namespace, '--replicas=2');
+  return fault('operator', doctorReasons.OperatorNotRunning(cause, { fix: 'Scale it up again:', command: scale }));
 }
 
 function signsOfOutage({ lease, deployment }: OperatorEvidence): string {
@@ -78,72 +70,84 @@ function signsOfOutage({ lease, deployment }: OperatorEvidence): string {
 }
 
 /** What the leader says on its Lease, which is true only for as long as it renews it. */
-function checkSignIn(evidence: Evidence): Result | undefined {
+function checkSignIn(evidence: Evidence): Check | undefined {
   const said = annotationOf(evidence.operator.lease ?? undefined, SIGN_IN_FAULT);
   if (!said || !hasLeader(evidence)) return undefined;
-  const problem = problemOf(JSON.parse(said) as Finding);
-  return fault('operator', {
-    ...problem,
-    message: `The operator cannot sign in, so it can reserve and take over nothing. ${problem.message}`,
-  });
+  const preface = 'The operator cannot sign in, so it can reserve and take over nothing. ';
+  return fault('operator', findingIn(JSON.parse(said) as Finding, preface));
 }
 
 /** With no ready replica at all, the operator is either down or runs outside the cluster. */
-function checkReplicas({ deployment, namespace, admission }: OperatorEvidence): Result | undefined {
+function checkReplicas({ deployment, namespace, admission }: OperatorEvidence): Check | undefined {
   const ready = deployment ? readyCount(deployment) : 0;
   const wanted = deployment?.spec.replicas ?? 1;
   if (ready === 0 || ready >= wanted || (admission && 'failure' in admission)) return undefined;
-  return hint('operator', {
-    reason: 'ReplicasNotReady',
-    message: `Only ${ready} of the operator's ${wanted} replicas ${ready === 1 ? 'is' : 'are'} ready.`,
-    ...lookAtPods(namespace),
-  });
+  return hint(
+    'operator',
+    doctorReasons.ReplicasNotReady(
+      `Only ${ready} of the operator's ${wanted} replicas ${ready === 1 ? 'is' : 'are'} ready.`,
+      SEE_PODS,
+    ),
+    lookAtPods(namespace),
+  );
 }
 
-function lookAtPods(namespace: string): { fix: string; paste: string[] } {
+const SEE_PODS = { fix: 'Its Pods and their log say why:' };
+
+function lookAtPods(namespace: string): string[] {
   const pods = ['-n', namespace, '-l', `app.kubernetes.io/name=${PROGRAM}`];
-  return {
-    fix: 'Its Pods and their log say why:',
-    paste: [command('kubectl', 'describe', 'pods', ...pods), command('kubectl', 'logs', ...pods)],
-  };
+  return [command('kubectl', 'describe', 'pods', ...pods), command('kubectl', 'logs', ...pods)];
 }
 
-function checkWebhook(operator: OperatorEvidence): Result | undefined {
+function checkWebhook(operator: OperatorEvidence): Check | undefined {
   const { admission } = operator;
   if (admission && 'decided' in admission && admission.decided) return ok('webhook', 'It answered a dry run.');
   return checkWebhookConfiguration(operator) ?? checkFailedDryRun(operator);
 }
 
-function checkWebhookConfiguration({ webhook }: OperatorEvidence): Result | undefined {
+function checkWebhookConfiguration({ webhook }: OperatorEvidence): Check | undefined {
   if (webhook === null) {
-    return fault('webhook', {
-      reason: 'WebhookMissing',
-      message: `The MutatingWebhookConfiguration ${PROGRAM} does not exist, so a new Service can get a wrong address before it is bound.`,
-      fix: 'Upgrade the Helm release, which puts it back.',
-    });
+    return fault(
+      'webhook',
+      doctorReasons.WebhookMissing(
+        `The MutatingWebhookConfiguration ${PROGRAM} does not exist, so a new Service can get a wrong address before it is bound.`,
+        {
+          fix: 'Upgrade the Helm release, which puts it back.',
+        },
+      ),
+    );
   }
   if (webhook?.webhooks?.some(({ clientConfig }) => !clientConfig.caBundle)) {
-    return fault('webhook', {
-      reason: 'WebhookNotTrusted',
-      message: `The webhook has no caBundle, so the API server does not trust it. ${BLOCKED}`,
-      fix: 'A running operator writes it. If it goes missing again, tell your GitOps tool to ignore that field.',
-    });
+    return fault(
+      'webhook',
+      doctorReasons.WebhookNotTrusted(`The webhook has no caBundle, so the API server does not trust it. ${BLOCKED}`, {
+        fix: 'A running operator writes it. If it goes missing again, tell your GitOps tool to ignore that field.',
+      }),
+    );
   }
   return undefined;
 }
 
-function checkFailedDryRun({ admission, namespace }: OperatorEvidence): Result | undefined {
+function checkFailedDryRun({ admission, namespace }: OperatorEvidence): Check | undefined {
   if (!admission) return undefined;
   if ('failure' in admission) {
-    return fault('webhook', {
-      reason: 'WebhookNotAnswering',
-      message: `A dry run failed: ${admission.failure.replace(/^.*failed to call webhook: /, '')}. ${BLOCKED}`,
-      fix: `If the operator runs, check that no NetworkPolicy in namespace ${namespace} and no firewall keeps the API server from its webhook port.`,
-    });
+    return fault(
+      'webhook',
+      doctorReasons.WebhookNotAnswering(
+        `A dry run failed: ${admission.failure.replace(/^.*failed to call webhook: /, '')}. ${BLOCKED}`,
+        {
+          fix: `If the operator runs, check that no NetworkPolicy in namespace ${namespace} and no firewall keeps the API server from its webhook port.`,
+        },
+      ),
+    );
   }
-  return fault('webhook', {
-    reason: 'WebhookBypassed',
-    message: 'A dry run of a Service with a claim never reached the webhook, so a new Service can get a wrong address.',
-    fix: `Install or upgrade the Helm release, and check that nothing edits the MutatingWebhookConfiguration ${PROGRAM}.`,
-  });
+  return fault(
+    'webhook',
+    doctorReasons.WebhookBypassed(
+      'A dry run of a Service with a claim never reached the webhook, so a new Service can get a wrong address.',
+      {
+        fix: `Install or upgrade the Helm release, and check that nothing edits the MutatingWebhookConfiguration ${PROGRAM}.`,
+      },
+    ),
+  );
 }

@@ -1,8 +1,9 @@
 import { printable } from '../../api/finding.ts';
 import { counted } from '../shared/output.ts';
 import { paint } from '../shared/terminal.ts';
+import type { Check } from './check.ts';
 import type { Diagnosis, Subject } from './doctor.ts';
-import type { Result, Scope } from './evidence.ts';
+import type { Scope } from './evidence.ts';
 import type { Gap } from './gather.ts';
 
 const WIDEST = 110;
@@ -16,7 +17,7 @@ const INDENT = ' '.repeat(2 + STATUS_WIDTH + LINK_WIDTH);
 export function renderDiagnosis(diagnosis: Diagnosis, scope: Scope, columns = WIDEST): string {
   const width = Math.min(Math.max(columns, NARROWEST), WIDEST);
   const told = new Set<string>();
-  const problems: Result[] = [];
+  const problems: Check[] = [];
 
   const blocks = diagnosis.subjects.map((subject) => {
     const shown = subject.results.filter(({ status }) => status !== 'ok' || scope.target || subject.kind === 'Cluster');
@@ -41,14 +42,14 @@ function heading({ kind, namespace, name, addresses = [] }: Subject, context: st
   return paint('bold', printable(title)) + (addresses.length > 0 ? printable(` (${addresses.join(', ')})`) : '');
 }
 
-function row({ status, link }: Result, [first, ...rest]: string[]): string[] {
+function row({ status, link }: Check, [first, ...rest]: string[]): string[] {
   const [colour, label] = LABELS[status];
   const start = `  ${paint(colour, label.padEnd(STATUS_WIDTH))}${link.padEnd(LINK_WIDTH)}`;
   return [start + first, ...rest.map((line) => INDENT + line)];
 }
 
 /** What is to be pasted is never wrapped. */
-function renderProblem(result: Result, width: number): string[] {
+function renderProblem(result: Check, width: number): string[] {
   const { reason = '', message, fix, paste = [] } = result;
   const margin = ' '.repeat(2 + STATUS_WIDTH);
   const prose = [...wrap(message, width - margin.length), ...wrap(`Fix: ${fix}`, width - margin.length)];
@@ -69,7 +70,7 @@ function renderGaps(gaps: Gap[], width: number): string[] {
   return [paint('bold', 'Could not check'), ...lines];
 }
 
-function verdict({ subjects, notChecked }: Diagnosis, { namespace, target }: Scope, problems: Result[]): string {
+function verdict({ subjects, notChecked }: Diagnosis, { namespace, target }: Scope, problems: Check[]): string {
   const faults = problems.filter(({ status }) => status === 'fault').length;
   const hints = problems.length - faults;
   const countOf = (kind: string): string => counted(subjects.filter((subject) => subject.kind === kind).length, kind);

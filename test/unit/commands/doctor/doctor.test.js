@@ -1,6 +1,7 @@
 import { azureChecks } from '../../../../src/commands/doctor/azure.ts';
+import { fault, findingIn } from '../../../../src/commands/doctor/check.ts';
 import { diagnose } from '../../../../src/commands/doctor/doctor.ts';
-import { flagOf, problemOf } from '../../../../src/commands/doctor/evidence.ts';
+import { flagOf } from '../../../../src/commands/doctor/evidence.ts';
 import { metallbChecks } from '../../../../src/commands/doctor/metallb.ts';
 import { renderDiagnosis } from '../../../../src/commands/doctor/print.ts';
 import { GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP } from '../../../support/manifests.js';
@@ -227,6 +228,24 @@ describe('on Azure, with no login', () => {
       expect(onAzure({ reservations, services })).toEqual(Array(2).fill(`fault ${reason}`));
     });
 
+    test.each([
+      ['would take over', true, {}, []],
+      ['would not', false, {}, ['fault HeldByAnotherCluster', 'fault HeldByAnotherCluster']],
+      ['has a Service of another type', true, { type: 'ClusterIP' }, ['fault NotLoadBalancer']],
+    ])('that %s is judged alike whether it names its Service or is claimed', (_, takesOver, options, expected) => {
+      const [claimed] = standby('HeldByAnotherCluster', takesOver);
+      const naming = { ...claimed, spec: { ...claimed.spec, serviceNames: ['web'] } };
+      const web = (claim) => [service({ claim, ipFamilies: ['IPv4'], ...options })];
+      expect(onAzure({ reservations: [claimed], services: web('web') })).toEqual(expected);
+      expect(onAzure({ reservations: [naming], services: web(undefined) })).toEqual(expected);
+    });
+
+    test('that names a missing Service gives a hint', () => {
+      const [reservation] = standby('HeldByAnotherCluster', true);
+      reservation.status.services = [{ name: 'wbe', reason: 'ServiceNotFound', message: 'There is no Service wbe.' }];
+      expect(onAzure({ reservations: [reservation] })).toEqual(['hint ServiceNotFound']);
+    });
+
     test('fails while the operator cannot finish its work', () => {
       const unfinished = { type: 'Reconciling', status: 'True', reason: 'MissingGrantRight', message: '' };
       expect(onAzure({ reservations: standby('HeldByAnotherCluster', true, unfinished) })).toEqual([
@@ -302,13 +321,16 @@ test.each([
 
 test("a condition is shown as cause, fix and command, and one with no next step gets its reason's", () => {
   const message = 'It broke. Twice. To mend it, run: kubectl get pods';
-  expect(problemOf({ reason: 'Any', message, fix: 'To mend it, run:', command: 'kubectl get pods' })).toEqual({
+  const shown = (condition) => fault('claim', findingIn(condition));
+  expect(shown({ reason: 'Any', message, fix: 'To mend it, run:', command: 'kubectl get pods' })).toEqual({
+    link: 'claim',
+    status: 'fault',
     reason: 'Any',
     message: 'It broke. Twice.',
     fix: 'To mend it, run:',
     paste: ['kubectl get pods'],
   });
-  expect(problemOf({ reason: 'AddressLost', message: 'It is gone.' }).fix).toContain('recreate the ReservedIP');
+  expect(shown({ reason: 'AddressLost', message: 'It is gone.' }).fix).toContain('recreate the ReservedIP');
 });
 
 test('text from an event cannot control the terminal, and prose fits its width', () => {
