@@ -1,3 +1,5 @@
+// How a request reaches the API server: the kubeconfig or the Pod's own credentials, a credential plugin, and a proxy.
+// Each follows what kubectl does.
 import type { IncomingMessage } from 'node:http';
 import { type Agent, request, type RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';

@@ -154,7 +154,7 @@ const API_VERSIONS: Record<string, string> = {
 };
 
 /** For a request that no SDK function makes. The policy below puts the version in. */
-export const PINNED_VERSION = { queryParameters: { 'api-version': 'unset' } };
+export const OUR_API_VERSION = { queryParameters: { 'api-version': 'unset' } };
 
 /** Keeps an update of the SDKs from changing what Azure is asked for. */
 export const setApiVersion: PipelinePolicy = {

@@ -1,3 +1,5 @@
+// What the operator remembers of Azure, from the top: a Subscription has Groups, and a Group has its IPs, its locks and
+// this cluster's grants. Reservations share all of it, so that a resync costs a few lists and not a read for each.
 import { Failure, type Finding } from '../../api/finding.ts';
 import { requireEnvironment } from '../../config/load.ts';
 import type { AzureConfig } from '../../config/schema.ts';
@@ -18,7 +20,7 @@ import { byAddress, byEnvironment, byOwner, GroupIPs } from './ips.ts';
 import { GroupLocks } from './locks.ts';
 
 /** What every group of one cluster shares. */
-export interface GroupContext extends Writer {
+interface GroupContext extends Writer {
   clusterInfo: ClusterInfo;
   principal: SharedRead<string>;
 }
@@ -167,7 +169,7 @@ export class Subscription implements GroupContext, AzureView {
     return this.find(byEnvironment(this.identity.environment)).length > 0;
   }
 
-  /** Undefined unless another cluster holds the IP. */
+  /** Undefined unless another cluster has the IP. */
   async holderOf(ip: PublicIP | undefined): Promise<HolderState | undefined> {
     const other = ip && otherHolderOf(ip, this.clusterInfo.nodeResourceGroup);
     return other === undefined ? undefined : this.holders.get(other);

@@ -11,43 +11,41 @@ import { type Attachment, attachmentOf, holderOf, isGateway, type PublicIP } fro
 import { HAND_OVER_ALL, ownershipOf } from './ownership.ts';
 import type { Situation } from './situation.ts';
 
-export interface Holding {
+export interface HolderStatus {
   /** Whether this cluster is the holder, or may become it now. */
-  mayHold: boolean;
+  mayBeHolder: boolean;
   active: Finding;
   /** On a standby: whether it takes over unaided. */
   takesOver?: boolean;
 }
 
-type Circumstances = Pick<Situation, 'reservation' | 'clusterInfo' | 'environment' | 'holder' | 'outbound'>;
-
 /** For an IP that is not of another environment. */
-export function holdingOf(ip: PublicIP, circumstances: Circumstances): Holding {
-  const { reservation, clusterInfo, environment, holder } = circumstances;
+export function holderStatusOf(ip: PublicIP, situation: Situation): HolderStatus {
+  const { reservation, clusterInfo, environment, holder } = situation;
   const attachment = attachmentOf(ip);
-  const use = attachment && useOf(ip, attachment, circumstances);
+  const use = attachment && useOf(ip, attachment, situation);
 
   const ownership = ownershipOf(ip, { ...clusterInfo, environment }, holder);
   if (ownership === 'standby' || ownership === 'unknownEnvironment') {
     const inherits = ownership === 'standby';
     const active = standby({ ip, reservation, holder: holder!, inherits, use });
-    return { mayHold: false, active, takesOver: inherits && holder !== 'unreadable' };
+    return { mayBeHolder: false, active, takesOver: inherits && holder !== 'unreadable' };
   }
   if (use === 'elsewhere') {
     return {
-      mayHold: ownership === 'ours',
+      mayBeHolder: ownership === 'ours',
       active: azureReasons.InUseElsewhere(
         `The IP is attached to ${attachment!.id}. Services here are bound as soon as that lets go of it.`,
       ),
     };
   }
-  return { mayHold: true, active: reasons.HeldHere('This cluster holds the address.') };
+  return { mayBeHolder: true, active: reasons.HeldHere('This cluster has the address.') };
 }
 
 /** `outbound` is this cluster's, or that of a gateway of the user's, which outlives every cluster. */
 type Use = 'servedHere' | 'outbound' | 'elsewhere';
 
-function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo, outbound }: Circumstances): Use {
+function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo, outbound }: Situation): Use {
   const { path, isOnManagedGateway } = outbound;
   const group = groupIn(attachment.id);
   if (sameName(group, clusterInfo.nodeResourceGroup) && (attachment.loadBalancerGroup || isGateway(attachment))) {
@@ -88,12 +86,12 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
     });
   }
   const { then, advice } = whenHolderGoes(holder, inherits);
-  const holds = `${other} holds the address. ${then}`;
+  const cause = `${other} holds the address. ${then}`;
   // A handover refuses an address that traffic leaves from.
   if (use === 'outbound' || spec.outbound) {
-    return azureReasons.HeldByAnotherCluster(holds, { fix: advice.trim() || 'Nothing needs doing until then.' });
+    return azureReasons.HeldByAnotherCluster(cause, { fix: advice.trim() || 'Nothing needs doing until then.' });
   }
-  return azureReasons.HeldByAnotherCluster(holds, {
+  return azureReasons.HeldByAnotherCluster(cause, {
     fix: `${advice}To move it now, run:`,
     command: handover('--from', 'THAT_CONTEXT', '--to', 'THIS_CONTEXT'),
   });

@@ -12,7 +12,7 @@ import { type ClusterIdentity, HAND_OVER_ALL, isOfAnotherEnvironment, ownershipO
 /** An IP whose owner tag names the ReservedIP. */
 interface OwnedIP {
   ip: PublicIP;
-  /** Undefined unless another cluster holds it. */
+  /** Undefined unless another cluster has it. */
   holder?: HolderState;
 }
 

@@ -11,7 +11,7 @@ import { knownAddress, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { tooManyRetained } from '../../config/classes.ts';
 import { regionName } from '../cluster.ts';
 import { azureReasons } from '../reasons.ts';
-import { type Holding, holdingOf } from './holder.ts';
+import { type HolderStatus, holderStatusOf } from './holder.ts';
 import {
   cloudProviderTagOf,
   describeIP,
@@ -32,7 +32,10 @@ export type Plan =
   | { step: 'create' | 'update'; body: PublicIPAddress }
   | { step: 'wait' }
   | { step: 'refuse'; finding: Finding }
-  | ({ step: 'none'; ip: PublicIP; holds: boolean; outbound: Situation['outbound'] } & Omit<Holding, 'mayHold'>);
+  | ({ step: 'none'; ip: PublicIP; isHolder: boolean; outbound: Situation['outbound'] } & Omit<
+      HolderStatus,
+      'mayBeHolder'
+    >);
 
 /** The next step towards a reservation's spec. An update leaves the `omitted` settings as they are. */
 export function planIP(situation: Situation, omitted: Setting[] = []): Plan {
@@ -45,14 +48,14 @@ export function planIP(situation: Situation, omitted: Setting[] = []): Plan {
 }
 
 function planExisting(ip: PublicIP, situation: Situation, omitted: Setting[]): Plan {
-  const { mayHold, ...holding } = { ...holdingOf(ip, situation), outbound: situation.outbound };
-  if (!mayHold && ip.ipAddress) return { step: 'none', ip, holds: false, ...holding };
+  const { mayBeHolder, ...status } = { ...holderStatusOf(ip, situation), outbound: situation.outbound };
+  if (!mayBeHolder && ip.ipAddress) return { step: 'none', ip, isHolder: false, ...status };
   if (isBusy(ip)) return { step: 'wait' };
-  if (!mayHold) return { step: 'refuse', finding: creationFailedElsewhere(ip) };
+  if (!mayBeHolder) return { step: 'refuse', finding: creationFailedElsewhere(ip) };
 
   const body = withSpec(ip, situation, omitted);
   const isSettled = ip.provisioningState === 'Succeeded' && !!ip.ipAddress && isDeepStrictEqual(body, ip);
-  return isSettled ? { step: 'none', ip, holds: true, ...holding } : { step: 'update', body };
+  return isSettled ? { step: 'none', ip, isHolder: true, ...status } : { step: 'update', body };
 }
 
 /** Why no IP may be created where there is none. The first check that finds something decides. */

@@ -163,8 +163,8 @@ async function report({ plan, observed }: Step, work: Reconciliation): Promise<R
   cached.operation.settle();
   if (plan.step === 'refuse') return reportOf(plan, work);
 
-  const { ip, holds } = plan;
-  const left = [...unmet(ip, work, 'deferred'), ...(holds ? unmet(ip, work, 'changeable') : [])];
+  const { ip, isHolder } = plan;
+  const left = [...unmet(ip, work, 'deferred'), ...(isHolder ? unmet(ip, work, 'changeable') : [])];
   if (left.length === 0) cached.guard.noteAsAsked(cached.id);
   const leftBehind = isCreation ? await work.leftBehind() : [];
   const outcome: Report = { ...reportOf(plan, work), event: arrivalOf(plan, reservation, { isCreation, leftBehind }) };
@@ -175,7 +175,7 @@ async function report({ plan, observed }: Step, work: Reconciliation): Promise<R
   }
   if (settings.lock && reservation.spec.reclaimPolicy === 'Retain') {
     const { locks } = subscription.group(cached.location.group);
-    outcome.protection = await locks.protect(ip, { mayLock: holds, reservation, fresh });
+    outcome.protection = await locks.protect(ip, { mayLock: isHolder, reservation, fresh });
   }
-  return holds ? { ...outcome, ...(await applyDeferred(ip, observed, work, outcome.ready)) } : outcome;
+  return isHolder ? { ...outcome, ...(await applyDeferred(ip, observed, work, outcome.ready)) } : outcome;
 }

@@ -25,7 +25,9 @@ export async function releaseIP(
 ): Promise<Released | Pending> {
   const location = locate(task.reservation, settings);
   const group = subscription.group(location.group);
-  const noGroup = { released: reasons.AddressKept(`Nothing was deleted: the group ${group.name} is gone or unfit.`) };
+  const noGroup = {
+    released: reasons.AddressKept(`Nothing was deleted: the group ${group.name} is gone or unusable.`),
+  };
   if (await group.problem(false)) return noGroup;
 
   try {

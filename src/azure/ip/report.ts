@@ -100,12 +100,12 @@ function readiness(ip: PublicIP, { reservation, settings, subscription }: Reconc
 
 /** How this cluster came by the address, if the status does not name it as the holder yet. */
 export function arrivalOf(
-  { ip, holds }: Extract<Plan, { step: 'none' }>,
+  { ip, isHolder }: Extract<Plan, { step: 'none' }>,
   { status }: ReservedIP,
   { isCreation, leftBehind }: { isCreation: boolean; leftBehind: PublicIP[] },
 ): Finding | undefined {
   const former = status?.azure?.holder;
-  if (!holds || sameName(former, holderOf(ip))) return undefined;
+  if (!isHolder || sameName(former, holderOf(ip))) return undefined;
   if (former)
     return azureReasons.TakenOver(
       `This cluster took ${ip.ipAddress} over from the one with the node resource group ${former}.`,

@@ -105,7 +105,7 @@ function withHolderTags(ip: PublicIPAddress, { clusterInfo, environment, now }: 
   return { ...ip, tags: mergeTags(ip.tags, missing) };
 }
 
-export type AzureSpec = NonNullable<ReservedIPSpec['azure']>;
+type AzureSpec = NonNullable<ReservedIPSpec['azure']>;
 
 /**
  * - `fixed`: sent at creation. A difference is reported, and nothing is written or recreated.

@@ -21,14 +21,14 @@ import {
 } from './fields.ts';
 
 /** One way in which a Service names an IP. */
-interface Pin {
+interface IPReference {
   name?: string;
   address?: string;
 }
 
-/** What the operator knows of the IP that a pin names. */
+/** What the operator knows of the IP that a reference names. */
 interface NamedIP {
-  pin: Pin;
+  reference: IPReference;
   /** How a message calls it. */
   label: string | undefined;
   group: string;
@@ -44,21 +44,26 @@ export function objectionTo(service: Service, families: Family[], listers: Liste
   const group = settingOf(service, GROUP);
   if (!isManagedGroup(group, listers)) return undefined;
 
-  const unpinned = requestedIPs(service, families).find((request) => !isPinned(request))?.family;
-  if (unpinned) {
-    return `The Service names the resource group ${group}, which reserved-ip manages, but no ${unpinned} address in it, so Azure would create one there. Remove that annotation and claim a ReservedIP with ${CLAIM}.`;
+  const unnamed = requestedIPs(service, families).find((request) => !isPinned(request))?.family;
+  if (unnamed) {
+    return `The Service names the resource group ${group}, which reserved-ip manages, but no ${unnamed} address in it, so Azure would create one there. Remove that annotation and claim a ReservedIP with ${CLAIM}.`;
   }
   // A field that loses counts too: the cloud provider joins a frontend that has the address, whatever the name says.
   const settings = (fields: Field[]): string[] => [...new Set(settingsOf(service, fields))];
-  const pins: Pin[] = [
+  const references: IPReference[] = [
     ...settings(Object.values(IP_NAME)).map((name) => ({ name })),
     ...settings([...Object.values(IP_ADDRESS), LOAD_BALANCER_IP]).map((address) => ({ address })),
   ];
-  return pins.map((pin) => objectionToPin(pin, group, service, listers)).find(Boolean);
+  return references.map((reference) => objectionToReference(reference, group, service, listers)).find(Boolean);
 }
 
-function objectionToPin(pin: Pin, group: string, service: Service, listers: Listers): string | undefined {
-  const named = lookUp(pin, group, listers);
+function objectionToReference(
+  reference: IPReference,
+  group: string,
+  service: Service,
+  listers: Listers,
+): string | undefined {
+  const named = lookUp(reference, group, listers);
   return (
     ofAnotherNamespace(named, service) ??
     ofAnotherEnvironment(named, listers) ??
@@ -68,9 +73,9 @@ function objectionToPin(pin: Pin, group: string, service: Service, listers: List
   );
 }
 
-function lookUp(pin: Pin, group: string, listers: Listers): NamedIP {
+function lookUp(reference: IPReference, group: string, listers: Listers): NamedIP {
   const isNamed = (name: string | undefined, address: string | undefined): boolean =>
-    sameName(pin.name, name) || sameAddress(pin.address, address);
+    sameName(reference.name, name) || sameAddress(reference.address, address);
   const reservation = listers.reservations().find((candidate) => {
     const { address, azure: { resourceID = '' } = {} } = candidate.status ?? {};
     // The cheapest test comes first, because this goes through every reservation while a write waits.
@@ -78,7 +83,7 @@ function lookUp(pin: Pin, group: string, listers: Listers): NamedIP {
     return conditionOf(candidate, 'Ready')?.reason !== azureReasons.NotOwned.reason;
   });
   const ip = listers.ipsIn(group)?.find(({ name, ipAddress }) => isNamed(name, ipAddress));
-  return { pin, label: pin.name ?? pin.address, group, reservation, ip };
+  return { reference, label: reference.name ?? reference.address, group, reservation, ip };
 }
 
 function ofAnotherNamespace({ label, reservation, ip }: NamedIP, { metadata }: Service): string | undefined {
@@ -111,16 +116,16 @@ function closedToService({ reservation }: NamedIP, service: Service): string | u
   return `The Service's labels do not match allowedServices of ReservedIP ${reservation.metadata.name}, whose IP it names.`;
 }
 
-function ofUnknownOwner({ pin, label, group, reservation, ip }: NamedIP, listers: Listers): string | undefined {
+function ofUnknownOwner({ reference, label, group, reservation, ip }: NamedIP, listers: Listers): string | undefined {
   if (reservation || ip) return undefined;
   if (!listers.ipsIn(group))
     return `The operator has not been able to list the group ${group}, so it cannot tell whose ${label} is. Try again later.`;
-  if (!mayBeReservedLater(pin, group, listers)) return undefined;
+  if (!mayBeReservedLater(reference, group, listers)) return undefined;
   return `The group ${group} has no IP ${label} that the operator knows of, and a ReservedIP could be given that one. Claim a ReservedIP with ${CLAIM}, or try again after the next resync if the IP is new.`;
 }
 
 /** A Service that lay in wait for such an IP would get it before its owner did. */
-function mayBeReservedLater({ name }: Pin, group: string, { config }: Listers): boolean {
+function mayBeReservedLater({ name }: IPReference, group: string, { config }: Listers): boolean {
   // Any address may be that of an IP which another cluster has made since our last list.
   if (name === undefined) return true;
   return Object.values(config.classes).some(

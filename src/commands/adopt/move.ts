@@ -1,7 +1,7 @@
 import { Failure, messageOf } from '../../api/finding.ts';
 import { AzureError, isTransient } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, ipID, sameName } from '../../azure/arm/ids.ts';
-import { PINNED_VERSION } from '../../azure/arm/pipeline.ts';
+import { OUR_API_VERSION } from '../../azure/arm/pipeline.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { counted } from '../shared/output.ts';
@@ -48,7 +48,7 @@ async function request(
   const body = { resources: ips.map(({ id }) => id), targetResourceGroup: groupID(subscriptionID, group) };
   let location: string | undefined;
   try {
-    location = (await resources.pathUnchecked(`${source}/${action}`).post({ body, ...PINNED_VERSION })).headers
+    location = (await resources.pathUnchecked(`${source}/${action}`).post({ body, ...OUR_API_VERSION })).headers
       .location;
   } catch (error) {
     if (!(error instanceof AzureError) || isTransient(error)) throw error;
@@ -128,7 +128,7 @@ export function mendFrontends(states: State[], context: Context): Promise<void> 
       for (const reference of outdated) reference.id = currentIDs.get(reference.id.toLowerCase())!;
       await arm.network
         .pathUnchecked(balancer.id)
-        .put({ body: balancer, headers: { 'If-Match': balancer.etag }, ...PINNED_VERSION });
+        .put({ body: balancer, headers: { 'If-Match': balancer.etag }, ...OUR_API_VERSION });
       obstacle = `${balancer.id} still has their old ids.`;
     }
     return obstacle;
@@ -149,7 +149,7 @@ function currentIDsOf(states: State[], { arm, clusterInfo }: Context): Map<strin
 }
 
 async function listLoadBalancers(path: string, context: Context): Promise<LoadBalancer[]> {
-  const response = await context.arm.network.pathUnchecked(path).get(path.includes('?') ? {} : PINNED_VERSION);
+  const response = await context.arm.network.pathUnchecked(path).get(path.includes('?') ? {} : OUR_API_VERSION);
   const { value, nextLink } = response.body as { value: LoadBalancer[]; nextLink?: string };
   if (!nextLink) return value;
   const { pathname, search } = new URL(nextLink);

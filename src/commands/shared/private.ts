@@ -1,15 +1,13 @@
 // A private address cannot be reserved, so `doctor` and `plan` only say what may cost an internal Service its address.
 import { familyOf } from '../../api/address.ts';
 import type { Finding } from '../../api/finding.ts';
-import { addressesOf, type Field, pathOf, type Service } from '../../api/service.ts';
+import { addressesOf, type Field, keyOfField, type Service } from '../../api/service.ts';
 import type { Arm } from '../../azure/arm/client.ts';
 import { lastSegment } from '../../azure/arm/ids.ts';
 import { discoverCluster } from '../../azure/cluster.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { INTERNAL_SUBNET, IP_ADDRESS, isInternal, requestedAddress, settingOf } from '../../azure/service/fields.ts';
 import { SEE_THE_MANUAL } from '../../azure/service/sync-errors.ts';
-
-const annotationOf = (field: Field): string => pathOf(field).at(-1)!;
 
 /** What may cost an internal Service its address in a rebuild. Without `users`, a named subnet is not judged. */
 export function privateRisksOf(service: Service, users: SubnetUsers | undefined): Finding[] {
@@ -22,7 +20,7 @@ function notPinned(service: Service): Finding | undefined {
   if (unpinned.length === 0) return undefined;
   const shown = addressesOf(service).filter((address) => unpinned.includes(familyOf(address)));
   const pins = unpinned.map(
-    (family) => `${annotationOf(IP_ADDRESS[family])}: ${shown.find((it) => familyOf(it) === family) ?? 'ADDRESS'}`,
+    (family) => `${keyOfField(IP_ADDRESS[family])}: ${shown.find((it) => familyOf(it) === family) ?? 'ADDRESS'}`,
   );
   return azureReasons.PrivateAddressNotPinned(
     `The private address${shown.map((it) => ` ${it}`).join(' and')} is not pinned, so a recreated Service or a new cluster gets whichever is free.`,
@@ -37,7 +35,7 @@ function inSharedSubnet(service: Service, users: SubnetUsers | undefined): Findi
   return azureReasons.PrivateSubnetShared(
     `The private address is in the ${user}' subnet${subnet ? ` ${subnet}` : ''}, so a new cluster's ${user} may take it first. Azure then refuses the Service with PrivateIPAddressIsAllocated.`,
     {
-      fix: `Name a subnet that holds only load balancer addresses in ${annotationOf(INTERNAL_SUBNET)}, and pin an address of it. That changes the address once. ${SEE_THE_MANUAL}`,
+      fix: `Name a subnet that holds only load balancer addresses in ${keyOfField(INTERNAL_SUBNET)}, and pin an address of it. That changes the address once. ${SEE_THE_MANUAL}`,
     },
   );
 }

@@ -3,6 +3,7 @@ import { messageOf } from '../../api/finding.ts';
 import { isTransient, retryAfterOf } from '../../azure/arm/errors.ts';
 import { hasStatus, KubeError } from '../../kube/client.ts';
 import type { Clock } from '../../runtime/clock.ts';
+import { SharedRead } from '../../runtime/shared-read.ts';
 
 export class Interrupted extends Error {
   constructor(message = 'Interrupted.') {
@@ -165,17 +166,9 @@ const SHORTEST_PAUSE_MS = 100;
  * answered by a read that began after it asked.
  */
 export function sharedRead<T>(clock: Clock, read: (key: string) => Promise<T>): (key?: string) => Promise<T> {
-  const queued = new Map<string, Promise<T>>();
-  const rests = new Map<string, Promise<unknown>>();
-  const inTurn = async (key: string): Promise<T> => {
-    await rests.get(key);
-    queued.delete(key);
-    const result = read(key);
-    rests.set(key, Promise.allSettled([result, clock.sleep(SHORTEST_PAUSE_MS)]));
-    return result;
-  };
+  const reads = new Map<string, SharedRead<T>>();
   return (key = '') => {
-    if (!queued.has(key)) queued.set(key, inTurn(key));
-    return queued.get(key)!;
+    if (!reads.has(key)) reads.set(key, new SharedRead(clock, () => read(key)));
+    return reads.get(key)!.since(clock.monotonic(), SHORTEST_PAUSE_MS);
   };
 }

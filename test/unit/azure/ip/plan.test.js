@@ -163,7 +163,7 @@ describe('planIP', () => {
       reach(isHolder ? 'holder' : isElsewhere ? 'in use elsewhere' : (holder ?? 'no holder'));
       const mayTake = !isElsewhere && (!holder || (holder === 'gone' && environmentOf(ip) === environment));
       if (plan.step === 'update') assert(isHolder || mayTake);
-      if (plan.holds) assert(isHolder);
+      if (plan.isHolder) assert(isHolder);
       if (plan.active?.severity === 'good') assert(isHolder && !isElsewhere);
     });
   });
@@ -174,7 +174,7 @@ describe('planIP', () => {
         reach('another');
         assert.equal(plan.step, 'refuse');
       }
-      const held = plan.holds ? ip : plan.body;
+      const held = plan.isHolder ? ip : plan.body;
       if (!held) return;
       reach('tagged');
       assert.equal(environmentOf(held), environment);
@@ -217,7 +217,7 @@ describe('planIP', () => {
       reach(step);
       const ip = stored({ ipAddress: situation.reservation.spec.address, ...withoutUnset(body) });
       const next = planIP({ ...situation, ip, holder: undefined, now: new Date('2031-01-01') });
-      assert.deepEqual([next.step, next.holds], ['none', true]);
+      assert.deepEqual([next.step, next.isHolder], ['none', true]);
     });
   });
 });

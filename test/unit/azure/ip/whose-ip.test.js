@@ -53,7 +53,7 @@ const PLACES = {
     const known = { reservation, settings: CLASS, clusterInfo: CLUSTER, environment: 'production', now: new Date(0) };
     const plan = planIP({ ...known, ip, holder, owned: [ip], outbound: {} });
     if (plan.step === 'refuse') return 'refuses';
-    if (plan.step === 'update' || plan.holds) return 'uses';
+    if (plan.step === 'update' || plan.isHolder) return 'uses';
     return plan.takesOver ? 'standby' : 'waits';
   },
   Delete(ip) {

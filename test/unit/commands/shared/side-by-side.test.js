@@ -26,14 +26,14 @@ test('after a failure none begins, those under way end, and every failure is tol
 
 test('callers share a read, but never one that began before they asked', async () => {
   let reads = 0;
-  const read = sharedRead({ sleep: turn }, async () => {
+  const read = sharedRead({ monotonic: () => performance.now(), sleep: turn }, async () => {
     const number = ++reads;
     await turn();
     if (number === 1) throw new Error('lost');
     return number;
   });
   const early = Promise.allSettled([read(), read()]);
-  await null;
+  while (reads === 0) await null;
   expect(await Promise.all(Array.from({ length: 100 }, () => read()))).toEqual(Array(100).fill(2));
   expect((await early).map(({ status }) => status)).toEqual(['rejected', 'rejected']);
 });
