@@ -10,48 +10,24 @@ import type { RecheckContext } from '../binding/recheck.ts';
 import type { ClusterView } from '../binding/view.ts';
 import { JSONScanner } from '../kube/json-stream.ts';
 import { withDeadline } from '../runtime/clock.ts';
-import { Semaphore } from '../runtime/semaphore.ts';
+import { KeyedSemaphore, Semaphore } from '../runtime/semaphore.ts';
 import { log, metrics } from '../runtime/telemetry.ts';
 import { answerReview } from './admit.ts';
 
 /** Longer than the API server keeps an idle connection, so that it never writes to one that we have just closed. */
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_DEADLINE_MS = 10_000;
-/** A review of an ordinary Service is a few KiB, and waits for no other. */
-const SMALL_BYTES = 32 * 1024;
-/** Larger ones are read and answered this much at a time, or alone. The rest wait unread. */
-const BYTES_AT_A_TIME = 1024 * 1024;
-/** A body leaves several times its size in garbage, and V8 lets enough of that pile up to reach the memory limit. */
-const COLLECT_AFTER_BYTES = 4 * 1024 * 1024;
-/** The API server has the whole body at hand, so only another sender would keep the others waiting this long. */
-const LARGE_BODY_DEADLINE_MS = 4000;
 
 /** `view` gives undefined until the caches are full. The server has no certificate until it is given one. */
 export function createWebhookServer(view: () => ClusterView | undefined, context: RecheckContext): Server {
-  const largeBodies = new Semaphore(BYTES_AT_A_TIME);
-  setFlagsFromString('--expose-gc');
-  const collectGarbage = runInNewContext('gc') as () => void;
-  let uncollectedBytes = 0;
-
+  const bodies = new BodyReader();
   const answer = async (request: IncomingMessage): Promise<object> => {
     if (request.method !== 'POST' || request.url?.split('?')[0] !== '/mutate') {
       throw new HTTPError(404, 'only POST /mutate is served');
     }
     const current = view();
     if (!current) throw new HTTPError(503, 'this replica has not read the cluster yet');
-
-    const bytes = Number(request.headers['content-length'] ?? MAX_REVIEW_BYTES);
-    assertWithinLimits(bytes, 0);
-    if (bytes <= SMALL_BYTES) return answerReview(await parse(request, bytes), current, context);
-    return largeBodies.run(async () => {
-      if (uncollectedBytes + bytes > COLLECT_AFTER_BYTES) {
-        collectGarbage();
-        uncollectedBytes = 0;
-      }
-      uncollectedBytes += bytes;
-      const body = await withDeadline(LARGE_BODY_DEADLINE_MS, (signal) => parse(request, bytes, signal));
-      return answerReview(body, current, context);
-    }, bytes);
+    return bodies.with(request, (body) => answerReview(body, current, context));
   };
 
   const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_DEADLINE_MS };
@@ -79,13 +55,56 @@ function answerTo(error: unknown): Answer {
   return [code, { apiVersion: 'v1', kind: 'Status', status: 'Failure', code, message }];
 }
 
-/** Answers a request with an HTTP error in place of a verdict. */
+/** A review of an ordinary Service is a few KiB, and waits for no other. */
+const SMALL_BYTES = 32 * 1024;
+/** Larger ones are read and answered this much at a time, or alone. The rest wait unread. */
+const BYTES_AT_A_TIME = 1024 * 1024;
+/** A body leaves several times its size in garbage, and V8 lets enough of that pile up to reach the memory limit. */
+const COLLECT_AFTER_BYTES = 4 * 1024 * 1024;
+/** The API server has the whole body at hand, so only another sender would keep the others waiting this long. */
+const LARGE_BODY_DEADLINE_MS = 4000;
+
+/** A request that gets an HTTP error in place of a verdict. */
 class HTTPError extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {
     super(message);
     this.status = status;
+  }
+}
+
+/** Parses the bodies of requests within a fixed amount of memory, however large and however many they are. */
+export class BodyReader {
+  readonly #large = new Semaphore(BYTES_AT_A_TIME);
+  /** Each sender has a queue of its own in front of that, so that a flood from a Pod cannot crowd out the API server. */
+  readonly #bySender = new KeyedSemaphore(BYTES_AT_A_TIME);
+  readonly #collectGarbage: () => void;
+  #uncollectedBytes = 0;
+
+  constructor() {
+    setFlagsFromString('--expose-gc');
+    this.#collectGarbage = runInNewContext('gc') as () => void;
+  }
+
+  /** The body counts against that amount until `use` has ended. */
+  async with<T>(request: IncomingMessage, use: (body: unknown) => Promise<T>): Promise<T> {
+    const declared = Number(request.headers['content-length'] ?? MAX_REVIEW_BYTES);
+    assertWithinLimits(declared, 0);
+    if (declared <= SMALL_BYTES) return use(await parse(request, declared));
+    const read = async (): Promise<T> => {
+      this.#makeRoomFor(declared);
+      return use(await withDeadline(LARGE_BODY_DEADLINE_MS, (signal) => parse(request, declared, signal)));
+    };
+    return this.#bySender.run(request.socket.remoteAddress ?? '', () => this.#large.run(read, declared), declared);
+  }
+
+  #makeRoomFor(bytes: number): void {
+    if (this.#uncollectedBytes + bytes > COLLECT_AFTER_BYTES) {
+      this.#collectGarbage();
+      this.#uncollectedBytes = 0;
+    }
+    this.#uncollectedBytes += bytes;
   }
 }
 
