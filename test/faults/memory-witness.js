@@ -63,8 +63,8 @@ export class MemoryWitness {
     for (const address of addressesOf(service).filter((it) => !addressesOf(previous).includes(it))) {
       const who = `${site.name}'s Service ${keyOf(service)} at version ${service.metadata.resourceVersion}`;
       const [own, last] = [life.shown.get(isIP(address)), this.#lastServed.get(slotOf(address))];
-      if (own) this.#checkMove(life, own, address, who);
-      else if (last) this.#checkReturn(site, service, life, last, address, who);
+      if (own) this.#checkMove(own, { life, address, who });
+      else if (last) this.#checkReturn(last, { site, service, life, address, who });
 
       life.shown.delete(isIP(address));
       if (!this.#addresses.has(address)) continue;
@@ -79,7 +79,7 @@ export class MemoryWitness {
   }
 
   /** For a live Service, the only other consent is to claim another ReservedIP in its own annotation. */
-  #checkMove({ claimed }, served, address, who) {
+  #checkMove(served, { life: { claimed }, address, who }) {
     if (served.address === address) return;
     if (served.isGivenUp) return this.#onExcused('Services that moved with consent');
     const [from, to] = [served.address, address].map((it) => this.#addresses.get(it)?.owner);
@@ -88,7 +88,7 @@ export class MemoryWitness {
   }
 
   /** A Service that is made with a claim gets what it claims. The cluster witness checks that. */
-  #checkReturn(site, service, { looseSince }, served, address, who) {
+  #checkReturn(served, { site, service, life: { looseSince }, address, who }) {
     if (this.#addresses.has(address) || served.isGivenUp) return;
     const ip = this.#azure.ip(CLASS_GROUP, this.#addresses.get(served.address).name);
     if (ip?.properties.ipAddress !== served.address) return;
