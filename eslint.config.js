@@ -17,6 +17,11 @@ const LAYERS = [
 
 const onlyAzureCodeUsesItsSDKs = { group: ['@azure/*'], message: 'Only src/azure and src/commands may import these.' };
 
+const commandsShareOnlyShared = {
+  regex: '^\\.\\./(?!shared/)\\w+/',
+  message: 'What two commands need goes in shared/.',
+};
+
 /** A subfolder may have the name of a layer, so each depth has a rule that counts the steps up to src/. */
 function importRules(folder) {
   const rank = LAYERS.findIndex((layer) => layer.includes(folder));
@@ -29,9 +34,10 @@ function importRules(folder) {
       regex: `^(\\.\\./){${nesting + 1}}(${[...closed, '\\.\\./test'].join('|')})/`,
       message: 'Imports run one way: see docs/architecture.md.',
     };
+    const siblings = folder === 'commands' && nesting === 1 ? [commandsShareOnlyShared] : [];
     return {
       files: [`src/${folder}/${'*/'.repeat(nesting)}*.ts`],
-      rules: { 'no-restricted-imports': ['error', { patterns: [oneWay, ...sdks] }] },
+      rules: { 'no-restricted-imports': ['error', { patterns: [oneWay, ...sdks, ...siblings] }] },
     };
   });
 }

@@ -1,66 +1,19 @@
-import { z } from 'zod';
-import { familyOf } from '../api/address.ts';
-import { ADOPTION, DNS_PIN, HANDOVER } from '../api/names.ts';
-import { annotationOf, keyOf, type KubeObject } from '../api/object.ts';
-import {
-  annotationField,
-  type Field,
-  type FieldValues,
-  hasFields,
-  OBJECT_NAME,
-  pathOf,
-  type Service,
-  withFields,
-} from '../api/service.ts';
-import { givenBack, ownersOf } from './field-ownership.ts';
-
-// For a NodePort, external-dns publishes the nodes' addresses, and for a Service with no address it deletes the
-// record. Its target annotation overrides both, on Services, Ingresses and Gateways alike.
-
-/** A release of external-dns reads only one of these. */
-const PREFIXES = ['external-dns.alpha.kubernetes.io', 'external-dns.kubernetes.io'];
-const TARGETS = PREFIXES.map((prefix) => `${prefix}/target`);
-
-/** Names for the cluster IP, which a target would override too. */
-export const INTERNAL_HOSTNAMES = PREFIXES.map((prefix) => `${prefix}/internal-hostname`);
-
-/** Annotations to set, or where the value is null to remove. */
-export type AnnotationChanges = Record<string, string | null>;
-
-export interface DNSPin {
-  /** The key of the Service whose parking called for it. */
-  service: string;
-  targets: string[];
-}
-
-export function dnsPinOf(object: KubeObject): DNSPin | undefined {
-  const [service, target] = annotationOf(object, DNS_PIN)?.split(' ') ?? [];
-  return service && target ? { service, targets: target.split(',') } : undefined;
-}
-
-/** Nothing for an object that has a target already, be it ours or its owner's. */
-export function pinning(object: KubeObject, service: Service, targets: string[]): AnnotationChanges {
-  if (targets.length === 0 || TARGETS.some((key) => annotationOf(object, key))) return {};
-  const target = targets.join(',');
-  return { ...Object.fromEntries(TARGETS.map((key) => [key, target])), [DNS_PIN]: `${keyOf(service)} ${target}` };
-}
-
-/** A target that someone has changed since is theirs, and stays. */
-export function unpinning(object: KubeObject): AnnotationChanges {
-  const pin = dnsPinOf(object);
-  if (!pin) return {};
-  const ours = TARGETS.filter((key) => annotationOf(object, key) === pin.targets.join(','));
-  return Object.fromEntries([...ours, DNS_PIN].map((key) => [key, null]));
-}
-
-/** What external-dns publishes for a LoadBalancer. */
-export function publishedFor({ spec, status }: Service): string[] {
-  if (spec.externalIPs?.length) return spec.externalIPs;
-  return status?.loadBalancer?.ingress?.flatMap(({ ip }) => ip ?? []) ?? [];
-}
-
+// Parking takes a Service off its load balancer for a while, and keeps on the Service all that is needed to put it back.
 // A hold does not detach a live Service, and deleting one could not be undone. So it is parked as
 // a NodePort until the load balancer lets go, and the webhook decides on it afresh when its type comes back.
+import { z } from 'zod';
+import { familyOf } from '../api/address.ts';
+import { HANDOVER } from '../api/names.ts';
+import { annotationOf, keyOf } from '../api/object.ts';
+import { annotationField, type Field, type FieldValues, pathOf, type Service, withFields } from '../api/service.ts';
+import {
+  type AnnotationChanges,
+  INTERNAL_HOSTNAMES,
+  settingTarget,
+  publishedFor,
+  removingTarget,
+} from './dns-target.ts';
+import { givenBack, ownersOf } from './field-ownership.ts';
 
 const SOURCE_RANGES = 'service.beta.kubernetes.io/load-balancer-source-ranges';
 /** The annotations that a parked Service goes without. */
@@ -115,7 +68,7 @@ export function parked(service: Service, binding: FieldValues, now: Date, addres
   const spec = { ...service.spec, type: 'NodePort' };
   for (const key of SPEC_KEYS) Reflect.deleteProperty(spec, key);
   const changes = {
-    ...pinning(service, service, dnsTargetsOf(service, addresses)),
+    ...settingTarget(service, service, dnsTargetsOf(service, addresses)),
     ...Object.fromEntries(SET_ASIDE.map((key) => [key, null])),
     [HANDOVER]: JSON.stringify(record),
   };
@@ -170,7 +123,7 @@ export function restored(service: Service): Service {
     { ...service, spec: { ...spec, ...service.spec, ports, type: 'LoadBalancer' } },
     asFields({
       [SOURCE_RANGES]: annotationOf(service, SOURCE_RANGES) ?? sourceRanges ?? null,
-      ...(internalHostnames && { ...internalHostnames, ...unpinning(service) }),
+      ...(internalHostnames && { ...internalHostnames, ...removingTarget(service) }),
     }),
   );
 }
@@ -200,79 +153,4 @@ function annotated(service: Service, values: FieldValues): Service {
 
 function nameOf({ port, protocol = 'TCP' }: { port: number; protocol?: string }): string {
   return `${port}/${protocol}`;
-}
-
-// While an IP changes groups, a Service that does not ask for it by name is given a new one. So `adopt` records on the
-// Service what it must ask for, and the webhook holds it to that. Fields that the webhook writes have no manager, so
-// no later apply conflicts with them.
-
-/** The value that takes a pin off. Removing the annotation does not, since that is what a replace does by accident. */
-export const PIN_ENDED = 'ended';
-
-const PIN_FIELD = annotationField(ADOPTION);
-const PARKING_FIELD = annotationField(HANDOVER);
-
-const pinSchema = z.object({
-  className: z.string(),
-  /** Those of this Service, each with the name of its IP and of its ReservedIP. */
-  addresses: z.array(z.object({ address: z.string(), name: z.string(), reservation: z.string().regex(OBJECT_NAME) })),
-  annotations: z.record(z.string(), z.string()),
-  /** The annotations that go again if the adoption is given up. */
-  added: z.array(z.string()),
-  /** Whether the Service is to stay parked, once it is. */
-  parked: z.boolean().optional(),
-});
-export type Pin = z.output<typeof pinSchema>;
-
-export function pinOf(service: Service | undefined): Pin | undefined {
-  const text = annotationOf(service, ADOPTION);
-  try {
-    return text === undefined ? undefined : pinSchema.parse(JSON.parse(text));
-  } catch {
-    // Anyone can write the annotation, and a broken one pins nothing.
-    return undefined;
-  }
-}
-
-export function withoutPin(service: Service): Service {
-  return withFields(service, [PIN_FIELD], {});
-}
-
-/** Whether the Service has what its pin asks for. */
-export function obeysPin(service: Service): boolean {
-  const pin = pinOf(service);
-  return !!pin && hasFields(service, fieldsOf(pin), valuesOf(pin));
-}
-
-/** A write as the webhook lets it through. A pin can set only the `allowed` fields. */
-export function heldToPin(service: Service, stored: Service | undefined, allowed: Field[]): Service {
-  if (annotationOf(service, ADOPTION) === PIN_ENDED) return withoutPin(service);
-  const source = pinOf(service) ? service : stored;
-  const pin = pinOf(source);
-  if (!pin) return service;
-  const fields = [PIN_FIELD, ...fieldsOf(pin).filter((field) => allowed.includes(field))];
-  const pinned = withFields(service, fields, { ...valuesOf(pin), [PIN_FIELD]: annotationOf(source, ADOPTION) });
-  return pin.parked && stored && isParked(stored) ? parkedAgain(pinned, stored) : pinned;
-}
-
-/** It records no further managers, so that a controller which keeps applying the Service changes nothing. */
-function parkedAgain(service: Service, stored: Service): Service {
-  const { managedFields, ...metadata } = service.metadata;
-  const record = { [PARKING_FIELD]: annotationOf(stored, HANDOVER) };
-  // The record has the time of the first parking, so the one given here is not used.
-  const result = parked(
-    withFields({ ...service, metadata }, [PARKING_FIELD], record),
-    {},
-    new Date(0),
-    dnsPinOf(stored)?.targets,
-  );
-  return { ...result, metadata: { ...result.metadata, ...(managedFields && { managedFields }) } };
-}
-
-function fieldsOf({ annotations }: Pin): Field[] {
-  return Object.keys(annotations).map(annotationField);
-}
-
-function valuesOf({ annotations }: Pin): FieldValues {
-  return Object.fromEntries(Object.entries(annotations).map(([key, value]) => [annotationField(key), value]));
 }

@@ -7,7 +7,7 @@ import { annotationField, type Field, hasFields, readFields, type Service, withF
 import { decide, servedVersion } from '../binding/decide.ts';
 import type { Decision, Write } from '../binding/decision.ts';
 import { predictFamilies } from '../binding/families.ts';
-import { heldToPin } from '../binding/parking.ts';
+import { withRecordedFields } from '../binding/adoption-record.ts';
 import type { ServiceRules } from '../binding/provider.ts';
 import { decideWithRecheck, type RecheckContext } from '../binding/recheck.ts';
 import { warningsOf } from '../binding/status.ts';
@@ -30,7 +30,7 @@ export function admitStatus(service: Service, stored: Service, rules: ServiceRul
 
 /** Comes before any decision, so that what a pin sets is judged like anything that the writer could have set. */
 export function pinnedWrite(service: Service, stored: Service | undefined, rules: ServiceRules): Write {
-  return { service: heldToPin(service, stored, [annotationField(CLAIM), ...rules.fields]), stored };
+  return { service: withRecordedFields(service, stored, [annotationField(CLAIM), ...rules.fields]), stored };
 }
 
 export function admit(write: Write, view: ClusterView, decision = decide(write, view)): Verdict {

@@ -1,3 +1,5 @@
+// An adoption: the Services that share some addresses, what their ReservedIPs are to be, and what each Service must ask
+// for while its IP changes groups.
 import { isDeepStrictEqual } from 'node:util';
 import { familyOf } from '../../api/address.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
@@ -6,7 +8,7 @@ import { type Field, pathOf, type Service } from '../../api/service.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { GROUP, IP_NAME } from '../../azure/service/fields.ts';
-import { type Pin, pinOf } from '../../binding/parking.ts';
+import { type AdoptionRecord, adoptionRecordOf } from '../../binding/adoption-record.ts';
 import type { AzureCluster } from '../shared/installation.ts';
 import { Poller } from '../shared/poller.ts';
 import type { Flags } from '../usage.ts';
@@ -29,7 +31,7 @@ export interface Context extends AzureCluster {
 }
 
 /** An address, the name of its IP, and the name of its ReservedIP. */
-export type AdoptedAddress = Pin['addresses'][number];
+export type AdoptedAddress = AdoptionRecord['addresses'][number];
 
 /** IPs and Services that go together. None of this changes during a run. */
 export interface Adoption {
@@ -75,29 +77,30 @@ function keyIn(field: Field): string {
 }
 
 /** By name alone. A group that does not have the IP yet would cost the Service its frontend. */
-export function pinByName(adoption: Adoption, service: Service): Pin {
+export function recordByName(adoption: Adoption, service: Service): AdoptionRecord {
   const addresses = addressesOn(adoption, service);
   // A Service with one family reads the plain name, whichever family that is.
   const fieldFor = (address: string): Field => IP_NAME[addresses.length === 1 ? 'IPv4' : familyOf(address)];
   const annotations = Object.fromEntries(addresses.map(({ address, name }) => [keyIn(fieldFor(address)), name]));
-  const added = pinOf(service)?.added ?? Object.keys(annotations).filter((key) => !annotationOf(service, key));
+  const added =
+    adoptionRecordOf(service)?.added ?? Object.keys(annotations).filter((key) => !annotationOf(service, key));
   return { className: adoption.className, addresses, annotations, added };
 }
 
 /** For once the IPs are in the class's group. */
-export function pinToGroup(adoption: Adoption, service: Service): Pin {
-  const pin = pinByName(adoption, service);
-  return { ...pin, annotations: { ...pin.annotations, [keyIn(GROUP)]: adoption.group } };
+export function recordWithGroup(adoption: Adoption, service: Service): AdoptionRecord {
+  const record = recordByName(adoption, service);
+  return { ...record, annotations: { ...record.annotations, [keyIn(GROUP)]: adoption.group } };
 }
 
 export function needsGroup(adoption: Adoption, service: Service): boolean {
-  const pin = pinOf(service);
-  return !!pin && !(isPinned(adoption, service) && pin.annotations[keyIn(GROUP)] === adoption.group);
+  const record = adoptionRecordOf(service);
+  return !!record && !(hasRecord(adoption, service) && record.annotations[keyIn(GROUP)] === adoption.group);
 }
 
-/** Anyone can write a pin, so one counts only if it asks for this adoption's IPs. */
-export function isPinned(adoption: Adoption, service: Service): boolean {
-  const [pin, wanted] = [pinOf(service), pinByName(adoption, service)];
-  if (!pin || !isDeepStrictEqual(pin.addresses, wanted.addresses)) return false;
-  return Object.entries(wanted.annotations).every(([key, name]) => pin.annotations[key] === name);
+/** Anyone can write a record, so one counts only if it asks for this adoption's IPs. */
+export function hasRecord(adoption: Adoption, service: Service): boolean {
+  const [record, wanted] = [adoptionRecordOf(service), recordByName(adoption, service)];
+  if (!record || !isDeepStrictEqual(record.addresses, wanted.addresses)) return false;
+  return Object.entries(wanted.annotations).every(([key, name]) => record.annotations[key] === name);
 }

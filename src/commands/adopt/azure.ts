@@ -55,11 +55,11 @@ export async function adoptOnAzure(candidates: Service[], context: Context): Pro
 }
 
 async function checkWork(candidates: Service[], context: Context): Promise<Work> {
-  const { all, obstacles, left, obstaclesFor } = await preflight(candidates, context);
+  const { all, findings, left, findingsFor } = await preflight(candidates, context);
   const open = all.filter((state) => !isAdopted(state, factsOf(context)));
   for (const message of left) context.ui.warn(message);
-  obstacles.push(...(await obstaclesFor(open)));
-  if (obstacles.length > 0) throw new Error(listOf('Nothing was changed, because:', obstacles));
+  findings.push(...(await findingsFor(open)));
+  if (findings.length > 0) throw new Error(listOf('Nothing was changed, because:', findings));
   return {
     all,
     begun: open.filter((state) => isUnderWay(state, context)),

@@ -1,3 +1,5 @@
+// Turns the Services that were asked for into adoptions: it groups those that share an address, finds their IPs, and
+// chooses the name and the class of each ReservedIP. It only reads.
 import { canonicalAddress, type Family, familyOf } from '../../api/address.ts';
 import { command, kubectlOn } from '../../api/finding.ts';
 import { ADOPTION, CLAIM } from '../../api/names.ts';
@@ -7,8 +9,8 @@ import { ifForbidden } from '../../azure/arm/errors.ts';
 import { groupIn, type IPLocation, locationOf } from '../../azure/arm/ids.ts';
 import { ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { requestedIPs } from '../../azure/service/fields.ts';
+import { adoptionRecordOf, RECORD_ENDED, withoutRecord } from '../../binding/adoption-record.ts';
 import { claimOf } from '../../binding/claim.ts';
-import { PIN_ENDED, pinOf, withoutPin } from '../../binding/parking.ts';
 import type { ClusterView } from '../../binding/view.ts';
 import { classNamed, isOpenTo } from '../../config/classes.ts';
 import { KubeClient } from '../../kube/client.ts';
@@ -36,16 +38,16 @@ export function covers({ namespace, names }: Selection, key: string): boolean {
 /** One that an unfinished adoption has parked counts too. */
 function isCandidate(service: Service): boolean {
   if (isRehearsal(service) || service.metadata.deletionTimestamp) return false;
-  return !!pinOf(service) || (isLiveLoadBalancer(service) && !service.spec.loadBalancerClass);
+  return !!adoptionRecordOf(service) || (isLiveLoadBalancer(service) && !service.spec.loadBalancerClass);
 }
 
 export async function listCandidates(kube: KubeClient): Promise<Service[]> {
   return (await kube.list(SERVICES)).filter(isCandidate);
 }
 
-/** A parked Service shows none, so its pin remembers them. */
+/** A parked Service shows none, so its record remembers them. */
 export function addressesToAdopt(service: Service): string[] {
-  return pinOf(service)?.addresses.map(({ address }) => address) ?? addressesOf(service);
+  return adoptionRecordOf(service)?.addresses.map(({ address }) => address) ?? addressesOf(service);
 }
 
 export function setsOfSharers(services: Service[]): Sharers[] {
@@ -75,13 +77,13 @@ export interface Found {
 
 export interface Discovery {
   found: Found[];
-  obstacles: string[];
+  findings: string[];
   left: string[];
   /** What the lists of the node group and the classes' groups show. */
   listed: PublicIP[];
 }
 
-type Verdict = Found | { obstacle: string } | { left: string };
+type Verdict = Found | { finding: string } | { left: string };
 
 /** Finds the IPs of the Services, and says what each is to be called and which class it is to have. */
 export async function discover(services: Service[], clusterID: string, context: Context): Promise<Discovery> {
@@ -89,7 +91,7 @@ export async function discover(services: Service[], clusterID: string, context: 
   const groups = [clusterInfo.nodeResourceGroup, ...groupsOf(Object.values(config.classes))];
   const listed = (await Promise.all(groups.map((group) => arm.listIPs(group)))).flat();
   const candidates = await sideBySide(services, async (it) =>
-    (await isPinConfirmed(it, listed, context)) ? it : withoutPin(it),
+    (await isRecordConfirmed(it, listed, context)) ? it : withoutRecord(it),
   );
   const doubted = services.filter((it, index) => it !== candidates[index] && covers(context.selection, keyOf(it)));
   const sets = setsAskedFor(candidates, context.selection).filter((set) => requestedIPs(set[0]!.service).length > 0);
@@ -101,22 +103,22 @@ export async function discover(services: Service[], clusterID: string, context: 
     const missing = addresses.find((_, index) => !ips[index]);
     if (missing)
       return {
-        obstacle: `Azure shows you no IP with ${missing}, the address of ${keyOf(sharers[0]!.service)}. If it is new, try again in a few minutes: lists can lag.`,
+        finding: `Azure shows you no IP with ${missing}, the address of ${keyOf(sharers[0]!.service)}. If it is new, try again in a few minutes: lists can lag.`,
       };
     return madeAgain(sharers, orphans) ?? judge(sharers, ips as PublicIP[], clusterID, context);
   });
   const all = [...orphans.map(({ ip, owner }) => adoptionOfOrphan(ip, owner, context)), ...verdicts];
   return {
     found: all.filter((it) => 'adoption' in it),
-    obstacles: all.flatMap((it) => ('obstacle' in it ? it.obstacle : [])),
-    left: [...doubted.map(pinIsIgnored), ...all.flatMap((it) => ('left' in it ? it.left : []))],
+    findings: all.flatMap((it) => ('finding' in it ? it.finding : [])),
+    left: [...doubted.map(recordIsIgnored), ...all.flatMap((it) => ('left' in it ? it.left : []))],
     listed,
   };
 }
 
-/** Anyone can write a pin. It counts for an address that the Service shows, or whose IP is meant for its namespace. */
-async function isPinConfirmed(service: Service, listed: PublicIP[], context: Context): Promise<boolean> {
-  const unshown = pinOf(service)?.addresses.filter(({ address }) => !showsAddress(service, address)) ?? [];
+/** Anyone can write a record. It counts for an address that the Service shows, or whose IP is meant for its namespace. */
+async function isRecordConfirmed(service: Service, listed: PublicIP[], context: Context): Promise<boolean> {
+  const unshown = adoptionRecordOf(service)?.addresses.filter(({ address }) => !showsAddress(service, address)) ?? [];
   for (const { address } of unshown) {
     const ip = await findIP(address, [{ service, addresses: [address] }], listed, context);
     const owner = ip && meantFor(ip, context.clusterInfo.nodeResourceGroup);
@@ -125,8 +127,8 @@ async function isPinConfirmed(service: Service, listed: PublicIP[], context: Con
   return true;
 }
 
-function pinIsIgnored(service: Service): string {
-  const remove = kubectlOn('annotate', 'service', service, '--overwrite', `${ADOPTION}=${PIN_ENDED}`);
+function recordIsIgnored(service: Service): string {
+  const remove = kubectlOn('annotate', 'service', service, '--overwrite', `${ADOPTION}=${RECORD_ENDED}`);
   return `The annotation ${ADOPTION} of ${keyOf(service)} names an address that is not its namespace's, and is ignored. End it with: ${remove}`;
 }
 
@@ -153,11 +155,11 @@ async function findIP(
 
 function locationsHintedBy(service: Service, address: string, { config, clusterInfo }: Context): IPLocation[] {
   const { nodeResourceGroup } = clusterInfo;
-  const pin = pinOf(service);
-  const pinned = pin?.addresses.find((it) => it.address === address);
-  if (pin && pinned) {
-    const target = classNamed(config.classes, pin.className)?.resourceGroup ?? nodeResourceGroup;
-    return [nodeResourceGroup, target].map((group) => ({ group, name: pinned.name }));
+  const record = adoptionRecordOf(service);
+  const recorded = record?.addresses.find((it) => it.address === address);
+  if (record && recorded) {
+    const target = classNamed(config.classes, record.className)?.resourceGroup ?? nodeResourceGroup;
+    return [nodeResourceGroup, target].map((group) => ({ group, name: recorded.name }));
   }
   return [requestedLocation(service, familyOf(address), nodeResourceGroup)];
 }
@@ -198,13 +200,13 @@ function judge(sharers: Sharers, ips: PublicIP[], clusterID: string, context: Co
   }
   if (sharers.some(({ service }) => service.metadata.namespace !== namespace)) {
     return {
-      obstacle: `${describeSharers(sharers)} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
+      finding: `${describeSharers(sharers)} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
     };
   }
   // Anyone can write a Service's record, so in the node group it counts only once the IP shows that a rescue has begun.
   const mayBeUnderWay = !isRescue || ips.some(rescueTagOf);
   const chosenEarlier = mayBeUnderWay
-    ? sharers.map(({ service }) => pinOf(service)?.className).find(Boolean)
+    ? sharers.map(({ service }) => adoptionRecordOf(service)?.className).find(Boolean)
     : undefined;
   const addresses = ips.map((ip) => ({
     address: ip.ipAddress!,
@@ -242,7 +244,7 @@ function withClass(
   }
   const address = ips[0]!.ipAddress;
   return {
-    obstacle:
+    finding:
       open.length > 0
         ? `Give --class one of those that can have ${address} and are open to the namespace ${namespace}: ${open.join(', ')}.`
         : `The namespace ${namespace} may use no class that can have ${address}. Add it to a class's namespaces in the chart's values.`,
@@ -287,7 +289,7 @@ function adoptionOfOrphan(ip: PublicIP, owner: string, context: Context): Verdic
 
 function madeAgain(sharers: Sharers, orphans: Orphan[]): Verdict | undefined {
   const orphan = orphans.find(({ owner }) =>
-    sharers.some(({ service }) => keyOf(service) === owner && !pinOf(service)),
+    sharers.some(({ service }) => keyOf(service) === owner && !adoptionRecordOf(service)),
   );
   if (!orphan) return undefined;
   return {

@@ -111,7 +111,7 @@ function stepsFor(open: ReservedIP[], pools: Pool[], { classes }: MetalLBConfig)
     values.length > 0 && ['Upgrade the chart with these values:', '  classes:', ...values],
     ['Apply the printed ReservedIPs, and commit them. The Services keep serving, and need no edit.'],
     oldPools.size > 0 && [
-      'Wait until each says AddressInOtherPool and tells you to take its address out. The webhook has then pinned its Services:',
+      'Wait until each says AddressInOtherPool and tells you to take its address out. The webhook has then recorded its Services:',
       '  kubectl describe reservedips -A',
     ],
     ...[...oldPools].map((pool) => stepForPool(pool, addresses)),

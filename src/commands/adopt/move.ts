@@ -1,3 +1,4 @@
+// Asks Azure to move IPs to another resource group, waits for the end of that, and repairs what the move leaves behind.
 import { Failure, messageOf } from '../../api/finding.ts';
 import { AzureError, isTransient } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, ipID, sameName } from '../../azure/arm/ids.ts';
@@ -16,7 +17,7 @@ const UNDER_WAY = 'This usually takes minutes.';
 /** After so many polls in a row with no answer, the IPs themselves must tell what has happened. */
 const MAX_UNANSWERED_POLLS = 10;
 
-export interface Refusal {
+export interface MoveFailure {
   message: string;
   /** False when Azure turned the request down before it looked at the IPs, as for a missing right or a lock. */
   isAboutTheIPs: boolean;
@@ -27,12 +28,12 @@ interface MoveContext extends Context {
   meanwhile?: () => Promise<void>;
 }
 
-export function validateMove(ips: PublicIP[], group: string, context: Context): Promise<Refusal | undefined> {
+export function validateMove(ips: PublicIP[], group: string, context: Context): Promise<MoveFailure | undefined> {
   return request('validateMoveResources', ips, group, context);
 }
 
 /** All in one call, since each call freezes both groups. After a refusal, some of them may have moved. */
-export function moveIPs(ips: PublicIP[], group: string, context: MoveContext): Promise<Refusal | undefined> {
+export function moveIPs(ips: PublicIP[], group: string, context: MoveContext): Promise<MoveFailure | undefined> {
   return request('moveResources', ips, group, context);
 }
 
@@ -42,7 +43,7 @@ async function request(
   ips: PublicIP[],
   group: string,
   context: MoveContext,
-): Promise<Refusal | undefined> {
+): Promise<MoveFailure | undefined> {
   const { resources, subscriptionID } = context.arm;
   const source = groupID(subscriptionID, groupIn(ips[0]!.id)!);
   const body = { resources: ips.map(({ id }) => id), targetResourceGroup: groupID(subscriptionID, group) };
@@ -112,13 +113,13 @@ interface LoadBalancer {
  * Nobody has seen whether a frontend follows its IP to another group. If two are left with old ids, the cloud provider
  * cannot write the load balancer again, since each of its syncs corrects only one. If they follow, this writes nothing.
  */
-export function mendFrontends(states: State[], context: Context): Promise<void> {
+export function repairFrontends(states: State[], context: Context): Promise<void> {
   const { arm, clusterInfo } = context;
   const currentIDs = currentIDsOf(states, context);
   const path = `${groupID(arm.subscriptionID, clusterInfo.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers`;
 
   return waitFor('the load balancer to refer to the moved IPs', context, async () => {
-    let obstacle: string | undefined;
+    let finding: string | undefined;
     for (const balancer of await listLoadBalancers(path, context)) {
       const references = balancer.properties.frontendIPConfigurations?.flatMap(
         (it) => it.properties.publicIPAddress ?? [],
@@ -129,9 +130,9 @@ export function mendFrontends(states: State[], context: Context): Promise<void> 
       await arm.network
         .pathUnchecked(balancer.id)
         .put({ body: balancer, headers: { 'If-Match': balancer.etag }, ...OUR_API_VERSION });
-      obstacle = `${balancer.id} still has their old ids.`;
+      finding = `${balancer.id} still has their old ids.`;
     }
-    return obstacle;
+    return finding;
   });
 }
 

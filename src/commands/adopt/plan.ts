@@ -6,8 +6,9 @@ import { type Condition, conditionOf, isTrue, type ReservedIP } from '../../api/
 import { addressesOf, type Service } from '../../api/service.ts';
 import { attachmentOf, type PublicIP } from '../../azure/ip/model.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
+import { adoptionRecordOf } from '../../binding/adoption-record.ts';
 import { claims } from '../../binding/claim.ts';
-import { isParked, pinOf } from '../../binding/parking.ts';
+import { isParked } from '../../binding/parking.ts';
 import { isLiveLoadBalancer } from '../shared/parker.ts';
 import { isIn } from '../shared/rescue.ts';
 import { serviceNamesWith } from '../shared/service-names.ts';
@@ -16,7 +17,7 @@ import {
   addressesOn,
   type AdoptedAddress,
   type Adoption,
-  isPinned,
+  hasRecord,
   needsGroup,
   ownerKey,
   reservationFor,
@@ -45,7 +46,7 @@ export const STEPS = [
 export type Step = (typeof STEPS)[number];
 
 /** What this run has learnt from Azure's answers. A run that has lost it asks again. */
-export interface Progress {
+export interface AdoptionProgress {
   /** Azure does not move the IPs while they are attached. */
   mustDetach?: boolean;
   /** Why the move is given up. */
@@ -81,7 +82,7 @@ export interface State {
   services: Service[];
   /** The keys of other Services that show one of its addresses. */
   newcomers: string[];
-  progress: Progress;
+  progress: AdoptionProgress;
 }
 
 /** The next step, with all the adoptions that are at it, so that they share its waits. Undefined once all are over. */
@@ -101,18 +102,18 @@ function rescueStep(state: State, facts: Facts): Step {
   const { ips, services, progress } = state;
   // A Service can name only one group, so the IPs of two families cannot stay apart.
   if (progress.failure) return ips.every((ip) => isIn(facts.nodeGroup, ip)) ? 'giveUp' : 'moveBack';
-  if (!services.every((service) => isPinned(state.adoption, service))) return 'secure';
+  if (!services.every((service) => hasRecord(state.adoption, service))) return 'secure';
   return settlingStep(ips, facts) ?? (mustDetach(state) && !isDetached(state) ? 'park' : 'move');
 }
 
 export function mustDetach({ progress, services }: State): boolean {
-  return !!progress.mustDetach || services.some((service) => isParked(service) || pinOf(service)?.parked);
+  return !!progress.mustDetach || services.some((service) => isParked(service) || adoptionRecordOf(service)?.parked);
 }
 
 function isDetached({ ips, services }: State): boolean {
   const isCleanedUp = ({ metadata }: Service): boolean =>
     !AZURE_FIELDS.finalizers.some((name) => metadata.finalizers?.includes(name));
-  const staysOff = (service: Service): boolean => !isLiveLoadBalancer(service) && !!pinOf(service)?.parked;
+  const staysOff = (service: Service): boolean => !isLiveLoadBalancer(service) && !!adoptionRecordOf(service)?.parked;
   return !ips.some(attachmentOf) && services.every((service) => staysOff(service) && isCleanedUp(service));
 }
 
@@ -138,7 +139,7 @@ export function driftOf({ adoption, services, newcomers }: State): string | unde
   const repointed = services.find((service) => {
     const { service: planned, addresses } = adoption.sharers.find((it) => keyOf(it.service) === keyOf(service))!;
     const isSame = planned.metadata.uid === service.metadata.uid;
-    return isSame && !isPinned(adoption, service) && addressesOf(service).some((it) => !addresses.includes(it));
+    return isSame && !hasRecord(adoption, service) && addressesOf(service).some((it) => !addresses.includes(it));
   });
   return repointed && `${keyOf(repointed)} went to another address meanwhile. Run the command again.`;
 }
@@ -156,7 +157,7 @@ export function boundCondition({ status }: Service): Condition | undefined {
   return status?.conditions?.find(({ type }) => type === SERVICE_CONDITION);
 }
 
-/** A Service keeps its address through a lost claim only once it is bound and served, so its pin stays until then. */
+/** A Service keeps its address through a lost claim only once it is bound and served, so its record stays until then. */
 export function whyNotBound({ services, reservations }: Pick<State, 'services' | 'reservations'>): string | undefined {
   const live = services.filter(isLiveLoadBalancer);
   const waiting = live.find((it) => boundCondition(it)?.status !== 'True' || addressesOf(it).length === 0);

@@ -1,3 +1,4 @@
+// All that must be true before an adoption begins. Each finding is a sentence that says what to do. It only reads.
 import { familyOf, sameAddress } from '../../api/address.ts';
 import { command, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
@@ -11,52 +12,51 @@ import { describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '..
 import { isOfAnotherEnvironment, otherHolderOf } from '../../azure/ip/ownership.ts';
 import { unfitness } from '../../azure/ip/plan.ts';
 import { mistakesThatHold } from '../../azure/service/conflicts.ts';
-import { pinOf, requireSoundRecords } from '../../binding/parking.ts';
-import { isAKSOutboundIP, OutboundUses } from '../shared/outbound.ts';
+import { adoptionRecordOf } from '../../binding/adoption-record.ts';
+import { requireSoundRecords } from '../../binding/parking.ts';
 import { indexed } from '../../binding/view.ts';
+import { isAKSOutboundIP, OutboundUses } from '../shared/outbound.ts';
 import { isIn, meantFor, rescueTagOf } from '../shared/rescue.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
-import { addressesOn, type Context, describe, isPinned, ownerKey } from './adoption.ts';
+import { addressesOn, type Context, describe, hasRecord, ownerKey } from './adoption.ts';
 import { conflictingClaim, discover, type Discovery, listCandidates } from './discover.ts';
 import { isClaiming, reservationsToCommit, type State } from './plan.ts';
-import { observeCluster, whyNotPinnable } from './services.ts';
+import { observeCluster, whyRecordIsIgnored } from './services.ts';
 
-interface Preflight extends Pick<Discovery, 'obstacles' | 'left'> {
+interface Preflight extends Pick<Discovery, 'findings' | 'left'> {
   all: State[];
   /** Why these of them cannot go ahead. */
-  obstaclesFor: (states: State[]) => Promise<string[]>;
+  findingsFor: (states: State[]) => Promise<string[]>;
 }
 
 /** Reads how things stand, and changes nothing. */
 export async function preflight(candidates: Service[], context: Context): Promise<Preflight> {
   const cluster = await discoverCluster(context.arm, context.clusterInfo, context.config.azure.clusterID);
-  const { found, obstacles, left, listed } = await discover(candidates, cluster.id!, context);
+  const { found, findings, left, listed } = await discover(candidates, cluster.id!, context);
   const all = await observeCluster(
     found.map((it) => ({ ...it, newcomers: [], progress: {} })),
     context,
   );
-  const obstaclesFor = async (states: State[]): Promise<string[]> => {
+  const findingsFor = async (states: State[]): Promise<string[]> => {
     const beginsRescue = states.some((state) => isRescue(state, context) && !isUnderWay(state, context));
-    return [...(beginsRescue ? obstaclesInCluster(cluster) : []), ...(await obstaclesTo(states, listed, context))];
+    return [...(beginsRescue ? findingsOnCluster(cluster) : []), ...(await findingsOn(states, listed, context))];
   };
-  return { all, obstacles, left, obstaclesFor };
+  return { all, findings, left, findingsFor };
 }
 
 /** Throws if an adoption is no longer as agreed. A question or a rehearsal can take long enough for a Service to change its address, or to gain a sharer. */
 export async function checkAgain(agreed: State[], context: Context): Promise<State[]> {
   if (agreed.length === 0) return [];
-  const { all, obstaclesFor } = await preflight(await listCandidates(context.kube), context);
+  const { all, findingsFor } = await preflight(await listCandidates(context.kube), context);
   const latest = new Map(all.map((state) => [identityOf(state), state]));
   const changed = agreed.filter((state) => !latest.has(identityOf(state)));
   const states = agreed.map((state) => ({ ...latest.get(identityOf(state))!, progress: state.progress }));
-  const obstacles =
+  const findings =
     changed.length > 0
       ? changed.map(({ adoption }) => `${describe(adoption)} has changed.`)
-      : await obstaclesFor(states);
-  if (obstacles.length === 0) return states;
-  throw new Error(
-    listOf('The plan no longer holds, so this stopped. Run it again to see how things stand.', obstacles),
-  );
+      : await findingsFor(states);
+  if (findings.length === 0) return states;
+  throw new Error(listOf('The plan no longer holds, so this stopped. Run it again to see how things stand.', findings));
 }
 
 function identityOf({ adoption: { sharers, ...adoption } }: State): string {
@@ -67,14 +67,14 @@ export function isRescue({ ips }: State, { clusterInfo }: Context): boolean {
   return ips.some((ip) => isIn(clusterInfo.nodeResourceGroup, ip));
 }
 
-/** A pin alone does not show that a rescue had its rehearsal, since anyone can write one. */
+/** A record alone does not show that a rescue had its rehearsal, since anyone can write one. */
 export function isUnderWay(state: State, context: Context): boolean {
   const { adoption, ips, services } = state;
-  return ips.some(rescueTagOf) || (!isRescue(state, context) && services.some((it) => isPinned(adoption, it)));
+  return ips.some(rescueTagOf) || (!isRescue(state, context) && services.some((it) => hasRecord(adoption, it)));
 }
 
 /** Why the node group's IPs cannot be moved now. */
-export function obstaclesInCluster({
+export function findingsOnCluster({
   id = '',
   nodeResourceGroupProfile,
   provisioningState = 'Succeeded',
@@ -85,11 +85,11 @@ export function obstaclesInCluster({
       `The node group is locked down, so no IP can leave it. AKS Automatic keeps it so. On another cluster, lift that with: ${azCommandOn(id, 'aks', 'update', ...lift)}`,
     !['Succeeded', 'Failed', 'Canceled'].includes(provisioningState) &&
       `The cluster is busy (${provisioningState}), and a move would freeze its node group. Try again when that has ended.`,
-  ].filter((obstacle) => typeof obstacle === 'string');
+  ].filter((finding) => typeof finding === 'string');
 }
 
 /** `listed` are the IPs of the classes' groups. Nothing here changes anything. */
-export async function obstaclesTo(states: State[], listed: PublicIP[], context: Context): Promise<string[]> {
+export async function findingsOn(states: State[], listed: PublicIP[], context: Context): Promise<string[]> {
   requireSoundRecords(states.flatMap(({ services }) => services));
   const names = Map.groupBy(
     states.flatMap(({ adoption }) => adoption.addresses.map((it) => ({ ...it, owner: ownerKey(adoption, it) }))),
@@ -105,13 +105,13 @@ export async function obstaclesTo(states: State[], listed: PublicIP[], context: 
   states.forEach(reservationsToCommit);
   const outbound = new OutboundUses(context.arm);
   const found = await sideBySide(states, async (state) => {
-    const known = [...obstaclesInIPs(state, listed, context), ...(await obstaclesInServices(state, context))];
-    return known.length > 0 ? known : obstaclesToRescue(state, outbound, context);
+    const known = [...findingsOnIPs(state, listed, context), ...(await findingsOnServices(state, context))];
+    return known.length > 0 ? known : findingsOnRescue(state, outbound, context);
   });
   return [...new Set([...clashes, ...found.flat()])];
 }
 
-function obstaclesInIPs({ adoption, ips, reservations }: State, listed: PublicIP[], context: Context): string[] {
+function findingsOnIPs({ adoption, ips, reservations }: State, listed: PublicIP[], context: Context): string[] {
   return ips.flatMap((ip, index) => {
     const owner = ownerKey(adoption, adoption.addresses[index]!);
     return (
@@ -173,21 +173,21 @@ function ownerHasAnother(
   return `${ip.ipAddress} would be called ${owner}, which already has ${describeIPs(others)}. Release that IP, or give it another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
 }
 
-async function obstaclesInServices(state: State, { poller }: Context): Promise<string[]> {
+async function findingsOnServices(state: State, { poller }: Context): Promise<string[]> {
   const { adoption, services } = state;
   const reservations = indexed(await poller.reservationsIn(adoption.namespace));
   return services.flatMap((service) => {
     const wanted = addressesOn(adoption, service).map(({ reservation }) => reservation);
     return (
       conflictingClaim(service, wanted, reservations) ??
-      (pinOf(service) || isClaiming(state, service)
+      (adoptionRecordOf(service) || isClaiming(state, service)
         ? []
         : mistakesThatHold(service).map(({ message }) => `${keyOf(service)}: ${message}`))
     );
   });
 }
 
-async function obstaclesToRescue(
+async function findingsOnRescue(
   { adoption, ips, services }: State,
   outbound: OutboundUses,
   context: Context,
@@ -206,12 +206,12 @@ async function obstaclesToRescue(
     ...leaving.map(nameTaken),
     ...leaving.map(servesOutbound),
     ...services
-      .filter((service) => !pinOf(service))
+      .filter((service) => !adoptionRecordOf(service))
       .map((it) =>
-        whyNotPinnable(adoption, it, context).catch(
-          (error: unknown) => `${keyOf(it)} cannot be pinned: ${messageOf(error)}`,
+        whyRecordIsIgnored(adoption, it, context).catch(
+          (error: unknown) => `${keyOf(it)} cannot be changed: ${messageOf(error)}`,
         ),
       ),
   ]);
-  return found.filter((obstacle) => obstacle !== undefined);
+  return found.filter((finding) => finding !== undefined);
 }

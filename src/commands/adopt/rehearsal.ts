@@ -1,3 +1,4 @@
+// AKS does not support moving an IP out of its node group, so a rescue is first tried on an address that nobody needs.
 import { PROMPTED_AT } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
@@ -13,7 +14,7 @@ import { isRehearsal, REHEARSAL, REHEARSAL_LABELS, RESCUE_TAG } from '../shared/
 import { retrying, sideBySide, uninterruptible, waitFor } from '../shared/steps.ts';
 import type { Adoption, Context } from './adoption.ts';
 import { defaultIPName } from './discover.ts';
-import type { Progress } from './plan.ts';
+import type { AdoptionProgress } from './plan.ts';
 import { Run } from './run.ts';
 import { untilServed } from './services.ts';
 
@@ -25,7 +26,7 @@ const LONGEST_GRANT_MS = 70 * 60_000;
 /** Where the real rescue is going. */
 type Place = Pick<Adoption, 'namespace' | 'className' | 'group'>;
 
-export interface Lesson extends Pick<Progress, 'mustDetach' | 'failure'> {
+export interface Lesson extends Pick<AdoptionProgress, 'mustDetach' | 'failure'> {
   gapMs?: number;
 }
 
@@ -96,7 +97,7 @@ async function rescueThrowAway(place: Place, context: Context): Promise<Lesson> 
   if (!ip) throw new Error(`The rehearsal's Service got ${address}, which is not an IP that AKS made for it.`);
   const addresses = [{ address, name: ip.name, reservation: REHEARSAL }];
   const adoption = { ...place, addresses, sharers: [{ service, addresses: [address] }] };
-  const progress: Progress = {};
+  const progress: AdoptionProgress = {};
   const run = new Run(
     [{ adoption, ips: [ip], services: [service], newcomers: [], reservations: [], progress }],
     context,

@@ -11,7 +11,7 @@ import { isParked } from '../../binding/parking.ts';
 import { counted, listed } from '../shared/output.ts';
 import { firstParkedAt, gapSince, isLiveLoadBalancer } from '../shared/parker.ts';
 import { isIn, RESCUE_TAG } from '../shared/rescue.ts';
-import { Interrupted, isTransientError, sideBySide, uninterruptible, type UserInterface } from '../shared/steps.ts';
+import { Interrupted, isTransientError, type Progress, sideBySide, uninterruptible } from '../shared/steps.ts';
 import {
   factsOf,
   lock,
@@ -24,8 +24,8 @@ import {
   untilListed,
   waitOutCache,
 } from '../shared/take-ip.ts';
-import { type Context, pinByName } from './adoption.ts';
-import { mendFrontends, moveIPs, type Refusal, validateMove } from './move.ts';
+import { type Context, recordByName } from './adoption.ts';
+import { moveIPs, type MoveFailure, repairFrontends, validateMove } from './move.ts';
 import {
   boundCondition,
   driftOf,
@@ -42,19 +42,19 @@ import {
 } from './plan.ts';
 import {
   claim,
-  ensurePinned,
+  endRecords,
+  ensureRecords,
   observeCluster,
   observeIPs,
   observeNewcomers,
   parkerFor,
-  pin,
   POLL_MS,
   prompt,
   reserve,
   servicesOf,
   unpark,
-  unpin,
   untilServed,
+  writeRecords,
 } from './services.ts';
 
 const LONGEST_BACKOFF_MS = 10_000;
@@ -86,7 +86,7 @@ export class Run {
   readonly #unparkings: Promise<void>[] = [];
   #states: State[];
   /** Shown while every adoption that is left has stepped aside. */
-  #waiting: ReturnType<UserInterface['progress']> | undefined;
+  #waiting: Progress | undefined;
 
   constructor(states: State[], context: Context, { triesBothWays = false } = {}) {
     this.#states = states;
@@ -283,17 +283,23 @@ export class Run {
     if (count > 0) context.ui.say(`Locking ${counted(count, 'IP')}, so that the cloud provider cannot delete any`);
     await this.#each(states, async (state) => {
       await lock(toUntag([state]), context);
-      if (this.#inNodeGroup([state]).length > 0) await ensurePinned([state], context);
+      if (this.#inNodeGroup([state]).length > 0) await ensureRecords([state], context);
       await untag(takingsOf([state]), context);
     });
   }
 
-  async #park(states: State[], context: Context): Promise<void> {
+  async #park(due: State[], context: Context): Promise<void> {
     context.ui.say('Taking the Services off the load balancer. Their addresses are down until the move ends');
-    for (const service of states.flatMap(({ services }) => services)) this.#parked.add(keyOf(service));
-    await pin(states, context, (adoption, service) => ({ ...pinByName(adoption, service), parked: true }));
+    // One whose Services cannot be written steps aside here, before any other is down for it.
+    const states: State[] = [];
+    await this.#each(due, async (state) => {
+      await writeRecords([state], context, (adoption, it) => ({ ...recordByName(adoption, it), parked: true }));
+      for (const service of state.services) this.#parked.add(keyOf(service));
+      states.push(state);
+    });
+    if (states.length === 0) return;
     await lock(this.#inNodeGroup(states), context);
-    await mendFrontends(this.#states, context);
+    await repairFrontends(this.#states, context);
     let attached = states;
     await parkerFor(states, context).detach({
       isAttached: async () => {
@@ -316,19 +322,19 @@ export class Run {
     if (invalid) return this.#refused(states, invalid, true);
     if (!(await this.#isStillToMove(states, context))) return;
     context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both groups refuse changes meanwhile`);
-    // Another run may end the pins just as the move begins. Until it ends, the frozen group can get no IP in their place.
-    const keepPinned = async (): Promise<void> => ensurePinned(await observeCluster(states, context), context);
-    const failed = await moveIPs(ips, group, { ...context, meanwhile: keepPinned });
+    // Another run may end the records just as the move begins. Until it ends, the frozen group can get no IP in their place.
+    const keepRecords = async (): Promise<void> => ensureRecords(await observeCluster(states, context), context);
+    const failed = await moveIPs(ips, group, { ...context, meanwhile: keepRecords });
     if (failed) this.#refused(states, failed, this.#triesBothWays);
   }
 
-  /** A validation takes long enough for another run to give up and take the pins away, or for a sharer to join. */
+  /** A validation takes long enough for another run to give up and take the records away, or for a sharer to join. */
   async #isStillToMove(states: State[], context: Context): Promise<boolean> {
     const latest = await observeNewcomers(await observeCluster(await observeIPs(states, context), context), context);
     return latest.every((state) => !driftOf(state) && this.#stepOf(state) === 'move');
   }
 
-  #refused(states: State[], { message, isAboutTheIPs }: Refusal, mayTryDetached: boolean): void {
+  #refused(states: State[], { message, isAboutTheIPs }: MoveFailure, mayTryDetached: boolean): void {
     const attached = states.filter((state) => !mustDetach(state) && state.ips.some(attachmentOf));
     const detachingMayHelp = mayTryDetached && isAboutTheIPs && attached.length > 0;
     if (detachingMayHelp && this.#context.flags.allowDowntime) {
@@ -350,22 +356,22 @@ export class Run {
       throw new Error(`${ips.map((ip) => ip.ipAddress).join(', ')} could not be moved back. ${failed.message}`);
   }
 
-  /** The pin goes last: without it, a move that ended after all would cost the Services their address. */
+  /** The record goes last: without it, a move that ended after all would cost the Services their address. */
   async #giveUp(states: State[], context: Context): Promise<void> {
-    await mendFrontends(this.#states, context);
+    await repairFrontends(this.#states, context);
     await sideBySide(states, (state) => unpark(state, context));
     await unlock(ipsOf(states), context);
     await untilListed(ipsOf(states), 'the IPs in the node group', () => true, context);
     await untilServed('the Services to be served again', context, async () =>
       (await servicesOf(states, context)).filter(isLiveLoadBalancer),
     );
-    // Until a Service shows its address again, only the rescue tag confirms its pin to a later run.
+    // Until a Service shows its address again, only the rescue tag confirms its record to a later run.
     await unmark(takingsOf(states), context);
     await this.#tidy(states, context);
     await this.#end(states, { undo: true });
   }
 
-  /** After an error. The pins stay, so this is safe even if a move is still under way. */
+  /** After an error. The records stay, so this is safe even if a move is still under way. */
   async #unparkAll(states: State[]): Promise<void> {
     const context = uninterruptible(this.#context);
     const warn = (error: unknown): void => context.ui.warn(messageOf(error));
@@ -375,7 +381,7 @@ export class Run {
   }
 
   async #own(states: State[], context: Context): Promise<void> {
-    if (ipsOf(states).some((ip) => tagOf(ip, RESCUE_TAG))) await mendFrontends(this.#states, context);
+    if (ipsOf(states).some((ip) => tagOf(ip, RESCUE_TAG))) await repairFrontends(this.#states, context);
     context.ui.say(`Reserving ${counted(ipsOf(states).length, 'IP')}, and binding the Services`);
     await this.#each(states, async (state) => {
       await own(takingsOf([state]), context);
@@ -403,7 +409,7 @@ export class Run {
   }
 
   async #end(states: State[], options: { undo: boolean }): Promise<void> {
-    await unpin(states, this.#context, options);
+    await endRecords(states, this.#context, options);
     for (const { progress } of states) Object.assign(progress, { isOver: true, wasGivenUp: options.undo });
   }
 }

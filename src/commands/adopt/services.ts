@@ -6,7 +6,8 @@ import { isTrue } from '../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
-import { isParked, obeysPin, type Pin, PIN_ENDED, pinOf } from '../../binding/parking.ts';
+import { type AdoptionRecord, adoptionRecordOf, followsRecord, RECORD_ENDED } from '../../binding/adoption-record.ts';
+import { isParked } from '../../binding/parking.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { readAtRest } from '../shared/change-ip.ts';
@@ -18,10 +19,10 @@ import {
   type AdoptedAddress,
   type Adoption,
   type Context,
-  isPinned,
+  hasRecord,
   needsGroup,
-  pinByName,
-  pinToGroup,
+  recordByName,
+  recordWithGroup,
   reservationFor,
   servicesOn,
 } from './adoption.ts';
@@ -30,46 +31,48 @@ import { boundCondition, type State } from './plan.ts';
 
 export const POLL_MS = 500;
 
-/** Gives each Service the pin that `pinFor` gives it, if any. */
-export async function pin(
+/** Gives each Service the record that `recordFor` gives it, if any. */
+export async function writeRecords(
   states: State[],
   { kube }: Context,
-  pinFor: (adoption: Adoption, service: Service) => Pin | undefined,
+  recordFor: (adoption: Adoption, service: Service) => AdoptionRecord | undefined,
 ): Promise<void> {
   const members = states.flatMap(({ adoption, services }) => services.map((service) => ({ adoption, service })));
   await sideBySide(members, async ({ adoption, service }) => {
-    const record = JSON.stringify(pinFor(adoption, service)) as string | undefined;
-    if (!record || record === annotationOf(service, ADOPTION)) return;
-    await kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { [ADOPTION]: record } } });
+    const text = JSON.stringify(recordFor(adoption, service)) as string | undefined;
+    if (!text || text === annotationOf(service, ADOPTION)) return;
+    await kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { [ADOPTION]: text } } });
   });
 }
 
-export function ensurePinned(states: State[], context: Context): Promise<void> {
-  return pin(states, context, (adoption, it) => (isPinned(adoption, it) ? undefined : pinByName(adoption, it)));
+export function ensureRecords(states: State[], context: Context): Promise<void> {
+  return writeRecords(states, context, (adoption, it) =>
+    hasRecord(adoption, it) ? undefined : recordByName(adoption, it),
+  );
 }
 
-/** Only the webhook holds a Service to its pin. A dry run shows whether it does, and whether anything denies the write. */
-export async function whyNotPinnable(
+/** Only the webhook keeps a Service to its record. A dry run shows whether it does, and whether anything denies the write. */
+export async function whyRecordIsIgnored(
   adoption: Adoption,
   service: Service,
   { kube }: Context,
 ): Promise<string | undefined> {
-  const patch = { metadata: { annotations: { [ADOPTION]: JSON.stringify(pinByName(adoption, service)) } } };
+  const patch = { metadata: { annotations: { [ADOPTION]: JSON.stringify(recordByName(adoption, service)) } } };
   const answer = await kube.patch(SERVICES, keyOf(service), patch, { dryRun: true });
-  return obeysPin(answer)
+  return followsRecord(answer)
     ? undefined
-    : "The operator's webhook does not pin Services. Upgrade the chart to this command's version.";
+    : "The operator's webhook does not keep Services on their IPs during a move. Upgrade the chart to this command's version.";
 }
 
-/** With `undo`, the annotations that the pin added go with it. */
-export async function unpin(states: State[], { kube }: Context, { undo = false } = {}): Promise<void> {
-  const pinned = states.flatMap(({ services }) => services).filter((service) => annotationOf(service, ADOPTION));
-  await sideBySide(pinned, async (service) => {
-    const added = Object.fromEntries((undo ? (pinOf(service)?.added ?? []) : []).map((key) => [key, null]));
+/** With `undo`, the annotations that the record added go with it. */
+export async function endRecords(states: State[], { kube }: Context, { undo = false } = {}): Promise<void> {
+  const recorded = states.flatMap(({ services }) => services).filter((service) => annotationOf(service, ADOPTION));
+  await sideBySide(recorded, async (service) => {
+    const added = Object.fromEntries((undo ? (adoptionRecordOf(service)?.added ?? []) : []).map((key) => [key, null]));
     const annotate = (value: string | null): Promise<Service> =>
       kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { ...added, [ADOPTION]: value } } });
-    // The webhook drops an ended pin, but sees only LoadBalancers.
-    if (annotationOf(await annotate(PIN_ENDED), ADOPTION)) await annotate(null);
+    // The webhook drops an ended record, but sees only LoadBalancers.
+    if (annotationOf(await annotate(RECORD_ENDED), ADOPTION)) await annotate(null);
   });
 }
 
@@ -86,7 +89,9 @@ export async function reserve({ adoption, ips, reservations }: State, { kube }: 
 /** Names the Services in their ReservedIPs, which are Ready by now, so that none is ever held. */
 export async function claim(state: State, context: Context): Promise<void> {
   const { adoption, reservations } = state;
-  await pin([state], context, (_, it) => (needsGroup(adoption, it) ? pinToGroup(adoption, it) : undefined));
+  await writeRecords([state], context, (_, it) =>
+    needsGroup(adoption, it) ? recordWithGroup(adoption, it) : undefined,
+  );
   for (const [index, address] of adoption.addresses.entries()) {
     const reservation = reservations[index]!;
     const serviceNames = serviceNamesWith(servicesOn(adoption, address), reservation.spec.serviceNames);
@@ -122,7 +127,7 @@ export async function unpark(state: State, context: Context): Promise<void> {
   }
 }
 
-/** The Service that AKS made the IP for does not name it. With no pin it can use only a frontend of its own. */
+/** The Service that AKS made the IP for does not name it. With no record it can use only a frontend of its own. */
 async function unparkFirstSharer(state: State, context: Context): Promise<void> {
   const leftInPlace = state.ips.filter((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
   const isFirst = (service: Service): boolean =>
@@ -136,8 +141,10 @@ async function unparkFirstSharer(state: State, context: Context): Promise<void> 
 }
 
 async function unparkTogether(state: State, context: Context): Promise<void> {
-  const pinFor = state.ips.every((ip) => isIn(state.adoption.group, ip)) ? pinToGroup : pinByName;
-  await pin([state], context, (adoption, service) => (pinOf(service)?.parked ? pinFor(adoption, service) : undefined));
+  const recordFor = state.ips.every((ip) => isIn(state.adoption.group, ip)) ? recordWithGroup : recordByName;
+  await writeRecords([state], context, (adoption, service) =>
+    adoptionRecordOf(service)?.parked ? recordFor(adoption, service) : undefined,
+  );
   await parkerFor([state], context).restore();
 }
 

@@ -18,7 +18,8 @@ import {
 import { duplicatesOf, isClaimedBy, isLeftBehind, ownershipOf } from '../../azure/ip/ownership.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { isPinned, requestedIPs } from '../../azure/service/fields.ts';
-import { isParked, pinOf } from '../../binding/parking.ts';
+import { adoptionRecordOf } from '../../binding/adoption-record.ts';
+import { isParked } from '../../binding/parking.ts';
 import { isRehearsal, REHEARSAL, rescuedFor } from '../shared/rescue.ts';
 import type { AzureEvidence } from './azure-gather.ts';
 import { type Check, fault, findingIn, hint, ok } from './check.ts';
@@ -194,7 +195,7 @@ export function checkRescue(service: Service): Check | undefined {
     const message = 'This throw-away Service is from a rehearsal of adopt, and its IP costs money.';
     return unfinished(message, command(PROGRAM, 'adopt', '-n', service.metadata.namespace));
   }
-  const addresses = pinOf(service)?.addresses.map(({ address }) => address);
+  const addresses = adoptionRecordOf(service)?.addresses.map(({ address }) => address);
   if (!addresses) return undefined;
   const state = isParked(service) ? 'the Service is off the load balancer' : 'the Service is pinned to it';
   const message = `The adoption of ${addresses.join(' and ')} is unfinished, and ${state}.`;
@@ -209,7 +210,9 @@ export function checkRescuedIPs(
   return [...ips.values()].flat().flatMap((ip) => {
     const owner = rescuedFor(ip, nodeResourceGroup, nodeGroupLocks);
     const ofNamespace = services.filter(({ metadata }) => owner?.startsWith(`${metadata.namespace}/`));
-    const isTold = ofNamespace.some((it) => pinOf(it)?.addresses.some(({ address }) => address === ip.ipAddress));
+    const isTold = ofNamespace.some((it) =>
+      adoptionRecordOf(it)?.addresses.some(({ address }) => address === ip.ipAddress),
+    );
     if (!owner || isTold || owner.includes(`/${REHEARSAL}`)) return [];
     return unfinished(
       `The rescue of ${ip.ipAddress} for ${owner} is unfinished. Its IP is in the group ${groupIn(ip.id)}, and no ReservedIP has it.`,

@@ -1,3 +1,4 @@
+// What would make a handover cost an address, or leave it unserved. Each check throws with what to do about it.
 import { sameAddress } from '../../api/address.ts';
 import { command, kubectlOn } from '../../api/finding.ts';
 import { CLAIM, PROGRAM } from '../../api/names.ts';
@@ -25,10 +26,10 @@ export function requireSameAddress(old: ReservedIP, next: ReservedIP, from: stri
   );
 }
 
-/** Asks the operator's own decision what would happen to each claimant if the target held the addresses. */
+/** Asks the operator's own decision what would happen to each claimant if the target were the holder. */
 export function requireTargetCanServe(moving: ReservedIP[], target: Snapshot): Arrival[] {
   const keys = moving.map(keyOf);
-  const reservations = [...target.reservations.filter((it) => !keys.includes(keyOf(it))), ...moving.map(asHeld)];
+  const reservations = [...target.reservations.filter((it) => !keys.includes(keyOf(it))), ...moving.map(asActive)];
   const claimants = claimantsOf(keys, target)
     .filter(({ metadata }) => !metadata.deletionTimestamp)
     .map((service) => (isParked(service) ? restored(service) : service));
@@ -41,7 +42,7 @@ export function requireTargetCanServe(moving: ReservedIP[], target: Snapshot): A
   });
 }
 
-function asHeld(reservation: ReservedIP): ReservedIP {
+function asActive(reservation: ReservedIP): ReservedIP {
   const conditions = reservation.status?.conditions?.map((condition) =>
     ['Ready', 'Active'].includes(condition.type) ? { ...condition, status: 'True' as const } : condition,
   );
@@ -84,17 +85,17 @@ export function requireServiceBehindFrontend(leaving: Service[], context: string
  * own fields would take it straight back in the source, and could not be made to wait in the target.
  * Once the source has let go, moving the holder touches no such Service, and is allowed.
  */
-export function refuseAddOns(reservations: ReservedIP[], source: Snapshot, target: Snapshot): void {
+export function refuseUnclaimedUse(reservations: ReservedIP[], source: Snapshot, target: Snapshot): void {
   for (const reservation of reservations) {
     if (liveUsers(reservation, source).length === 0) continue;
     for (const cluster of [source, target]) {
-      const addOn = liveUsers(reservation, cluster).find(
+      const unclaimed = liveUsers(reservation, cluster).find(
         (it) => !keysClaimedBy(it, cluster.index).includes(keyOf(reservation)),
       );
-      if (!addOn) continue;
-      const cause = `The Service ${keyOf(addOn)} in ${cluster.context} uses ${reservation.status?.address} without claiming it, so a handover cannot move it. Nothing was changed.`;
+      if (!unclaimed) continue;
+      const cause = `The Service ${keyOf(unclaimed)} in ${cluster.context} uses ${reservation.status?.address} without claiming it, so a handover cannot move it. Nothing was changed.`;
       throw new Error(
-        [cause, ...claimHint(addOn, reservation, cluster), ...orderByHand(reservation, source, target)].join('\n'),
+        [cause, ...claimHint(unclaimed, reservation, cluster), ...orderByHand(reservation, source, target)].join('\n'),
       );
     }
   }

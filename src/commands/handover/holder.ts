@@ -1,3 +1,5 @@
+// The part of a handover that is in Azure. An IP's tags say which cluster may use it, and its attachment says which one
+// does. This reads both as a placement between the source and the target, and moves the tags.
 import { Failure } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
@@ -33,15 +35,15 @@ import { type AzureCluster, environmentFor } from '../shared/installation.ts';
 import { OutboundUses } from '../shared/outbound.ts';
 import { sharedRead } from '../shared/steps.ts';
 
-export type End = 'source' | 'target';
+export type Side = 'source' | 'target';
 
 /** Where an address stands between two clusters. */
-export interface Custody {
-  held: End;
-  attached: End | undefined;
-  /** As the provider has them, so that a change after the check is noticed. */
-  holder: string | undefined;
-  environment: string | undefined;
+export interface Placement {
+  holder: Side;
+  /** Whose load balancer has it. */
+  attached: Side | undefined;
+  /** As they were read, so that a change after the check is noticed. */
+  tags: { holder?: string; environment?: string };
   /** What changes besides the holder, for a person to agree to. */
   sideEffects: string[];
 }
@@ -52,9 +54,9 @@ export class InOutboundUse extends Error {}
 /** How long AKS says that a new right of a cluster's identity can take to work. */
 const GRANT_SPREAD_MS = 60 * 60_000;
 
-const SHUT_OUT = [azureReasons.OtherEnvironment, azureReasons.EnvironmentUnknown].map(({ reason }) => reason);
+const OTHER_ENVIRONMENT = [azureReasons.OtherEnvironment, azureReasons.EnvironmentUnknown].map(({ reason }) => reason);
 
-interface Discovered {
+interface Clusters {
   source: ClusterIdentity | undefined;
   target: ClusterInfo & ClusterIdentity;
   /** The target's. */
@@ -66,7 +68,7 @@ interface Discovered {
 export class Holders {
   readonly #arm: Arm;
   readonly #target: AzureCluster;
-  readonly #parties: Discovered;
+  readonly #clusters: Clusters;
   readonly #assignmentsOn: (scope: string) => Promise<RoleAssignment[]>;
 
   constructor(source: AzureCluster | undefined, target: AzureCluster, force: boolean) {
@@ -75,7 +77,7 @@ export class Holders {
     if (sameName(from, clusterInfo.nodeResourceGroup)) throw new Error('--from and --to are one cluster.');
     this.#arm = arm;
     this.#target = target;
-    this.#parties = {
+    this.#clusters = {
       source: source && { nodeResourceGroup: from!, environment: environmentFor(source) },
       target: { ...clusterInfo, environment: environmentFor(target) },
       config,
@@ -85,13 +87,13 @@ export class Holders {
   }
 
   /** Whether all that keeps the reservation from being Ready is who has the address, which a handover changes. */
-  isShutOut(reservation: ReservedIP): boolean {
-    return SHUT_OUT.includes(conditionOf(reservation, 'Ready')?.reason ?? '');
+  isOfOtherEnvironment(reservation: ReservedIP): boolean {
+    return OTHER_ENVIRONMENT.includes(conditionOf(reservation, 'Ready')?.reason ?? '');
   }
 
-  /** The target's reservation, with the address that it is shut out of. Throws if it could not use that. */
+  /** The target's reservation, with the address that another environment keeps from it. Throws if it could not use that. */
   async withAddress(reservation: ReservedIP): Promise<ReservedIP> {
-    const { target } = this.#parties;
+    const { target } = this.#clusters;
     const found = await this.#soughtBy(reservation);
     const ip = { ...found, tags: this.#targetTags(found) };
 
@@ -117,14 +119,14 @@ export class Holders {
     return { ...reservation, status: { ...reservation.status, address: ip.ipAddress, azure } };
   }
 
-  /** Throws if anything but the parties, or a cluster that is gone, has the address. */
-  async custodyOf(reservation: ReservedIP): Promise<Custody> {
-    return this.#custodyOf(await readExisting(this.#arm, recordedLocation(reservation)!));
+  /** Throws if anything but the clusters, or a cluster that is gone, has the address. */
+  async placementOf(reservation: ReservedIP): Promise<Placement> {
+    return this.#placementOf(await readExisting(this.#arm, recordedLocation(reservation)!));
   }
 
-  /** Like `custodyOf`, for one check of a set, whose calls share reads. It also throws `InOutboundUse`. */
-  custodyCheck(): (reservation: ReservedIP) => Promise<Custody> {
-    const { source, target } = this.#parties;
+  /** Like `placementOf`, for one check of a set, whose calls share reads. It also throws `InOutboundUse`. */
+  placementCheck(): (reservation: ReservedIP) => Promise<Placement> {
+    const { source, target } = this.#clusters;
     const uses = new OutboundUses(this.#arm);
     return async (reservation) => {
       const ip = await readExisting(this.#arm, recordedLocation(reservation)!);
@@ -134,25 +136,25 @@ export class Holders {
           `${ip.ipAddress} cannot be handed over, because ${use.by} sends outbound traffic from it. Give that traffic another address first, or keep this one until its cluster is deleted.`,
         );
       }
-      return this.#custodyOf(ip);
+      return this.#placementOf(ip);
     };
   }
 
-  async #custodyOf(ip: PublicIP): Promise<Custody> {
-    const { source, target, force } = this.#parties;
-    if (source) return custodyBetween(ip, source.nodeResourceGroup, target);
+  async #placementOf(ip: PublicIP): Promise<Placement> {
+    const { source, target, force } = this.#clusters;
+    if (source) return placementBetween(ip, source.nodeResourceGroup, target);
     const [holder, user] = await Promise.all([holderOf(ip), attachmentOf(ip)?.loadBalancerGroup].map(this.#stateOf));
-    return custodyWithoutSource(ip, target, { holder, user, force });
+    return placementWithoutSource(ip, target, { holder, user, force });
   }
 
   /** Throws if the holder or the environment is neither as `agreed` nor the target's. */
-  async moveToTarget(reservation: ReservedIP, agreed: Custody): Promise<void> {
-    const { source, target } = this.#parties;
+  async moveToTarget(reservation: ReservedIP, agreed: Placement): Promise<void> {
+    const { source, target } = this.#clusters;
     await changeTags(this.#arm, recordedLocation(reservation)!, (ip) => {
       const [holder, environment] = [holderOf(ip), environmentOf(ip)];
       if (sameName(holder, target.nodeResourceGroup) && environment === target.environment) return undefined;
-      if (holder !== agreed.holder || environment !== agreed.environment) throw changedMeanwhile(ip);
-      if (source) custodyBetween(ip, source.nodeResourceGroup, target);
+      if (holder !== agreed.tags.holder || environment !== agreed.tags.environment) throw changedMeanwhile(ip);
+      if (source) placementBetween(ip, source.nodeResourceGroup, target);
       else if (attachmentOf(ip) && !agreed.attached) throw changedMeanwhile(ip);
       return this.#targetTags(ip);
     });
@@ -160,16 +162,16 @@ export class Holders {
 
   /** Undoes that, unless the target's load balancer has the address. */
   async moveBack(reservation: ReservedIP): Promise<void> {
-    const { nodeResourceGroup, environment } = this.#parties.source!;
+    const { nodeResourceGroup, environment } = this.#clusters.source!;
     await changeTags(this.#arm, recordedLocation(reservation)!, (ip) => {
-      const { held, attached } = custodyBetween(ip, nodeResourceGroup, this.#parties.target);
-      if (held === 'source' || attached === 'target') return undefined;
+      const { holder, attached } = placementBetween(ip, nodeResourceGroup, this.#clusters.target);
+      if (holder === 'source' || attached === 'target') return undefined;
       return tagsWith(ip, { [HOLDER_TAG]: nodeResourceGroup, [ENVIRONMENT_TAG]: environment });
     });
   }
 
   showsTargetAsHolder({ status }: ReservedIP): boolean {
-    return sameName(status?.azure?.holder, this.#parties.target.nodeResourceGroup);
+    return sameName(status?.azure?.holder, this.#clusters.target.nodeResourceGroup);
   }
 
   /** Enough to tell what a Service asks for and whether it could be bound, but not how it is faring. */
@@ -202,24 +204,24 @@ export class Holders {
     );
   }
 
-  /** NaN if it is not known. A reservation that is shut out records no grant. */
+  /** NaN if it is not known. A reservation whose IP is of another environment records no grant. */
   async #grantedAt(reservation: ReservedIP): Promise<number> {
     const { principalID, grantedAt = '' } = reservation.status?.azure ?? {};
     if (principalID || this.#classOf(reservation).role === 'None') return Date.parse(grantedAt);
     const scope = groupID(this.#arm.subscriptionID, recordedLocation(reservation)!.group);
-    const { nodeResourceGroup } = this.#parties.target;
+    const { nodeResourceGroup } = this.#clusters.target;
     const assignments = await this.#assignmentsOn(scope).catch(ifForbidden(() => []));
     const grants = assignments.filter((it) => sameName(nodeResourceGroup, granteeOf(it)));
     return grants.length > 0 ? Math.max(...grants.map(({ createdOn }) => Number(createdOn))) : NaN;
   }
 
   #targetTags(ip: PublicIP): Tags {
-    const { nodeResourceGroup, environment } = this.#parties.target;
+    const { nodeResourceGroup, environment } = this.#clusters.target;
     return tagsWith(ip, { [HOLDER_TAG]: nodeResourceGroup, [ENVIRONMENT_TAG]: environment });
   }
 
   #classOf({ spec }: ReservedIP): AzureClass {
-    const settings = classNamed(this.#parties.config.classes, spec.className);
+    const settings = classNamed(this.#clusters.config.classes, spec.className);
     if (!settings) throw new Error(`The chart of the --to cluster has no class "${spec.className}".`);
     return settings;
   }
@@ -228,10 +230,10 @@ export class Holders {
     nodeGroup === undefined ? undefined : new AzureState(this.#arm).holderState(nodeGroup);
 }
 
-type Ends = Pick<Custody, 'held' | 'attached' | 'sideEffects'>;
+type Sides = Pick<Placement, 'holder' | 'attached' | 'sideEffects'>;
 
 /** What Azure says of the clusters that a handover with no source leaves out. */
-export interface Absentees {
+export interface OtherClusters {
   holder?: HolderState;
   /** The one whose load balancer has the IP. */
   user?: HolderState;
@@ -239,33 +241,33 @@ export interface Absentees {
 }
 
 /** Throws if anything but these two clusters has the IP. */
-export function custodyBetween(ip: PublicIP, sourceNodeGroup: string, target: ClusterIdentity): Custody {
+export function placementBetween(ip: PublicIP, sourceNodeGroup: string, target: ClusterIdentity): Placement {
   const nodeGroups = { source: sourceNodeGroup, target: target.nodeResourceGroup };
-  const ends = ['source', 'target'] as const;
+  const sides = ['source', 'target'] as const;
   const [holder, attachment] = [holderOf(ip), attachmentOf(ip)];
-  const held = holder ? ends.find((end) => sameName(nodeGroups[end], holder)) : 'source';
+  const holderSide = holder ? sides.find((side) => sameName(nodeGroups[side], holder)) : 'source';
   const attached =
     attachment && staysWithTarget(attachment, target, true)
       ? 'target'
-      : ends.find((end) => isFrontendOf(nodeGroups[end], attachment));
-  if (!held) {
+      : sides.find((side) => isFrontendOf(nodeGroups[side], attachment));
+  if (!holderSide) {
     throw new Error(
       `A third cluster, with the node resource group ${holder}, holds ${ip.ipAddress}. Give its context as --from, or if it is gone, leave --from out.`,
     );
   }
   if (attachment && !attached) throw attachedElsewhere(ip, attachment);
-  return custodyOf(ip, target, { held, attached, sideEffects: [] });
+  return placementOf(ip, target, { holder: holderSide, attached, sideEffects: [] });
 }
 
 /** Throws unless the IP can be taken with no help from any cluster that has it. */
-export function custodyWithoutSource(ip: PublicIP, target: ClusterIdentity, absentees: Absentees): Custody {
-  const rival = otherHolderOf(ip, target.nodeResourceGroup);
-  const mayRun = !!rival && !isGoing(absentees.holder);
-  if (mayRun && !absentees.force) throw holderExists(ip, absentees);
-  const warning = `Pass over the cluster with the node resource group ${rival}. When it answers again, run this with its context as --from, or its Services will go on asking for the address`;
-  return custodyOf(ip, target, {
-    held: sameName(holderOf(ip), target.nodeResourceGroup) ? 'target' : 'source',
-    attached: attachedEnd(ip, target, absentees),
+export function placementWithoutSource(ip: PublicIP, target: ClusterIdentity, others: OtherClusters): Placement {
+  const otherHolder = otherHolderOf(ip, target.nodeResourceGroup);
+  const mayRun = !!otherHolder && !isGoing(others.holder);
+  if (mayRun && !others.force) throw holderExists(ip, others);
+  const warning = `Pass over the cluster with the node resource group ${otherHolder}. When it answers again, run this with its context as --from, or its Services will go on asking for the address`;
+  return placementOf(ip, target, {
+    holder: sameName(holderOf(ip), target.nodeResourceGroup) ? 'target' : 'source',
+    attached: attachedSide(ip, target, others),
     sideEffects: mayRun ? [warning] : [],
   });
 }
@@ -276,10 +278,10 @@ export function staysWithTarget(attachment: Attachment, target: ClusterIdentity,
   return !hasSource || sameName(groupIn(attachment.id), target.nodeResourceGroup);
 }
 
-function custodyOf(ip: PublicIP, target: ClusterIdentity, ends: Ends): Custody {
+function placementOf(ip: PublicIP, target: ClusterIdentity, sides: Sides): Placement {
   const environment = environmentOf(ip);
-  const sideEffects = [...ends.sideEffects, ...changeOfEnvironment(ip, target)];
-  return { ...ends, holder: holderOf(ip), environment, sideEffects };
+  const sideEffects = [...sides.sideEffects, ...changeOfEnvironment(ip, target)];
+  return { ...sides, tags: { holder: holderOf(ip), environment }, sideEffects };
 }
 
 function changeOfEnvironment(ip: PublicIP, { environment: to }: ClusterIdentity): string[] {
@@ -292,7 +294,7 @@ function changeOfEnvironment(ip: PublicIP, { environment: to }: ClusterIdentity)
 }
 
 /** A cluster that is being deleted lets go by itself. Any other must be made to. */
-function attachedEnd(ip: PublicIP, target: ClusterIdentity, { user, force }: Absentees): End | undefined {
+function attachedSide(ip: PublicIP, target: ClusterIdentity, { user, force }: OtherClusters): Side | undefined {
   const attachment = attachmentOf(ip);
   if (!attachment) return undefined;
   if (staysWithTarget(attachment, target, false)) return 'target';
@@ -310,7 +312,7 @@ function isGoing(state: HolderState | undefined): boolean {
   return state === 'gone' || state === 'deleting';
 }
 
-function holderExists(ip: PublicIP, { holder }: Absentees): Error {
+function holderExists(ip: PublicIP, { holder }: OtherClusters): Error {
   const exists = holder === 'unreadable' ? 'you may not read that group to see whether it exists' : 'it still exists';
   return new Error(
     `The cluster with the node resource group ${holderOf(ip)} holds ${ip.ipAddress}, and ${exists}. Give its context as --from. If it cannot answer, give --force.`,

@@ -5,13 +5,13 @@ import { Move, type MoveResult, type Stage } from './move.ts';
 import type { Plan } from './plan.ts';
 
 export function stepsOf({ addresses, leaving, arriving }: Plan, { source, target }: HandoverContext): string[] {
-  const holders = addresses.map(({ reservation, custody: { held, holder } }) => {
-    const instead = held === 'source' && holder ? `, in place of ${source?.context ?? holder}` : '';
+  const holders = addresses.map(({ reservation, placement: { holder, tags } }) => {
+    const instead = holder === 'source' && tags.holder ? `, in place of ${source?.context ?? tags.holder}` : '';
     return `Make ${target.context} the holder of ${keyOf(reservation)} (${reservation.status?.address})${instead}`;
   });
   return [
     ...holders,
-    ...new Set(addresses.flatMap(({ custody }) => custody.sideEffects)),
+    ...new Set(addresses.flatMap(({ placement }) => placement.sideEffects)),
     leaving.length > 0 && `Take ${namesOf(leaving)} in ${source?.context} off the address, leaving the claim pending`,
     arriving.length > 0 &&
       `Wait until ${namesOf(arriving)} in ${target.context} can be served. Until then the address is down`,
@@ -26,7 +26,7 @@ export function overviewOf(plans: Plan[], context: HandoverContext): string[] {
     const names = reservations.map((it) => `${keyOf(it)} (${it.status?.address})`).join(' and ');
     return `Give ${names} to ${target.context}, ${arriving.length > 0 ? `for ${namesOf(arriving)}` : 'where no Service claims it'}`;
   };
-  const sideEffects = plans.flatMap(({ addresses }) => addresses.flatMap(({ custody }) => custody.sideEffects));
+  const sideEffects = plans.flatMap(({ addresses }) => addresses.flatMap(({ placement }) => placement.sideEffects));
   const downtime = `Move up to ${flags.parallel} at a time. Each is down until ${target.context} serves it`;
   return [
     ...plans.map(lineOf),
@@ -46,7 +46,7 @@ export function stateOf(moves: Pick<Move, 'plan' | 'stage'>[], { source, target 
   const labels: Record<Stage, string> = {
     parked: 'May be DOWN, with Services left as NodePorts, until you go on or back',
     freed: `Free for ${to}, whose operator needs no help to attach it`,
-    held: `Not taken down, though ${to} may be the holder`,
+    retagged: `Not taken down, though ${to} may be the holder`,
     untouched: `With ${from}`,
     served: `With ${to}`,
   };

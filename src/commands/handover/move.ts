@@ -1,3 +1,5 @@
+// Hands one address over: the target becomes its holder, the source's Services are parked until their load balancer
+// lets go, and are then restored as pending. The target's operator attaches the address by itself.
 import { keyOf } from '../../api/object.ts';
 import { type Condition, conditionOf, isTrue } from '../../api/reserved-ip.ts';
 import { addressesOf, type FieldValues, readFields, type Service, withFields } from '../../api/service.ts';
@@ -8,7 +10,7 @@ import { firstParkedAt, gapSince } from '../shared/parker.ts';
 import { Interrupted, retrying, uninterruptible, waitFor } from '../shared/steps.ts';
 import { otherAddressOf } from './checks.ts';
 import { HandoverCluster, type HandoverContext } from './cluster.ts';
-import type { Custody } from './holder.ts';
+import type { Placement } from './holder.ts';
 import type { Plan } from './plan.ts';
 
 export interface MoveResult {
@@ -17,7 +19,7 @@ export interface MoveResult {
 }
 
 /** How far a move has come. In `parked` the address is down, and stays so unless the command goes on. */
-export type Stage = 'untouched' | 'held' | 'parked' | 'freed' | 'served';
+export type Stage = 'untouched' | 'retagged' | 'parked' | 'freed' | 'served';
 
 /** The steps of a handover. Each works out from the provider and the clusters what is left to do, so any can be repeated. */
 export class Move {
@@ -53,7 +55,7 @@ export class Move {
     // A handover that went the other way may have been cut short.
     if (!this.plan.arriving.some(recordOf)) return;
     await this.#context.target.parkerFor(this.#keys, this.#steady).restore();
-    if (!this.plan.leaving.some(isParked)) this.stage = 'held';
+    if (!this.plan.leaving.some(isParked)) this.stage = 'retagged';
   }
 
   /** An interruption ends it with no Service parked: back in the source if that has yet to let go, or else on its way. */
@@ -84,16 +86,16 @@ export class Move {
   /** Whether the target took the address while the source was away, so that parking its Services stops nothing. */
   #wasForced(): boolean {
     const { addresses, leaving } = this.plan;
-    return addresses.every(({ custody }) => custody.attached === 'target') && !leaving.some(recordOf);
+    return addresses.every(({ placement }) => placement.attached === 'target') && !leaving.some(recordOf);
   }
 
   async #makeTargetHolder(context: HandoverContext, addresses = this.plan.addresses): Promise<void> {
     const { source, target } = this.#context;
     const { holders } = context;
-    if (this.stage === 'untouched') this.stage = 'held';
-    for (const { reservation, custody } of addresses) {
+    if (this.stage === 'untouched') this.stage = 'retagged';
+    for (const { reservation, placement } of addresses) {
       await retrying(`Azure to take the new holder of ${keyOf(reservation)}`, context, () =>
-        holders.moveToTarget(reservation, custody),
+        holders.moveToTarget(reservation, placement),
       );
     }
     await Promise.all([
@@ -116,7 +118,7 @@ export class Move {
   async #goBack(source: HandoverCluster): Promise<boolean> {
     const { target } = this.#context;
     const [keys, steady] = [this.#keys, this.#steady];
-    const isStillInSource = (await this.#custody()).every(({ custody }) => custody.attached === 'source');
+    const isStillInSource = (await this.#placement()).every(({ placement }) => placement.attached === 'source');
     if (!isStillInSource || (await source.reservations(keys)).includes(undefined)) return false;
 
     for (const reservation of this.plan.reservations) {
@@ -127,8 +129,8 @@ export class Move {
     await target.refresh(keys, () => true, steady);
     // The source may have let go just then, and the target's Services been given the address.
     const isTaken = (await target.claimantsOf(keys)).some((service) => this.#rules.isBound(service));
-    const now = await this.#custody();
-    if (isTaken || now.some(({ custody }) => custody.held === 'target')) {
+    const now = await this.#placement();
+    if (isTaken || now.some(({ placement }) => placement.holder === 'target')) {
       await this.#makeTargetHolder(steady, now);
       return false;
     }
@@ -140,12 +142,12 @@ export class Move {
     return true;
   }
 
-  #custody(): Promise<Plan['addresses']> {
+  #placement(): Promise<Plan['addresses']> {
     const { holders } = this.#context;
     return Promise.all(
       this.plan.reservations.map(async (reservation) => ({
         reservation,
-        custody: await holders.custodyOf(reservation),
+        placement: await holders.placementOf(reservation),
       })),
     );
   }
@@ -154,10 +156,10 @@ export class Move {
     const { reservations } = this.plan;
     return source.parkerFor(this.#keys, context).detach({
       isAttached: async () => {
-        const custody = (await this.#custody()).map((it) => it.custody);
-        if (custody.some(({ held }) => held !== 'target'))
+        const placement = (await this.#placement()).map((it) => it.placement);
+        if (placement.some(({ holder }) => holder !== 'target'))
           throw new Error('Another handover has moved the address back.');
-        return custody.some(({ attached }) => attached === 'source');
+        return placement.some(({ attached }) => attached === 'source');
       },
       isInTheWay: (service, isAttached) =>
         !otherAddressOf(service, reservations) && (isAttached || addressesOf(service).length > 0),
@@ -195,8 +197,8 @@ export class Move {
 }
 
 function stageOf({ addresses, leaving, arriving }: Plan): Stage {
-  const all = (isSo: (custody: Custody) => boolean): boolean => addresses.every(({ custody }) => isSo(custody));
+  const all = (isSo: (placement: Placement) => boolean): boolean => addresses.every(({ placement }) => isSo(placement));
   if ([...leaving, ...arriving].some(isParked)) return 'parked';
-  if (!all(({ held }) => held === 'target')) return 'untouched';
-  return all(({ attached }) => attached !== 'source') ? 'freed' : 'held';
+  if (!all(({ holder }) => holder === 'target')) return 'untouched';
+  return all(({ attached }) => attached !== 'source') ? 'freed' : 'retagged';
 }

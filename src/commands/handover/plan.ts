@@ -1,27 +1,29 @@
+// Works out a handover from one look at both clusters and Azure: which ReservedIPs move together, and whether each can.
 import { command, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { type Service, showsAddress } from '../../api/service.ts';
 import { keysClaimedBy } from '../../binding/claim.ts';
-import { dnsPinOf, isParked, recordOf, requireSoundRecords } from '../../binding/parking.ts';
+import { dnsTargetOf } from '../../binding/dns-target.ts';
+import { isParked, recordOf, requireSoundRecords } from '../../binding/parking.ts';
 import { tiedTogether } from '../shared/parker.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
 import {
-  refuseAddOns,
+  refuseUnclaimedUse,
   requireAllClaimed,
   requireNothingElseMoves,
   requireSameAddress,
   requireServiceBehindFrontend,
   requireTargetCanServe,
 } from './checks.ts';
-import { type HandoverContext, namespaceOf, requireWebhook, type Snapshot, snapshot } from './cluster.ts';
-import { type Custody, Holders, InOutboundUse } from './holder.ts';
+import { type HandoverContext, namespaceOf, requireWebhook, snapshot, type Snapshot } from './cluster.ts';
+import { Holders, InOutboundUse, type Placement } from './holder.ts';
 
 /** A handover that has passed every check. */
 export interface Plan {
   /** The target's, each with its address. All are in one namespace. */
   reservations: ReservedIP[];
-  addresses: { reservation: ReservedIP; custody: Custody }[];
+  addresses: { reservation: ReservedIP; placement: Placement }[];
   /** The Services that claim them in the source, and in the target. */
   leaving: Service[];
   arriving: Service[];
@@ -33,16 +35,16 @@ export interface Plan {
 export interface Observed {
   source?: Snapshot;
   target: Snapshot;
-  custodyOf: Holders['custodyOf'];
+  placementOf: Holders['placementOf'];
 }
 
 /** Throws unless these reservations, which are tied to each other, can move. It changes nothing. */
 export async function planHandover(keys: string[], observed: Observed, holders: Holders): Promise<Plan> {
-  const { source, target, custodyOf } = observed;
+  const { source, target, placementOf } = observed;
   for (const cluster of [source, target]) if (cluster) requireWebhook(cluster, namespaceOf(keys));
   const reservations = await Promise.all(keys.map((key) => reservationIn(target, key, holders)));
   const addresses = await Promise.all(
-    reservations.map(async (reservation) => ({ reservation, custody: await custodyOf(reservation) })),
+    reservations.map(async (reservation) => ({ reservation, placement: await placementOf(reservation) })),
   );
   const leaving = source ? claimantsOf(keys, source) : [];
   const arrivals = requireTargetCanServe(reservations, target);
@@ -60,12 +62,12 @@ function checkSource(plan: Plan, source: Snapshot, target: Snapshot, holders: Ho
   for (const reservation of reservations) {
     // The source may have let its ReservedIP go already.
     const old = source.reservations.find((it) => keyOf(it) === keyOf(reservation) && !it.metadata.deletionTimestamp);
-    if (old && !holders.isShutOut(old)) requireReady(old, source);
+    if (old && !holders.isOfOtherEnvironment(old)) requireReady(old, source);
     if (old) requireSameAddress(old, reservation, source.context, target.context);
   }
-  refuseAddOns(reservations, source, target);
+  refuseUnclaimedUse(reservations, source, target);
   requireNothingElseMoves(leaving, reservations, source.context);
-  if (addresses.some(({ custody }) => custody.attached === 'source'))
+  if (addresses.some(({ placement }) => placement.attached === 'source'))
     requireServiceBehindFrontend(leaving, source.context);
 }
 
@@ -74,7 +76,7 @@ async function reservationIn(target: Snapshot, key: string, holders: Holders): P
   if (!reservation || reservation.metadata.deletionTimestamp) {
     throw new Error(`There is no ReservedIP ${key} in ${target.context}. Apply it there, or check --namespace.`);
   }
-  if (holders.isShutOut(reservation)) return holders.withAddress(reservation);
+  if (holders.isOfOtherEnvironment(reservation)) return holders.withAddress(reservation);
   requireReady(reservation, target);
   return reservation;
 }
@@ -86,12 +88,15 @@ function requireReady(reservation: ReservedIP, { context }: Snapshot): void {
 }
 
 export function isDone({ addresses, leaving, arriving }: Plan): boolean {
-  const hasMoved = ({ reservation, custody: { held, attached, sideEffects } }: Plan['addresses'][number]): boolean =>
-    held === 'target' &&
+  const hasMoved = ({
+    reservation,
+    placement: { holder, attached, sideEffects },
+  }: Plan['addresses'][number]): boolean =>
+    holder === 'target' &&
     sideEffects.length === 0 &&
     (attached === 'target' || (!attached && arriving.length === 0)) &&
     !leaving.some((service) => showsAddress(service, reservation.status?.address));
-  return addresses.every(hasMoved) && ![...leaving, ...arriving].some(recordOf) && !arriving.some(dnsPinOf);
+  return addresses.every(hasMoved) && ![...leaving, ...arriving].some(recordOf) && !arriving.some(dnsTargetOf);
 }
 
 export interface Selection {
@@ -113,25 +118,25 @@ export function isBulk({ names }: Selection): boolean {
   return names.length !== 1;
 }
 
-/** Reads both clusters and the provider, and throws with every obstacle unless the whole set can move. It changes nothing. */
+/** Reads both clusters and the provider, and throws with every finding unless the whole set can move. It changes nothing. */
 export async function checkSet(selection: Selection, context: HandoverContext): Promise<CheckedSet> {
   const { holders } = context;
   const [source, target] = await Promise.all([
     context.source && snapshot(context.source, selection.namespace, holders),
     snapshot(context.target, selection.namespace, holders),
   ]);
-  const observed = { source, target, custodyOf: holders.custodyCheck() };
+  const observed = { source, target, placementOf: holders.placementCheck() };
   const groups = groupsIn(selection, observed);
   const skipped: string[] = [];
-  const obstacles = new Map<string, string>();
+  const findings = new Map<string, string>();
   const plans = await sideBySide(groups, (keys) =>
     planHandover(keys, observed, holders).catch((error: unknown) => {
       if (!isBulk(selection)) throw error;
       if (error instanceof InOutboundUse) skipped.push(`Skipping ${keys.join(' and ')}. ${error.message}`);
-      else obstacles.set(keys[0]!, messageOf(error));
+      else findings.set(keys[0]!, messageOf(error));
     }),
   );
-  if (obstacles.size > 0) throw refusal(obstacles, groups.length);
+  if (findings.size > 0) throw refusal(findings, groups.length);
   return { plans: plans.filter((plan) => !!plan), skipped: skipped.sort() };
 }
 
@@ -146,12 +151,12 @@ function groupsIn({ namespace, names, except }: Selection, { source, target }: O
   return groups.filter((group) => !group.some((key) => except.includes(key)));
 }
 
-function refusal(obstacles: Map<string, string>, total: number): Error {
-  const keys = [...obstacles.keys()].sort();
+function refusal(findings: Map<string, string>, total: number): Error {
+  const keys = [...findings.keys()].sort();
   const heading = `Nothing was changed, because ${keys.length} of ${total} cannot be handed over:`;
   const list = listOf(
     heading,
-    keys.map((key) => `${key}: ${obstacles.get(key)}`),
+    keys.map((key) => `${key}: ${findings.get(key)}`),
   );
   const orElse =
     keys.length < total ? `\nTo hand over only the others, add: ${command('--except', keys.join(','))}` : '';

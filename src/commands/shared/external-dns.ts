@@ -4,9 +4,15 @@ import { sameAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { keyOf, type KubeObject } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
-import { type AnnotationChanges, dnsPinOf, pinning, publishedFor, unpinning } from '../../binding/parking.ts';
+import {
+  type AnnotationChanges,
+  dnsTargetOf,
+  publishedFor,
+  removingTarget,
+  settingTarget,
+} from '../../binding/dns-target.ts';
 import { hasStatus, KubeClient } from '../../kube/client.ts';
-import { type Resource, resource, SERVICES } from '../../kube/resources.ts';
+import { resource, type Resource, SERVICES } from '../../kube/resources.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import { sharedRead, type UserInterface } from './steps.ts';
 
@@ -60,25 +66,25 @@ export class ExternalDNS {
     ));
   }
 
-  /** Pins each Ingress and Gateway that shows an address of these Services. */
-  async pinFollowers(services: Service[]): Promise<void> {
+  /** Sets the target of each Ingress and Gateway that shows an address of these Services. */
+  async setTargetsOfFollowers(services: Service[]): Promise<void> {
     if (services.length === 0 || !(await this.isInstalled())) return;
     for (const follower of await this.#followers()) {
       const service = services.find((it) => publishedFor(it).some((address) => shows(follower, address)));
-      if (service) await this.#annotate(follower, pinning(follower.object, service, follower.shown));
+      if (service) await this.#annotate(follower, settingTarget(follower.object, service, follower.shown));
     }
   }
 
-  /** What is pinned for the sake of these Services. They come last, because a later run goes by them. */
-  async pinnedFor(services: Service[]): Promise<DNSSource[]> {
+  /** What has a target for the sake of these Services. They come last, because a later run goes by them. */
+  async targetsSetFor(services: Service[]): Promise<DNSSource[]> {
     const keys = services.map(keyOf);
     const followers = services.length > 0 && (await this.isInstalled()) ? await this.#followers() : [];
     const own = services.map((object) => ({ resource: SERVICES, object, shown: publishedFor(object) }));
-    return [...followers, ...own].filter(({ object }) => keys.includes(dnsPinOf(object)?.service ?? ''));
+    return [...followers, ...own].filter(({ object }) => keys.includes(dnsTargetOf(object)?.service ?? ''));
   }
 
-  unpin(source: DNSSource): Promise<void> {
-    return this.#annotate(source, unpinning(source.object));
+  removeTarget(source: DNSSource): Promise<void> {
+    return this.#annotate(source, removingTarget(source.object));
   }
 
   async #list(resource: Resource<Exposed>): Promise<DNSSource[]> {
@@ -103,9 +109,9 @@ export class ExternalDNS {
   }
 }
 
-/** Whether its records would stay as they are without the pin. */
+/** Whether its records would stay as they are without the target. */
 export function isCaughtUp(source: DNSSource): boolean {
-  const { targets } = dnsPinOf(source.object)!;
+  const { targets } = dnsTargetOf(source.object)!;
   return source.shown.length === targets.length && targets.every((target) => shows(source, target));
 }
 

@@ -1,3 +1,5 @@
+// What `adopt` and `handover` share in order to free an address from a load balancer: parking its Services, putting them
+// back, and measuring the gap. binding/parking.ts has the changes to a Service, and this file writes them and waits.
 import jsonPatch from 'fast-json-patch';
 import { messageOf } from '../../api/finding.ts';
 import { DNS_PIN } from '../../api/names.ts';
@@ -60,7 +62,7 @@ export class Parker {
       if (services.some(isCleaningUp) && !services.some(isLiveLoadBalancer)) return cause;
       const attached = await isAttached();
       const inTheWay = services.filter((service) => isLiveLoadBalancer(service) && isInTheWay(service, attached));
-      await this.#dns.pinFollowers(inTheWay);
+      await this.#dns.setTargetsOfFollowers(inTheWay);
       for (const service of inTheWay) await this.#park(service, binding(service), addresses);
       const isDetached = !attached && inTheWay.length === 0 && !services.some(isCleaningUp);
       return isDetached ? undefined : cause;
@@ -81,11 +83,11 @@ export class Parker {
   }
 
   /**
-   * Removes the record of the parking, returns each field to its manager, and unpins DNS. With `staysOff`, the
-   * Services will have no address, so that external-dns would delete their records: then the pins stay.
+   * Removes the record of the parking, returns each field to its manager, and removes the DNS targets. With `staysOff`, the
+   * Services will have no address, so that external-dns would delete their records: then the targets stay.
    */
   async tidy(bindingFields: readonly Field[], { staysOff = false } = {}): Promise<void> {
-    await (staysOff && (await this.#dns.isInstalled()) ? this.#tellOfPins() : this.#unpin());
+    await (staysOff && (await this.#dns.isInstalled()) ? this.#tellOfTargets() : this.#removeTargets());
     await retrying(`the Services in ${this.#cluster} to be tidied`, this.#context, async () => {
       for (const it of await this.#recorded())
         await this.#context.kube.replace(SERVICES, withoutTrace(it, bindingFields));
@@ -120,29 +122,29 @@ export class Parker {
     }
   }
 
-  async #tellOfPins(): Promise<void> {
-    const pinned = await this.#dns.pinnedFor(await this.#context.listServices());
-    if (pinned.length === 0) return;
+  async #tellOfTargets(): Promise<void> {
+    const targeted = await this.#dns.targetsSetFor(await this.#context.listServices());
+    if (targeted.length === 0) return;
     this.#context.ui.say(
-      `  So that external-dns in ${this.#cluster} deletes no record, its target annotation stays on ${pinned.map(nameOfSource).join(', ')}`,
+      `  So that external-dns in ${this.#cluster} deletes no record, its target annotation stays on ${targeted.map(nameOfSource).join(', ')}`,
     );
   }
 
-  /** A status that lags would put a wrong address in DNS, so each pin stays until it makes no difference. */
-  async #unpin(): Promise<void> {
+  /** A status that lags would put a wrong address in DNS, so each target stays until it makes no difference. */
+  async #removeTargets(): Promise<void> {
     const { ui, clock, timeoutMs, listServices } = this.#context;
     const options = { ...this.#context, timeoutMs: Math.max(timeoutMs, 2 * STATUS_LAG_MS) };
     const deadline = clock.monotonic() + Math.min(timeoutMs, STATUS_LAG_MS);
     await waitFor(`${this.#cluster} to show the address to external-dns`, options, async () => {
-      const pinned = await this.#dns.pinnedFor(await listServices());
-      const isWatched = pinned.length > 0 && (await this.#dns.isInstalled());
-      const lagging = pinned.filter((it) => isWatched && !isCaughtUp(it));
+      const targeted = await this.#dns.targetsSetFor(await listServices());
+      const isWatched = targeted.length > 0 && (await this.#dns.isInstalled());
+      const lagging = targeted.filter((it) => isWatched && !isCaughtUp(it));
       const cause = `It is not in the status of ${lagging.map(nameOfSource).join(', ')}.`;
       if (lagging.length > 0 && clock.monotonic() < deadline) return cause;
-      for (const source of pinned.filter((it) => !lagging.includes(it))) await this.#dns.unpin(source);
+      for (const source of targeted.filter((it) => !lagging.includes(it))) await this.#dns.removeTarget(source);
       if (lagging.length > 0) {
         ui.warn(
-          `The address stays pinned for external-dns in ${this.#cluster}. ${cause} Once it is, remove the annotation ${DNS_PIN} and the two targets there.`,
+          `The target annotation stays for external-dns in ${this.#cluster}. ${cause} Once it is, remove the annotation ${DNS_PIN} and the two targets there.`,
         );
       }
       return undefined;

@@ -5,7 +5,7 @@ import { planRelease } from '../../../../src/azure/ip/release.ts';
 import { objectionTo } from '../../../../src/azure/service/validation.ts';
 import { someoneElses } from '../../../../src/commands/adopt/preflight.ts';
 import { checkOwners } from '../../../../src/commands/doctor/azure-ips.ts';
-import { custodyWithoutSource } from '../../../../src/commands/handover/holder.ts';
+import { placementWithoutSource } from '../../../../src/commands/handover/holder.ts';
 import { whoLosesEnvironment } from '../../../../src/commands/import/azure.ts';
 import { presentAmong } from '../../../../src/commands/plan/azure-outcome.ts';
 import { refuseIfAnothers } from '../../../../src/commands/release/azure.ts';
@@ -68,7 +68,7 @@ const PLACES = {
   },
   adopt: (ip) => (someoneElses(ip, 'shop/web', { config: CONFIG, clusterInfo: CLUSTER }) ? 'refuses' : 'takes'),
   import: (ip) => (whoLosesEnvironment(ip, CLUSTER) ? 'asks' : 'takes'),
-  handover: (ip, holder) => unlessThrown(() => custodyWithoutSource(ip, CLUSTER, { holder, force: false }) && 'asks'),
+  handover: (ip, holder) => unlessThrown(() => placementWithoutSource(ip, CLUSTER, { holder, force: false }) && 'asks'),
   release: (ip, holder) =>
     unlessThrown(async () => {
       const groups = { alive: {}, deleting: { properties: { provisioningState: 'Deleting' } } };

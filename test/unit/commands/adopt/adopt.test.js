@@ -1,13 +1,13 @@
-import { heldToPin } from '../../../../src/binding/parking.ts';
-import { pinByName, pinToGroup } from '../../../../src/commands/adopt/adoption.ts';
+import { withRecordedFields } from '../../../../src/binding/adoption-record.ts';
+import { recordByName, recordWithGroup } from '../../../../src/commands/adopt/adoption.ts';
 import { rescuedFor } from '../../../../src/commands/shared/rescue.ts';
 import { setsOfSharers } from '../../../../src/commands/adopt/discover.ts';
 import { rangesWithout } from '../../../../src/commands/adopt/metallb.ts';
 import { driftOf, planNext, stepOf } from '../../../../src/commands/adopt/plan.ts';
-import { obstaclesInCluster } from '../../../../src/commands/adopt/preflight.ts';
+import { findingsOnCluster } from '../../../../src/commands/adopt/preflight.ts';
 import { CLAIM, GROUP, loadBalancer, PIP_NAME, PIP_NAME_V6 } from '../../../support/manifests.js';
 
-const PIN = 'reservedip.io/adoption';
+const RECORD = 'reservedip.io/adoption';
 const PARKING = 'reservedip.io/handover';
 const [V4, V6] = ['203.0.113.7', '2001:db8::7'];
 const NOW = Date.parse('2026-01-01T00:10:00Z');
@@ -28,12 +28,13 @@ const adoption = {
 };
 const PARKING_RECORD = JSON.stringify({ parkedAt: '2026-01-01T00:00:00Z', spec: {}, withoutNodePort: [], owners: [] });
 
-const pinned = (pin) => showing('web', [V4], { annotations: { [PIN]: JSON.stringify(pin), ...pin.annotations } });
-const byName = pinByName(adoption, web);
-const toGroup = pinToGroup(adoption, web);
+const recorded = (record) =>
+  showing('web', [V4], { annotations: { [RECORD]: JSON.stringify(record), ...record.annotations } });
+const byName = recordByName(adoption, web);
+const toGroup = recordWithGroup(adoption, web);
 
-function parked(pin, finalizers) {
-  const { metadata, spec } = pinned(pin);
+function parked(record, finalizers) {
+  const { metadata, spec } = recorded(record);
   const annotations = { ...metadata.annotations, [PARKING]: PARKING_RECORD, 'reservedip.io/dns-pin': `shop/web ${V4}` };
   return { metadata: { ...metadata, annotations, finalizers }, spec: { ...spec, type: 'NodePort' } };
 }
@@ -57,7 +58,7 @@ describe('the next step', () => {
     spec: { serviceNames: ['web'] },
     status: { conditions: types.map((type) => ({ type, status: 'True' })) },
   });
-  const bound = pinned(toGroup);
+  const bound = recorded(toGroup);
   bound.status.conditions = [{ type: 'reservedip.io/Bound', status: 'True' }];
   const staysParked = { ...byName, parked: true };
   const state = (ips, service, { reservations = [undefined], ...progress } = {}) => ({
@@ -76,22 +77,26 @@ describe('the next step', () => {
     [
       'secure',
       'an IP in the node group that may have lost its tags a moment ago',
-      state(ip('MC_blue'), pinned(byName)),
+      state(ip('MC_blue'), recorded(byName)),
     ],
-    ['secure', 'an IP that has been tagged again', state(ip('MC_blue', { ...ago(999), service: 'x' }), pinned(byName))],
-    ['secure', 'a Service that was made again without its pin', state(settled, web)],
+    [
+      'secure',
+      'an IP that has been tagged again',
+      state(ip('MC_blue', { ...ago(999), service: 'x' }), recorded(byName)),
+    ],
+    ['secure', 'a Service that was made again without its record', state(settled, web)],
     ['secure', "an IP of a class's group with a cost tag", state(ip('my-ips', { service: 'billing' }), web)],
-    ['startWait', 'tags that no list has lost yet', state(ip('MC_blue', untaggedAt('unlisted')), pinned(byName))],
-    ['startWait', 'a time that is still to come', state(ip('MC_blue', ago(-5)), pinned(byName))],
+    ['startWait', 'tags that no list has lost yet', state(ip('MC_blue', untaggedAt('unlisted')), recorded(byName))],
+    ['startWait', 'a time that is still to come', state(ip('MC_blue', ago(-5)), recorded(byName))],
     [
       'wait',
       'a cache that may still have the tags',
-      state(ip('MC_blue', ago(129)), pinned(byName), { mustDetach: true }),
+      state(ip('MC_blue', ago(129)), recorded(byName), { mustDetach: true }),
     ],
-    ['move', 'a pinned Service, once the cache has gone', state(settled, pinned(byName))],
+    ['move', 'a Service with its record, once the cache has gone', state(settled, recorded(byName))],
     ['move', 'an IP whose Service is gone', state(free)],
-    ['park', 'an IP that Azure does not move attached', state(settled, pinned(byName), { mustDetach: true })],
-    ['park', 'a parking that an earlier run began', state(settled, pinned(staysParked))],
+    ['park', 'an IP that Azure does not move attached', state(settled, recorded(byName), { mustDetach: true })],
+    ['park', 'a parking that an earlier run began', state(settled, recorded(staysParked))],
     ['park', 'a parked Service that is still attached', state(settled, parked(staysParked))],
     ['park', 'one that the webhook would let back', state(free, parked(byName))],
     [
@@ -104,16 +109,16 @@ describe('the next step', () => {
     [
       'moveBack',
       'a pair that a move has split',
-      state([settled, ip('my-ips', ago(130))], pinned(byName), { failure: 'No.' }),
+      state([settled, ip('my-ips', ago(130))], recorded(byName), { failure: 'No.' }),
     ],
     [
       'own',
       'an IP that moved although the call failed',
-      state(ip('my-ips', ago(130)), pinned(byName), { failure: 'No.' }),
+      state(ip('my-ips', ago(130)), recorded(byName), { failure: 'No.' }),
     ],
     ['own', "an untagged IP of a class's group, with no wait", state(ip('my-ips'), web)],
-    ['reserve', 'an owner with no ReservedIP', state(owned, pinned(byName))],
-    ['awaitReady', 'a ReservedIP that is not Ready', state(owned, pinned(byName), { reservations: [reservation()] })],
+    ['reserve', 'an owner with no ReservedIP', state(owned, recorded(byName))],
+    ['awaitReady', 'a ReservedIP that is not Ready', state(owned, recorded(byName), { reservations: [reservation()] })],
     ['claim', 'a parked Service, before it is restored', state(owned, parked(staysParked), ready)],
     [
       'claim',
@@ -121,7 +126,7 @@ describe('the next step', () => {
       state(owned, web, { reservations: [{ ...reservation('Ready'), spec: {} }] }),
     ],
     ['restore', 'a parked Service that has its claim', state(owned, parked(toGroup), ready)],
-    ['awaitBound', 'a Service that the operator has not bound', state(owned, pinned(toGroup), inUse)],
+    ['awaitBound', 'a Service that the operator has not bound', state(owned, recorded(toGroup), inUse)],
     ['awaitBound', 'a ReservedIP that is not Bound', state(owned, bound, ready)],
     ['finish', 'a bound Service', state(owned, bound, inUse)],
   ])('is %s for %s', (step, _, given) => {
@@ -129,14 +134,14 @@ describe('the next step', () => {
   });
 
   test('is one move for all, after the last of them has waited', () => {
-    const [early, late] = [state(settled, pinned(byName)), state(ip('MC_blue', ago(1)), pinned(byName))];
+    const [early, late] = [state(settled, recorded(byName)), state(ip('MC_blue', ago(1)), recorded(byName))];
     expect(planNext([early, late], FACTS)).toEqual({ step: 'wait', states: [late] });
     expect(planNext([early, late], { ...FACTS, now: NOW + 129_000 })).toEqual({ step: 'move', states: [early, late] });
   });
 
-  test('is secure for a Service whose pin names another IP', () => {
+  test('is secure for a Service whose record names another IP', () => {
     const forged = { ...byName, annotations: { [PIP_NAME]: 'another' } };
-    expect(stepOf(state(settled, pinned(forged)), FACTS)).toBe('secure');
+    expect(stepOf(state(settled, recorded(forged)), FACTS)).toBe('secure');
   });
 
   test('restores one Service while another ReservedIP is not Ready', () => {
@@ -145,8 +150,8 @@ describe('the next step', () => {
   });
 
   test('is called off by a new sharer, or by a Service that has gone to another address', () => {
-    expect(driftOf(state(settled, pinned(byName)))).toBeUndefined();
-    expect(driftOf({ ...state(settled, pinned(byName)), newcomers: ['shop/mail'] })).toContain('shop/mail');
+    expect(driftOf(state(settled, recorded(byName)))).toBeUndefined();
+    expect(driftOf({ ...state(settled, recorded(byName)), newcomers: ['shop/mail'] })).toContain('shop/mail');
     expect(driftOf(state(settled, showing('web', ['203.0.113.8'])))).toContain('another address');
   });
 
@@ -159,48 +164,49 @@ describe('the next step', () => {
   });
 
   test('ends an outage before it waits for others', () => {
-    const [waiting, down] = [state(ip('MC_blue', ago(1)), pinned(byName)), state(owned, parked(toGroup), ready)];
+    const [waiting, down] = [state(ip('MC_blue', ago(1)), recorded(byName)), state(owned, parked(toGroup), ready)];
     expect(planNext([waiting, down], FACTS).step).toBe('restore');
   });
 });
 
-describe('a pin', () => {
+describe('an adoption record', () => {
   const allowed = [CLAIM, GROUP, PIP_NAME].map((key) => `annotations:${key}`);
-  const annotationsAfter = (write, stored) => heldToPin(write, stored, allowed).metadata.annotations;
+  const annotationsAfter = (write, stored) => withRecordedFields(write, stored, allowed).metadata.annotations;
 
   test('names one IP by the plain annotation whatever its family, and two by both', () => {
     const addresses = [...adoption.addresses, { address: V6, name: 'made-IPv6', reservation: 'web-v6' }];
-    const pinFor = (...own) => pinToGroup({ ...adoption, addresses, sharers: [{ service: web, addresses: own }] }, web);
-    expect(pinFor(V6).annotations).toEqual({ [PIP_NAME]: 'made-IPv6', [GROUP]: 'my-ips' });
-    expect(pinFor(V4, V6).annotations).toMatchObject({ [PIP_NAME]: 'made', [PIP_NAME_V6]: 'made-IPv6' });
+    const recordFor = (...own) =>
+      recordWithGroup({ ...adoption, addresses, sharers: [{ service: web, addresses: own }] }, web);
+    expect(recordFor(V6).annotations).toEqual({ [PIP_NAME]: 'made-IPv6', [GROUP]: 'my-ips' });
+    expect(recordFor(V4, V6).annotations).toMatchObject({ [PIP_NAME]: 'made', [PIP_NAME_V6]: 'made-IPv6' });
   });
 
   test.each([
     ['strips it', {}],
     ['changes the name', { [PIP_NAME]: 'another' }],
-    ['damages the record', { [PIN]: '{' }],
+    ['damages the record', { [RECORD]: '{' }],
   ])('is put back when a write %s', (_, annotations) => {
-    const stored = pinned(byName);
+    const stored = recorded(byName);
     expect(annotationsAfter(showing('web', [], { annotations }), stored)).toEqual(stored.metadata.annotations);
   });
 
   test('goes only when it is ended', () => {
-    expect(annotationsAfter(showing('web', [], { annotations: { [PIN]: 'ended' } }), pinned(byName))).toEqual({});
+    expect(annotationsAfter(showing('web', [], { annotations: { [RECORD]: 'ended' } }), recorded(byName))).toEqual({});
   });
 
   test('sets nothing but the binding', () => {
-    const annotations = { [PIN]: JSON.stringify({ ...byName, annotations: { 'example.com/role': 'admin' } }) };
+    const annotations = { [RECORD]: JSON.stringify({ ...byName, annotations: { 'example.com/role': 'admin' } }) };
     expect(annotationsAfter(showing('web', [], { annotations }), web)).toEqual(annotations);
   });
 
   test('keeps a parked Service parked with its DNS target and the source ranges that were applied, and settles at once', () => {
     const write = loadBalancer('shop', 'web', { loadBalancerSourceRanges: ['198.51.100.0/24'] });
-    const once = heldToPin(write, parked({ ...byName, parked: true }), allowed);
+    const once = withRecordedFields(write, parked({ ...byName, parked: true }), allowed);
     expect(once.spec).toEqual({ ...web.spec, type: 'NodePort' });
     expect(JSON.parse(once.metadata.annotations[PARKING]).spec.loadBalancerSourceRanges).toEqual(['198.51.100.0/24']);
     expect(once.metadata.annotations['external-dns.alpha.kubernetes.io/target']).toBe(V4);
-    expect(heldToPin(write, once, allowed)).toEqual(once);
-    expect(heldToPin(write, parked(byName), allowed).spec.type).toBe('LoadBalancer');
+    expect(withRecordedFields(write, once, allowed)).toEqual(once);
+    expect(withRecordedFields(write, parked(byName), allowed).spec.type).toBe('LoadBalancer');
   });
 });
 
@@ -210,10 +216,10 @@ test('sharers are joined by way of a dual-stack Service', () => {
   expect(names.sort()).toEqual(['a,b,d', 'c']);
 });
 
-test('a cluster that is being upgraded is an obstacle, and one whose last operation failed is not', () => {
+test('a cluster that is being upgraded is a finding, and one whose last operation failed is not', () => {
   const id = '/subscriptions/s/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/blue';
-  expect(obstaclesInCluster({ id, provisioningState: 'Upgrading' })).toEqual([expect.stringContaining('busy')]);
-  expect(obstaclesInCluster({ id, provisioningState: 'Failed' })).toEqual([]);
+  expect(findingsOnCluster({ id, provisioningState: 'Upgrading' })).toEqual([expect.stringContaining('busy')]);
+  expect(findingsOnCluster({ id, provisioningState: 'Failed' })).toEqual([]);
 });
 
 test.each([

@@ -1,4 +1,4 @@
-import { custodyBetween, custodyWithoutSource } from '../../../../src/commands/handover/holder.ts';
+import { placementBetween, placementWithoutSource } from '../../../../src/commands/handover/holder.ts';
 
 const GREEN = { nodeResourceGroup: 'mc_green' };
 const SERVICE_FRONTEND = `a${'0'.repeat(31)}`;
@@ -14,28 +14,28 @@ const ip = ({ holder = 'MC_blue', environment, attachedTo } = {}) => ({
 
 describe('a handover with no source', () => {
   test.each([
-    ['a holder that is gone', {}, { holder: 'gone' }, { held: 'source', attached: undefined, sideEffects: [] }],
-    ['no holder', { holder: '' }, {}, { held: 'source', sideEffects: [] }],
+    ['a holder that is gone', {}, { holder: 'gone' }, { holder: 'source', attached: undefined, sideEffects: [] }],
+    ['no holder', { holder: '' }, {}, { holder: 'source', sideEffects: [] }],
     [
       'a holder that is being deleted, and has yet to let go',
       { attachedTo: frontendOf('mc_blue') },
       { holder: 'deleting', user: 'deleting' },
-      { held: 'source', attached: 'source' },
+      { holder: 'source', attached: 'source' },
     ],
     [
       'a live holder by force, with a warning',
       {},
       { holder: 'alive', force: true },
-      { held: 'source', sideEffects: [expect.stringContaining('Pass over')] },
+      { holder: 'source', sideEffects: [expect.stringContaining('Pass over')] },
     ],
     [
       'what the target has already',
       { holder: 'MC_GREEN', attachedTo: frontendOf('mc_green') },
       { holder: 'alive', user: 'alive' },
-      { held: 'target', attached: 'target', sideEffects: [] },
+      { holder: 'target', attached: 'target', sideEffects: [] },
     ],
-  ])('takes from %s', (_, facts, absentees, custody) => {
-    expect(custodyWithoutSource(ip(facts), GREEN, absentees)).toMatchObject(custody);
+  ])('takes from %s', (_, facts, others, placement) => {
+    expect(placementWithoutSource(ip(facts), GREEN, others)).toMatchObject(placement);
   });
 
   test.each([
@@ -59,8 +59,8 @@ describe('a handover with no source', () => {
       { holder: 'gone', user: 'alive', force: true },
       'cannot detach',
     ],
-  ])('refuses %s', (_, facts, absentees, cause) => {
-    expect(() => custodyWithoutSource(ip(facts), GREEN, absentees)).toThrow(cause);
+  ])('refuses %s', (_, facts, others, cause) => {
+    expect(() => placementWithoutSource(ip(facts), GREEN, others)).toThrow(cause);
   });
 });
 
@@ -71,13 +71,13 @@ describe('an IP on a NAT gateway', () => {
   });
 
   test("changes only its holder if the gateway is the target's, or has outlived the holder", () => {
-    expect(custodyBetween(onGateway('MC_green'), 'mc_blue', GREEN).attached).toBe('target');
-    expect(custodyWithoutSource(onGateway('network'), GREEN, { holder: 'gone' }).attached).toBe('target');
+    expect(placementBetween(onGateway('MC_green'), 'mc_blue', GREEN).attached).toBe('target');
+    expect(placementWithoutSource(onGateway('network'), GREEN, { holder: 'gone' }).attached).toBe('target');
   });
 
   test('stays with a source that lives', () => {
-    expect(() => custodyBetween(onGateway('network'), 'mc_blue', GREEN)).toThrow('is attached to');
-    expect(() => custodyWithoutSource(onGateway('network'), GREEN, { holder: 'alive' })).toThrow('it still exists');
+    expect(() => placementBetween(onGateway('network'), 'mc_blue', GREEN)).toThrow('is attached to');
+    expect(() => placementWithoutSource(onGateway('network'), GREEN, { holder: 'alive' })).toThrow('it still exists');
   });
 });
 
@@ -86,6 +86,6 @@ test.each([
   [undefined, 'production', [expect.stringMatching(/^Put .* in the environment production/)]],
   ['staging', 'production', [expect.stringMatching(/out of the environment staging.*put it in production$/)]],
 ])('a move from the environment %s to %s says what changes', (from, to, sideEffects) => {
-  const custody = custodyBetween(ip({ environment: from }), 'mc_blue', { ...GREEN, environment: to });
-  expect(custody.sideEffects).toEqual(sideEffects);
+  const placement = placementBetween(ip({ environment: from }), 'mc_blue', { ...GREEN, environment: to });
+  expect(placement.sideEffects).toEqual(sideEffects);
 });

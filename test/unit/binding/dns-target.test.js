@@ -1,4 +1,5 @@
-import { parked, restored, unpinning } from '../../../src/binding/parking.ts';
+import { removingTarget } from '../../../src/binding/dns-target.ts';
+import { parked, restored } from '../../../src/binding/parking.ts';
 import { loadBalancer } from '../../support/manifests.js';
 
 const ADDRESS = '203.0.113.7';
@@ -22,13 +23,13 @@ test.each([
 test("its owner's target is neither changed nor removed", () => {
   const away = park(service({ annotations: { [`${OLD}/target`]: 'cdn.example.com' } }, ADDRESS));
   expect(targetsOf(away)).toEqual(['cdn.example.com', undefined]);
-  expect(unpinning(away)).toEqual({});
+  expect(removingTarget(away)).toEqual({});
 });
 
 test('a target that was changed since it was pinned stays', () => {
   const away = park(service({}, ADDRESS));
   away.metadata.annotations[`${OLD}/target`] = 'cdn.example.com';
-  expect(unpinning(away)).toEqual({ [`${NEW}/target`]: null, 'reservedip.io/dns-pin': null });
+  expect(removingTarget(away)).toEqual({ [`${NEW}/target`]: null, 'reservedip.io/dns-pin': null });
 });
 
 test('an internal hostname is never there together with the public target', () => {
