@@ -1,7 +1,7 @@
 // Every command's flags, help and examples. The types of the flags and the reference page both come from this table.
 import { type InferOptions, Option } from '@commander-js/extra-typings';
-import * as flags from './shared/flags.ts';
 import { PROGRAM } from '../api/names.ts';
+import * as flags from './shared/flags.ts';
 
 export interface Usage {
   summary: string;
@@ -125,7 +125,7 @@ export const USAGE = {
   },
 
   export: {
-    summary: 'Print the ReservedIPs with their addresses pinned, ready to commit',
+    summary: 'Print the ReservedIPs with their addresses pinned and their Services named, ready to commit',
     details: 'With spec.address in the files, a rebuild that cannot find an address stops, and makes no new one.',
     options: [
       flags.outputFlag().default('yaml'),

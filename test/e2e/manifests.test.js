@@ -50,6 +50,21 @@ describe('export', () => {
     expect(JSON.parse((await run('-A', '-o', 'json')).stdout).items).toEqual(expect.arrayContaining(expected));
   });
 
+  test('names the Services that claim by annotation, after those that are named already', async () => {
+    const tenant = await Tenant.create(shared.cluster);
+    await tenant.reserve('web', { serviceNames: ['zed', 'not-yet'] });
+    await tenant.reserve('mail', { serviceNames: ['torn'] });
+    await tenant.reserve('idle');
+    const claims = { zed: 'web', annotated: 'web', torn: 'web', unreserved: undefined };
+    for (const [name, claim] of Object.entries(claims)) await tenant.expose(name, { claim });
+    const printed = objectsIn((await run('-n', tenant.namespace)).stdout);
+    expect(printed.map(({ metadata, spec }) => [metadata.name, spec.serviceNames])).toEqual([
+      ['idle', undefined],
+      ['mail', ['torn']],
+      ['web', ['zed', 'not-yet', 'annotated']],
+    ]);
+  });
+
   test('can be appended to a file whose last line is not ended', async () => {
     const tenant = await Tenant.create(shared.cluster);
     await tenant.reserve('web');

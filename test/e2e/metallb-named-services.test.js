@@ -1,5 +1,6 @@
 import { until } from '../sandbox/index.ts';
 import { BareMetalTenant, foreignPool, HELD_POOL, METALLB, POOL, poolKey } from '../support/bare-metal.js';
+import { doctorOn } from '../support/doctor.js';
 import { sharedBareMetal } from '../support/bare-metal.js';
 import { conditionOf, CONSENT } from '../support/manifests.js';
 import { historyOf, nameAnHourLater, servingNamed } from '../support/naming.js';
@@ -81,8 +82,16 @@ test.concurrent('a Service on the address is pinned before the advice to split i
 
   await tenant.reserve('web', { address });
   expect(await fixOf()).toContain('Leave that pool as it is until app is in spec.serviceNames');
+  const faultOfDoctor = async (target) =>
+    (await doctorOn(shared.cluster, [target, '-n', tenant.namespace])).problems.find(
+      ({ status }) => status === 'fault',
+    );
+  const early = await faultOfDoctor('rip/web');
+  expect([early.fix, early.paste]).toEqual([await fixOf(), undefined]);
+
   await nameAnHourLater(tenant, 'web', ['app']);
   await until(async () => (await fixOf()).includes('take this one out of that pool'));
+  expect((await faultOfDoctor('svc/app')).paste).toEqual([`kubectl edit ipaddresspool old -n ${METALLB}`]);
   expect((await tenant.service('app')).metadata.annotations[REQUESTED]).toBe(address);
 
   await shared.api.patch('IPAddressPool', `${METALLB}/old`, { spec: { addresses: ['203.0.113.2-203.0.113.9'] } });

@@ -44,6 +44,16 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
       .filter(({ path }) => path.includes('/publicIPAddresses/')),
   ).toEqual([]);
   expect(live).toMatchObject({ ok: true, leftBehind: [], lost: [{ address: admin, usedBy: 'Service shop/admin' }] });
+
+  // What holds a live Service is in fields that were set aside, and would hold it again.
+  await shop.expose('stubborn', { claim: 'web', port: 81, loadBalancerIP: '198.51.100.7' });
+  await shop.untilServiceReason('stubborn', 'ConflictingAddressRequest');
+  const withHeld = await runPlan(sandbox, undefined, ['--allow', admin]);
+  expect([withHeld.ok, resultsOf(withHeld.services)['shop/stubborn']]).toEqual([
+    false,
+    'pending ConflictingAddressRequest',
+  ]);
+  await shop.remove('Service', 'stubborn');
   expect(resultsOf(live.reservations)).toEqual({
     'shop/api': `same ${api}`,
     'shop/mail': `same ${mail}`,

@@ -1,41 +1,57 @@
+// Prints the one file that protects a cluster. Each ReservedIP is pinned to its address, so that a rebuild which would
+// give another stops instead, and names its Services, so that it does not matter if one loses its annotation.
 import { keyOf } from '../../api/object.ts';
-import { knownAddress, manifestOf, type ReservedIP, type ReservedIPManifest } from '../../api/reserved-ip.ts';
-import { listReservations } from '../../kube/resources.ts';
+import { knownAddress, manifestOf, type ReservedIP } from '../../api/reserved-ip.ts';
+import type { Service } from '../../api/service.ts';
+import { claimOf, keysClaimedBy } from '../../binding/claim.ts';
+import { indexed } from '../../binding/view.ts';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
+import { listReservations, SERVICES } from '../../kube/resources.ts';
 import { clientFor } from '../shared/installation.ts';
 import { printManifests } from '../shared/output.ts';
+import { serviceNamesWith } from '../shared/service-names.ts';
 import { say, warn } from '../shared/terminal.ts';
 import type { Flags } from '../usage.ts';
 
 export async function exportReservations(options: Flags<'export'>): Promise<void> {
   const kube = clientFor(options);
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? kube.connection.namespace);
-  const { manifests, warnings } = exportOf(await listReservations(kube, namespace));
-  for (const warning of warnings) warn(warning);
+  const reservations = await listReservations(kube, namespace);
+  const claimants = claimantsByKey(await listServices(kube, namespace), reservations);
+
+  const manifests = reservations.flatMap((reservation) => {
+    const { metadata, spec } = reservation;
+    const key = keyOf(reservation);
+    if (metadata.deletionTimestamp) {
+      warn(`${key} is being deleted, so it is left out.`);
+      return [];
+    }
+    const address = spec.address ?? knownAddress(reservation);
+    if (!address) warn(`${key} has no address yet, so it is not pinned.`);
+    const serviceNames = serviceNamesWith(claimants.get(key) ?? [], spec.serviceNames);
+    return manifestOf({ metadata, spec: { ...spec, address, serviceNames } });
+  });
   if (manifests.length === 0) {
     say(namespace ? `No ReservedIPs found in namespace ${namespace}. For all, give -A.` : 'No ReservedIPs found.');
   }
   printManifests(manifests, options.output);
 }
 
-export interface Export {
-  manifests: ReservedIPManifest[];
-  warnings: string[];
+async function listServices(kube: KubeClient, namespace: string | undefined): Promise<Service[]> {
+  return kube.list(SERVICES, { namespace }).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    warn('You may not list Services, so those that claim by annotation are not added to spec.serviceNames.');
+    return [];
+  });
 }
 
-/** The ReservedIPs with their addresses pinned, so that a rebuild that would give another address stops instead. */
-export function exportOf(reservations: ReservedIP[]): Export {
-  const [leaving, staying] = [reservations.filter(isLeaving), reservations.filter((it) => !isLeaving(it))];
-  const manifests = staying.map((it) =>
-    manifestOf({ ...it, spec: { ...it.spec, address: it.spec.address ?? knownAddress(it) } }),
-  );
-  const unpinned = manifests.filter(({ spec }) => !spec.address);
-  const warnings = [
-    ...leaving.map((it) => `${keyOf(it)} is being deleted, so it is left out.`),
-    ...unpinned.map((it) => `${keyOf(it)} has no address yet, so it is not pinned.`),
-  ];
-  return { manifests, warnings };
-}
-
-function isLeaving({ metadata }: ReservedIP): boolean {
-  return !!metadata.deletionTimestamp;
+/** A Service whose claims are in conflict is left to its owner, since naming it once more would settle nothing. */
+function claimantsByKey(services: Service[], reservations: ReservedIP[]): Map<string, Service[]> {
+  const index = indexed(reservations);
+  const claimants = new Map<string, Service[]>();
+  for (const service of services) {
+    if (service.metadata.deletionTimestamp || claimOf(service, index)?.conflict) continue;
+    for (const key of keysClaimedBy(service, index)) claimants.set(key, [...(claimants.get(key) ?? []), service]);
+  }
+  return claimants;
 }

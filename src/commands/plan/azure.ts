@@ -24,9 +24,9 @@ import {
   otherEnvironmentsAmong,
   predecessorsOf,
   presentAmong,
-} from './azure-outcome.ts';
-import type { Forecast, ForecastRequest, OldCluster, Prospect } from './new-cluster.ts';
-import { forecastPrivate } from './private.ts';
+} from './azure-view.ts';
+import { checkPrivate } from './private.ts';
+import type { OldCluster, ProviderPlan, ProviderRequest, ReservationOutcome } from './provider.ts';
 
 /** All that is read from Azure. */
 interface Observed extends AzureNow {
@@ -40,10 +40,10 @@ interface Observed extends AzureNow {
   notes: string[];
 }
 
-export async function forecastAzure(config: AzureConfig, request: ForecastRequest): Promise<Forecast> {
+export async function planOnAzure(config: AzureConfig, request: ProviderRequest): Promise<ProviderPlan> {
   const observed = await observe(config, request);
   const view = new NewClusterView(observed);
-  const byKey = new Map<string, Prospect>();
+  const byKey = new Map<string, ReservationOutcome>();
   for (const reservation of request.reservations) {
     const settings = config.classes[reservation.spec.className]!;
     const finding = observed.problems.get(settings.resourceGroup.toLowerCase());
@@ -54,7 +54,7 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
   }
   const others = otherEnvironmentsAmong(observed.ips, observed);
   const outcome = {
-    prospects: byKey,
+    reservationOutcomes: byKey,
     present: presentAmong([...observed.ips, ...observed.unreserved], observed),
   };
   return {
@@ -69,7 +69,7 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
         servicesShowing: () => [],
       }),
     isPrivate: (service) => readField(service, INTERNAL) === 'true',
-    checkPrivate: (services) => forecastPrivate(services, request.old, observed.readSubnetUsers),
+    checkPrivate: (services) => checkPrivate(services, request.old, observed.readSubnetUsers),
     notes: [
       ...observed.notes,
       ...request.reservations.flatMap((it) => outboundNote(it, byKey.get(keyOf(it))!) ?? []),
@@ -80,10 +80,10 @@ export async function forecastAzure(config: AzureConfig, request: ForecastReques
 }
 
 /** The cluster's own settings decide where its traffic leaves from, and they are in no manifest. */
-function outboundNote(reservation: ReservedIP, prospect: Prospect): string | undefined {
-  if (!reservation.spec.outbound || prospect.result === 'blocked') return undefined;
-  const { address, azure } = prospect.facts;
-  if (prospect.result === 'new') {
+function outboundNote(reservation: ReservedIP, planned: ReservationOutcome): string | undefined {
+  if (!reservation.spec.outbound || planned.result === 'blocked') return undefined;
+  const { address, azure } = planned.facts;
+  if (planned.result === 'new') {
     return `For the new cluster's traffic to leave from ${keyOf(reservation)} from the start, make that address first with reserved-ip reserve.`;
   }
   return azure?.attachedTo
@@ -91,7 +91,7 @@ function outboundNote(reservation: ReservedIP, prospect: Prospect): string | und
     : `The new cluster's traffic leaves from ${address} only if it is created with the outbound IP ${azure?.resourceID}, after the old one is gone.`;
 }
 
-async function observe(config: AzureConfig, request: ForecastRequest): Promise<Observed> {
+async function observe(config: AzureConfig, request: ProviderRequest): Promise<Observed> {
   const { old, clock } = request;
   const environment = requireEnvironment(config, old?.kube.connection.context);
   const clusterInfo = old && (await discoverOld(old, config));
@@ -141,7 +141,7 @@ function subscriptionOf({ azure }: AzureConfig, clusterInfo: ClusterInfo | undef
 async function readClasses(
   state: AzureState,
   config: AzureConfig,
-  { reservations, old }: ForecastRequest,
+  { reservations, old }: ProviderRequest,
   atHand: string | undefined,
 ): Promise<Pick<Observed, 'ips' | 'problems' | 'notes'>> {
   const locations = reservations.map((it) => locationByClass(it, config.classes[it.spec.className]!));
@@ -176,15 +176,15 @@ async function readNodeGroup(state: AzureState, group: string): Promise<{ ips: P
 /** A cluster under a new name holds nothing that is left behind, so the limit on retained addresses blocks no plan. */
 export function retainedLimitNotes(
   reservations: ReservedIP[],
-  { prospects, present }: Pick<Forecast, 'prospects' | 'present'>,
+  { reservationOutcomes, present }: Pick<ProviderPlan, 'reservationOutcomes' | 'present'>,
   classes: AzureConfig['classes'],
 ): string[] {
-  const unclaimed = present.flatMap(({ owner }) => (owner && !prospects.has(owner) ? owner : []));
+  const unclaimed = present.flatMap(({ owner }) => (owner && !reservationOutcomes.has(owner) ? owner : []));
   const byNamespace = Map.groupBy(unclaimed, (owner) => owner.split('/')[0]);
   return reservations.flatMap((reservation) => {
     const { metadata, spec } = reservation;
     const count = byNamespace.get(metadata.namespace)?.length ?? 0;
-    const isNew = prospects.get(keyOf(reservation))?.result === 'new';
+    const isNew = reservationOutcomes.get(keyOf(reservation))?.result === 'new';
     if (!isNew || count < classes[spec.className]!.maxRetainedPerNamespace) return [];
     return `${keyOf(reservation)} gets no address in the present cluster, or in one with the same node resource group name, while ${count} addresses of its namespace have no ReservedIP. Release some, or raise classes.${spec.className}.maxRetainedPerNamespace.`;
   });

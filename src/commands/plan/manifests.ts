@@ -27,7 +27,7 @@ import {
   type Source,
   sourcesAt,
 } from './files.ts';
-import type { ForecastRequest } from './new-cluster.ts';
+import type { ProviderRequest } from './provider.ts';
 
 const GATEWAYS = resource<Gateway>('gateway.networking.k8s.io/v1', 'Gateway', 'gateways');
 const MOST_FAULTS_SHOWN = 20;
@@ -37,7 +37,7 @@ export interface Manifests {
   reservations: ReservedIP[];
   services: Service[];
   gateways: Gateway[];
-  manifestsOf: ForecastRequest['manifestsOf'];
+  manifestsOf: ProviderRequest['manifestsOf'];
 }
 
 type Manifest = Located & { value: Record<string, unknown> & { apiVersion: string; kind: string } };

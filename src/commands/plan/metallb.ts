@@ -8,7 +8,7 @@ import { planPool } from '../../metallb/plan.ts';
 import { ownerOf, type Pool, POOLS, reservedAddress } from '../../metallb/pool.ts';
 import { notInstalled } from '../../metallb/provider.ts';
 import { metallbRules } from '../../metallb/service-rules.ts';
-import type { Forecast, ForecastRequest, OldCluster, Prospect } from './new-cluster.ts';
+import type { OldCluster, ProviderPlan, ProviderRequest, ReservationOutcome } from './provider.ts';
 
 const poolManifest = z.object({
   metadata: z.object({ name: z.string(), labels: z.record(z.string(), z.string()).optional() }),
@@ -18,7 +18,7 @@ const poolManifest = z.object({
 const NO_CLUSTER = 'No cluster was read, so same means only that the manifests pin the address.';
 
 /** Our pools go with the old cluster. The user's own are taken to come back, as the manifests or the cluster have them. */
-export async function forecastMetalLB(config: MetalLBConfig, request: ForecastRequest): Promise<Forecast> {
+export async function planOnMetalLB(config: MetalLBConfig, request: ProviderRequest): Promise<ProviderPlan> {
   const { reservations, manifestsOf, old } = request;
   const { namespace } = config.metallb;
   const [livePools, nodes] = old ? await Promise.all([listPools(old, namespace), old.kube.list(NODES)]) : [[], []];
@@ -32,18 +32,18 @@ export async function forecastMetalLB(config: MetalLBConfig, request: ForecastRe
   const pools = new Map<string, Pool>(
     given.map((pool) => [pool.metadata.name, { ...pool, metadata: { ...pool.metadata, namespace } }]),
   );
-  const prospects = new Map<string, Prospect>();
+  const reservationOutcomes = new Map<string, ReservationOutcome>();
   for (const reservation of reservations) {
     // Each is planned as it arrives, so the first to ask for an address has it.
     const observed = { config, pools: [...pools.values()], nodes, reservations: [], servicesShowing: () => [] };
     const plan = planPool(reservation, observed);
     if (plan.step === 'refuse') {
-      prospects.set(keyOf(reservation), { result: 'blocked', finding: plan.finding });
+      reservationOutcomes.set(keyOf(reservation), { result: 'blocked', finding: plan.finding });
       continue;
     }
     pools.set(plan.pool.metadata.name, plan.pool);
     const address = reservedAddress(plan.pool)!;
-    prospects.set(keyOf(reservation), {
+    reservationOutcomes.set(keyOf(reservation), {
       result: !old || reservedNow.has(address) ? 'same' : 'new',
       facts: { address },
     });
@@ -54,7 +54,13 @@ export async function forecastMetalLB(config: MetalLBConfig, request: ForecastRe
     poolNamed: (name) => pools.get(name),
     speakerInputsOf: () => ({ slices: [], nodes, advertisements: undefined, announced: false }),
   });
-  return { prospects, present, rulesFor: () => rules, isPrivate: () => false, notes: old ? [] : [NO_CLUSTER] };
+  return {
+    reservationOutcomes,
+    present,
+    rulesFor: () => rules,
+    isPrivate: () => false,
+    notes: old ? [] : [NO_CLUSTER],
+  };
 }
 
 function listPools({ kube }: OldCluster, namespace: string): Promise<Pool[]> {

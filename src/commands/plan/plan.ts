@@ -1,40 +1,36 @@
-import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { canonicalAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { keyOf, type KubeObject } from '../../api/object.ts';
 import { isTrue, manifestOf, type ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, hasClaim, type Service, withFields } from '../../api/service.ts';
-import { MARKER_FIELD, markerOf } from '../../binding/decision.ts';
+import { addressesOf, type Service, withFields } from '../../api/service.ts';
+import { claimOf } from '../../binding/claim.ts';
+import { isHeld, MARKER_FIELD, markerOf } from '../../binding/decision.ts';
 import { type ClusterFamilies, discoverFamilies } from '../../binding/families.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
+import { indexed } from '../../binding/view.ts';
 import { classObstacle } from '../../config/classes.ts';
 import { checkFlag, readInstalledConfig, withAzureFlags } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { listReservations, SERVICES } from '../../kube/resources.ts';
+import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { chartNotInstalled, clientFor } from '../shared/installation.ts';
 import { printData } from '../shared/output.ts';
 import { warn } from '../shared/terminal.ts';
 import type { Flags } from '../usage.ts';
-import { forecastAzure } from './azure.ts';
+import { planOnAzure } from './azure.ts';
 import { readValues } from './files.ts';
+import { servicesOfGateways } from './gateways.ts';
 import { type Manifests, namespaceName, readManifests } from './manifests.ts';
-import { forecastMetalLB } from './metallb.ts';
-import {
-  type Exposure,
-  type Forecast,
-  type ForecastRequest,
-  gatewayExposures,
-  NewCluster,
-  type OldCluster,
-  type PresentAddress,
-} from './new-cluster.ts';
+import { planOnMetalLB } from './metallb.ts';
+import { NewCluster, type PlannedService } from './new-cluster.ts';
+import type { OldCluster, PresentAddress, ProviderPlan, ProviderRequest } from './provider.ts';
 import { printPlan, type RebuildPlan, reportOf } from './report.ts';
 
 export async function plan(options: Flags<'plan'>): Promise<void> {
   const { namespace, allow = [], output } = options;
   checkFlag('--namespace', namespace, namespaceName);
-  const result = await planRebuild({ ...(await inputsOf(options)), namespace, allowed: allow, clock }, forecast);
+  const result = await planRebuild({ ...(await inputsOf(options)), namespace, allowed: allow, clock });
   if (output) printData(result, output);
   else printPlan(result);
   process.exitCode = result.ok ? 0 : 1;
@@ -103,35 +99,33 @@ export interface PlanRequest {
   clock: Clock;
 }
 
-type Forecaster = (config: Config, request: ForecastRequest) => Promise<Forecast>;
-
 /** What a new cluster would get, and what the old one would lose. It only reads. */
-export async function planRebuild(request: PlanRequest, forecaster: Forecaster): Promise<RebuildPlan> {
+export async function planRebuild(request: PlanRequest): Promise<RebuildPlan> {
   const { config, files, kube, allowed, clock } = request;
   const namespace = files ? undefined : request.namespace;
   const old = kube && (await readCluster(kube));
   const manifests = files ?? liveManifests(old!, namespace);
   const { reservations, manifestsOf } = manifests;
 
-  const forecast = await forecastByClass(forecaster, config, { reservations, manifestsOf, old, clock });
+  const providerPlan = await askProvider(config, { reservations, manifestsOf, old, clock });
   const cluster = new NewCluster(
     reservations,
-    forecast,
+    providerPlan,
     kube ? await discoverFamilies(kube) : familiesOf(reservations),
   );
-  const exposures = [
-    ...serviceExposures(manifests.services, forecast.rulesFor([])),
-    ...gatewayExposures(manifests, old?.services ?? []),
+  const inputs = [
+    ...plannedServices(manifests, providerPlan.rulesFor([])),
+    ...servicesOfGateways(manifests, old?.services ?? []),
   ];
-  const outcomes = exposures.map((exposure) => cluster.apply(exposure));
-  const present = presentAddresses(forecast, old, namespace);
-  const internal = outcomes.filter(({ result }) => result === 'private').map(({ service }) => service);
-  const privateOutlook = await forecast.checkPrivate?.(internal);
+  const serviceOutcomes = inputs.map((input) => cluster.apply(input));
+  const present = presentAddresses(providerPlan, old, namespace);
+  const internal = serviceOutcomes.filter(({ result }) => result === 'private').map(({ service }) => service);
+  const privateRisks = await providerPlan.checkPrivate?.(internal);
   return reportOf({
     reservations,
-    forecast,
-    privateOutlook,
-    outcomes,
+    providerPlan,
+    privateRisks,
+    serviceOutcomes,
     present,
     allowed,
     context: kube?.connection.context ?? null,
@@ -139,14 +133,17 @@ export async function planRebuild(request: PlanRequest, forecaster: Forecaster):
 }
 
 /** As in the operator, a provider never sees a ReservedIP that may not use its class. */
-async function forecastByClass(forecaster: Forecaster, config: Config, request: ForecastRequest): Promise<Forecast> {
+async function askProvider(config: Config, request: ProviderRequest): Promise<ProviderPlan> {
   const reservations = request.reservations.filter((it) => !classObstacle(it, config.classes));
-  const forecast = await forecaster(config, { ...request, reservations });
+  const allowed = { ...request, reservations };
+  const providerPlan = await (config.provider === 'azure'
+    ? planOnAzure(config, allowed)
+    : planOnMetalLB(config, allowed));
   for (const reservation of request.reservations) {
     const finding = classObstacle(reservation, config.classes);
-    if (finding) forecast.prospects.set(keyOf(reservation), { result: 'blocked', finding });
+    if (finding) providerPlan.reservationOutcomes.set(keyOf(reservation), { result: 'blocked', finding });
   }
-  return forecast;
+  return providerPlan;
 }
 
 async function readCluster(kube: KubeClient): Promise<OldCluster> {
@@ -170,15 +167,23 @@ function liveManifests({ reservations, services }: OldCluster, namespace: string
   };
 }
 
-/** A marker shows that the operator wrote the Service's binding, so the new cluster would start without it. */
-function serviceExposures(services: Service[], { fields }: ServiceRules): Exposure[] {
+/**
+ * A marker shows that the operator wrote the Service's binding, so the new cluster would start without it. A held
+ * Service keeps what its owner wrote, which may be why it is held, and which `decide` takes back out of the hold.
+ */
+function plannedServices({ services, reservations }: Manifests, rules: ServiceRules): PlannedService[] {
+  const index = indexed(reservations);
+  const asWritten = (service: Service): Service =>
+    markerOf(service) === undefined || isHeld(service, rules)
+      ? service
+      : withFields(service, [...rules.fields, MARKER_FIELD], {});
   return services
-    .filter((service) => service.spec.type === 'LoadBalancer' || hasClaim(service))
+    .filter((service) => service.spec.type === 'LoadBalancer' || claimOf(service, index))
     .map((service) => ({
       kind: 'Service',
       namespace: service.metadata.namespace,
       name: service.metadata.name,
-      service: markerOf(service) === undefined ? service : withFields(service, [...fields, MARKER_FIELD], {}),
+      service: asWritten(service),
     }));
 }
 
@@ -197,7 +202,11 @@ export interface Present extends PresentAddress {
  * Every address that this environment has now, or those of one namespace. The cluster knows of some that the provider
  * does not: unreserved ones, those in a group that the new values drop, and those that a list has yet to show.
  */
-export function presentAddresses(forecast: Forecast, old: OldCluster | undefined, namespace?: string): Present[] {
+export function presentAddresses(
+  providerPlan: ProviderPlan,
+  old: OldCluster | undefined,
+  namespace?: string,
+): Present[] {
   const byAddress = new Map<string, Present>();
   const entryOf = (text: string): Present => {
     const address = canonicalAddress(text);
@@ -206,9 +215,9 @@ export function presentAddresses(forecast: Forecast, old: OldCluster | undefined
   };
   const { reservations = [], services = [] } = old ?? {};
 
-  for (const { address, ...known } of forecast.present) Object.assign(entryOf(address), known);
+  for (const { address, ...known } of providerPlan.present) Object.assign(entryOf(address), known);
   for (const { address, owner } of reservations.flatMap(heldAddressOf)) entryOf(address).owner ??= owner;
-  for (const service of services.filter((it) => !forecast.isPrivate(it) && !it.metadata.deletionTimestamp)) {
+  for (const service of services.filter((it) => !providerPlan.isPrivate(it) && !it.metadata.deletionTimestamp)) {
     for (const entry of addressesOf(service).map(entryOf)) {
       entry.services.push(keyOf(service));
       entry.usedBy = `Service ${entry.services.join(', ')}`;
@@ -223,8 +232,4 @@ function heldAddressOf(reservation: ReservedIP): PresentAddress | [] {
   const address = reservation.status?.address;
   const isHeld = isTrue(reservation, 'Ready') && isTrue(reservation, 'Active');
   return address && isHeld ? { address, owner: keyOf(reservation) } : [];
-}
-
-export async function forecast(config: Config, request: ForecastRequest): Promise<Forecast> {
-  return config.provider === 'azure' ? forecastAzure(config, request) : forecastMetalLB(config, request);
 }

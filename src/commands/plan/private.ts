@@ -6,18 +6,18 @@ import { currentSyncError, explainPrivateError } from '../../azure/service/sync-
 import { hasStatus } from '../../kube/client.ts';
 import { EVENTS } from '../../kube/resources.ts';
 import { namesSubnet, privateRisksOf, type SubnetUsers } from '../shared/private.ts';
-import type { OldCluster, PrivateOutlook } from './new-cluster.ts';
+import type { OldCluster, PrivateRisks } from './provider.ts';
 
 /** The new cluster is taken to have the subnets of the one that it replaces. */
-export async function forecastPrivate(
+export async function checkPrivate(
   services: Service[],
   old: OldCluster | undefined,
   readUsers: () => Promise<SubnetUsers | undefined>,
-): Promise<PrivateOutlook> {
+): Promise<PrivateRisks> {
   const named = services.filter(namesSubnet).map(keyOf);
   const users = named.length > 0 ? await readUsers().catch(unlessRefused) : undefined;
   const live = new Map(old?.services.map((it) => [keyOf(it), it]));
-  const warnings: PrivateOutlook['warnings'] = new Map();
+  const warnings: PrivateRisks['warnings'] = new Map();
   for (const service of services) {
     const present = live.get(keyOf(service));
     const errors = present && requestOf(present) === requestOf(service) ? await errorsOf(present, old!) : [];

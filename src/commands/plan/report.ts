@@ -5,8 +5,9 @@ import type { ReservedIP } from '../../api/reserved-ip.ts';
 import type { AKSOutbound } from '../shared/outbound.ts';
 import { printTable } from '../shared/output.ts';
 import { paint } from '../shared/terminal.ts';
-import type { Forecast, Outcome, PrivateOutlook, Prospect } from './new-cluster.ts';
+import type { ServiceOutcome } from './new-cluster.ts';
 import type { Present } from './plan.ts';
+import type { PrivateRisks, ProviderPlan, ReservationOutcome } from './provider.ts';
 
 /** What `plan -o json` prints, which scripts rely on: every field is always there, and every list is sorted. */
 export interface RebuildPlan {
@@ -36,7 +37,7 @@ interface Row {
 }
 
 export interface ReservationRow extends Row {
-  result: Prospect['result'];
+  result: ReservationOutcome['result'];
   address: string | null;
   /** The Services and Gateways that claim it, by name. */
   claimants: string[];
@@ -45,13 +46,13 @@ export interface ReservationRow extends Row {
   unchecked: boolean;
 }
 
-export interface ServiceRow extends Row, Pick<Outcome, 'kind' | 'result' | 'reservations'> {
+export interface ServiceRow extends Row, Pick<ServiceOutcome, 'kind' | 'result' | 'reservations'> {
   /** Without those that are yet to be made. */
   addresses: string[];
 }
 
 export interface Warning extends Row {
-  kind: 'ReservedIP' | Outcome['kind'];
+  kind: 'ReservedIP' | ServiceOutcome['kind'];
 }
 
 export interface Loss {
@@ -64,21 +65,21 @@ export interface Loss {
   allowed: boolean;
 }
 
-export interface Prediction {
+export interface Rebuild {
   reservations: ReservedIP[];
-  forecast: Pick<Forecast, 'prospects' | 'aksOutbound' | 'notes'>;
-  privateOutlook?: PrivateOutlook;
-  outcomes: Outcome[];
+  providerPlan: Pick<ProviderPlan, 'reservationOutcomes' | 'aksOutbound' | 'notes'>;
+  privateRisks?: PrivateRisks;
+  serviceOutcomes: ServiceOutcome[];
   present: Present[];
   allowed: string[];
   context: string | null;
 }
 
-export function reportOf(prediction: Prediction): RebuildPlan {
-  const { reservations: given, forecast, outcomes, present, allowed, context } = prediction;
-  const after = new Aftermath(forecast.prospects, outcomes);
+export function reportOf(rebuild: Rebuild): RebuildPlan {
+  const { reservations: given, providerPlan, serviceOutcomes, present, allowed, context } = rebuild;
+  const after = new AfterRebuild(providerPlan.reservationOutcomes, serviceOutcomes);
   const reservations = sortedBy(given, keyOf).map((it) => after.reservationRow(it));
-  const services = sortedBy(outcomes, (it) => `${it.namespace}/${it.name} ${it.kind}`).map((it) =>
+  const services = sortedBy(serviceOutcomes, (it) => `${it.namespace}/${it.name} ${it.kind}`).map((it) =>
     after.serviceRow(it),
   );
   const addresses = sortedBy(present, ({ owner, address }) => `${owner} ${address}`);
@@ -86,14 +87,14 @@ export function reportOf(prediction: Prediction): RebuildPlan {
   const leftBehind = addresses.flatMap(({ address, owner, usedBy }) =>
     owner && after.leavesBehind(address, owner) ? { address, owner, inUse: !!usedBy } : [],
   );
-  const outboundChanges = sortedBy(forecast.aksOutbound ?? [], ({ address }) => address);
+  const outboundChanges = sortedBy(providerPlan.aksOutbound ?? [], ({ address }) => address);
   const lost = [
     ...addresses.flatMap((entry) => after.lossOf(entry) ?? []),
     ...outboundLosses(outboundChanges, given),
   ].map((loss) => ({ ...loss, allowed: allowed.some((it) => sameAddress(it, loss.address)) }));
   const stops = [...reservations, ...services].some(({ result }) => result === 'blocked' || result === 'pending');
   const ok = !stops && lost.every((loss) => loss.allowed);
-  const notes = [...forecast.notes, ...(prediction.privateOutlook?.notes ?? [])];
+  const notes = [...providerPlan.notes, ...(rebuild.privateRisks?.notes ?? [])];
   return {
     ok,
     context,
@@ -102,19 +103,19 @@ export function reportOf(prediction: Prediction): RebuildPlan {
     leftBehind,
     lost,
     outboundChanges,
-    warnings: warningsOf(prediction),
+    warnings: warningsOf(rebuild),
     notes,
   };
 }
 
-function warningsOf({ reservations, forecast, outcomes, privateOutlook }: Prediction): Warning[] {
+function warningsOf({ reservations, providerPlan, serviceOutcomes, privateRisks }: Rebuild): Warning[] {
   const ofReservations = reservations.flatMap(({ metadata }) => {
-    const prospect = forecast.prospects.get(keyOf({ metadata }))!;
-    const finding = prospect.result !== 'blocked' && prospect.warning;
+    const planned = providerPlan.reservationOutcomes.get(keyOf({ metadata }))!;
+    const finding = planned.result !== 'blocked' && planned.warning;
     return finding ? { ...metadata, kind: 'ReservedIP' as const, finding } : [];
   });
-  const ofServices = outcomes.flatMap((outcome) =>
-    (privateOutlook?.warnings.get(keyOf(outcome.service)) ?? []).map((finding) => ({ ...outcome, finding })),
+  const ofServices = serviceOutcomes.flatMap((outcome) =>
+    (privateRisks?.warnings.get(keyOf(outcome.service)) ?? []).map((finding) => ({ ...outcome, finding })),
   );
   const warnings = [...ofReservations, ...ofServices].map(
     ({ kind, namespace, name, finding: { reason, message } }) => ({ kind, namespace, name, reason, message }),
@@ -134,16 +135,16 @@ function sortedBy<T>(items: T[], key: (item: T) => string): T[] {
 }
 
 /** Who would have what in the new cluster. */
-class Aftermath {
-  readonly #prospects: Map<string, Prospect>;
+class AfterRebuild {
+  readonly #reservationOutcomes: Map<string, ReservationOutcome>;
   readonly #ownerByAddress = new Map<string | undefined, string>();
-  readonly #outcomeByService = new Map<string, Outcome>();
-  readonly #claimants = new Map<string, Outcome[]>();
+  readonly #outcomeByService = new Map<string, ServiceOutcome>();
+  readonly #claimants = new Map<string, ServiceOutcome[]>();
 
-  constructor(prospects: Map<string, Prospect>, outcomes: Outcome[]) {
-    this.#prospects = prospects;
-    for (const key of prospects.keys()) this.#ownerByAddress.set(this.#addressOf(key), key);
-    for (const outcome of outcomes) {
+  constructor(reservationOutcomes: Map<string, ReservationOutcome>, serviceOutcomes: ServiceOutcome[]) {
+    this.#reservationOutcomes = reservationOutcomes;
+    for (const key of reservationOutcomes.keys()) this.#ownerByAddress.set(this.#addressOf(key), key);
+    for (const outcome of serviceOutcomes) {
       this.#outcomeByService.set(keyOf(outcome.service), outcome);
       for (const key of outcome.reservations) this.#claimants.set(key, [...this.#claimantsOf(key), outcome]);
     }
@@ -153,13 +154,13 @@ class Aftermath {
     const { namespace, name } = reservation.metadata;
     const { outbound = false } = reservation.spec;
     const key = keyOf(reservation);
-    const prospect = this.#prospects.get(key)!;
+    const planned = this.#reservationOutcomes.get(key)!;
     const claimants = this.#claimantsOf(key).map((it) => (it.kind === 'Gateway' ? `gateway/${it.name}` : it.name));
-    const { reason = null, message = null } = prospect.result === 'blocked' ? prospect.finding : {};
+    const { reason = null, message = null } = planned.result === 'blocked' ? planned.finding : {};
     return {
       namespace,
       name,
-      result: prospect.result,
+      result: planned.result,
       address: this.#addressOf(key) ?? null,
       claimants: claimants.sort(),
       outbound,
@@ -169,14 +170,14 @@ class Aftermath {
     };
   }
 
-  serviceRow(outcome: Outcome): ServiceRow {
+  serviceRow(outcome: ServiceOutcome): ServiceRow {
     const { kind, namespace, name, result, reservations, obstacle } = outcome;
     const { reason = null, message = null } = obstacle ?? {};
     return { kind, namespace, name, result, addresses: this.#addressesOf(outcome), reservations, reason, message };
   }
 
   leavesBehind(address: string, owner: string): boolean {
-    return !this.#ownerByAddress.has(address) && this.#prospects.get(owner)?.result !== 'blocked';
+    return !this.#ownerByAddress.has(address) && this.#reservationOutcomes.get(owner)?.result !== 'blocked';
   }
 
   lossOf(entry: Present): Omit<Loss, 'allowed'> | undefined {
@@ -188,8 +189,8 @@ class Aftermath {
 
   /** Undefined if the address would be served as it is now, for all that the manifests show. */
   #whyLost({ address, owner, services }: Present): string | undefined {
-    const heir = this.#ownerByAddress.get(address);
-    if (!heir) return this.#whyUnreserved(owner);
+    const nextOwner = this.#ownerByAddress.get(address);
+    if (!nextOwner) return this.#whyUnreserved(owner);
     const moved = services
       .flatMap((key) => this.#outcomeByService.get(key) ?? [])
       .find((outcome) => !this.#addressesOf(outcome).includes(address));
@@ -197,29 +198,29 @@ class Aftermath {
       const fate = moved.result === 'reserved' ? 'get another address' : `be ${moved.result}`;
       return `${moved.kind} ${moved.namespace}/${moved.name} would ${fate}`;
     }
-    const claimants = this.#claimantsOf(heir);
+    const claimants = this.#claimantsOf(nextOwner);
     const isStranded = claimants.length > 0 && claimants.every(({ result }) => result === 'pending');
-    return isStranded ? `every Service that claims ${heir} would be pending` : undefined;
+    return isStranded ? `every Service that claims ${nextOwner} would be pending` : undefined;
   }
 
   #whyUnreserved(owner: string | undefined): string {
     if (!owner) return 'it is not reserved';
-    const result = this.#prospects.get(owner)?.result;
+    const result = this.#reservationOutcomes.get(owner)?.result;
     if (!result) return `its ReservedIP ${owner} is not in the manifests`;
     return `its ReservedIP ${owner} would ${result === 'blocked' ? 'be blocked' : 'get another address'}`;
   }
 
-  #claimantsOf(key: string): Outcome[] {
+  #claimantsOf(key: string): ServiceOutcome[] {
     return this.#claimants.get(key) ?? [];
   }
 
-  #addressesOf({ result, reservations }: Outcome): string[] {
+  #addressesOf({ result, reservations }: ServiceOutcome): string[] {
     return result === 'reserved' ? reservations.flatMap((key) => this.#addressOf(key) ?? []) : [];
   }
 
   #addressOf(key: string): string | undefined {
-    const prospect = this.#prospects.get(key);
-    const address = prospect?.result === 'blocked' ? undefined : prospect?.facts.address;
+    const planned = this.#reservationOutcomes.get(key);
+    const address = planned?.result === 'blocked' ? undefined : planned?.facts.address;
     return address && canonicalAddress(address);
   }
 }
@@ -287,7 +288,8 @@ function lossOf({ address, usedBy, cause, fix, allowed }: Loss): string {
 }
 
 function notesOf({ reservations, notes }: RebuildPlan): string[] {
-  const unchecked = 'unchecked means that no Service or Gateway in the input claims the address.';
+  const unchecked =
+    'unchecked means that no Service or Gateway in the input claims the address, or is in its spec.serviceNames.';
   return reservations.some((row) => row.unchecked) ? [unchecked, ...notes] : notes;
 }
 

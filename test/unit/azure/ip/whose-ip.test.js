@@ -7,7 +7,7 @@ import { someoneElses } from '../../../../src/commands/adopt/preflight.ts';
 import { checkOwners } from '../../../../src/commands/doctor/azure-ips.ts';
 import { placementWithoutSource } from '../../../../src/commands/handover/holder.ts';
 import { whoLosesEnvironment } from '../../../../src/commands/import/azure.ts';
-import { presentAmong } from '../../../../src/commands/plan/azure-outcome.ts';
+import { presentAmong } from '../../../../src/commands/plan/azure-view.ts';
 import { refuseIfAnothers } from '../../../../src/commands/release/azure.ts';
 import { GROUP, loadBalancer, PIP_NAME, reservedIP } from '../../../support/manifests.js';
 

@@ -1,7 +1,7 @@
 import { configFromValues } from '../../../../src/commands/plan/files.ts';
 import { parseManifests } from '../../../../src/commands/plan/manifests.ts';
-import { gatewayExposures } from '../../../../src/commands/plan/new-cluster.ts';
-import { forecast, planRebuild } from '../../../../src/commands/plan/plan.ts';
+import { servicesOfGateways } from '../../../../src/commands/plan/gateways.ts';
+import { planRebuild } from '../../../../src/commands/plan/plan.ts';
 import { systemClock as clock } from '../../../../src/runtime/clock.ts';
 import { CLAIM, loadBalancer, reservedIP } from '../../../support/manifests.js';
 import { asYAML, resultsOf } from '../../../support/plan.js';
@@ -10,7 +10,7 @@ const VALUES = 'provider: metallb\nclasses: { default: { addresses: [192.0.2.0/2
 const config = configFromValues([{ name: 'values.yaml', text: VALUES }]);
 
 const manifestsOf = (...objects) => parseManifests([{ name: 'in.yaml', text: asYAML(objects) }], 'default');
-const planOf = (...objects) => planRebuild({ config, files: manifestsOf(...objects), allowed: [], clock }, forecast);
+const planOf = (...objects) => planRebuild({ config, files: manifestsOf(...objects), allowed: [], clock });
 
 const web = (spec, namespace = 'shop') => reservedIP(namespace, 'web', { address: '192.0.2.1', ...spec });
 const nginx = (options) => loadBalancer('shop', 'nginx', { claim: 'web', ...options });
@@ -57,6 +57,18 @@ test('the data has every field, whatever the result', async () => {
     outboundChanges: [],
     notes: [expect.stringContaining('No cluster was read')],
   });
+});
+
+test.each([
+  ['is served', {}, {}, 'reserved 192.0.2.1'],
+  ['waits for an address outside the class', { address: '10.0.0.1' }, {}, 'pending AddressOutsideClass'],
+  ['is no LoadBalancer', {}, { type: 'ClusterIP' }, 'pending NotLoadBalancer'],
+])('a named Service that %s fares as one that claims by annotation', async (_, spec, options, result) => {
+  const named = await planOf(web({ ...spec, serviceNames: ['nginx'] }), nginx({ ...options, claim: undefined }));
+  const annotated = await planOf(web(spec), nginx(options));
+  expect(resultsOf(named.services)).toEqual({ 'shop/nginx': result });
+  expect(named.reservations).toEqual(annotated.reservations);
+  expect(named.services).toMatchObject([{ reservations: ['shop/web'] }]);
 });
 
 test('a reservation that nothing in the input claims is unchecked, which is no failure', async () => {
@@ -115,7 +127,7 @@ describe('a Gateway', () => {
     ['stands for its live Service, so that a dropped claim is seen', undefined, ['nginx']],
     ['is not judged if its parameters may hold the claim', { parametersRef: { name: 'a' } }, []],
   ])('with no claim %s', (_, infrastructure, names) => {
-    const exposures = gatewayExposures(manifestsOf(gateway(infrastructure)), [nginx(made)]);
-    expect(exposures.map(({ service }) => service.metadata.name)).toEqual(names);
+    const inputs = servicesOfGateways(manifestsOf(gateway(infrastructure)), [nginx(made)]);
+    expect(inputs.map(({ service }) => service.metadata.name)).toEqual(names);
   });
 });

@@ -30,7 +30,7 @@ import {
 } from '../../azure/ip/situation.ts';
 import type { AzureClass } from '../../config/schema.ts';
 import type { AzureState } from '../shared/azure-state.ts';
-import type { PresentAddress, Prospect } from './new-cluster.ts';
+import type { PresentAddress, ReservationOutcome } from './provider.ts';
 
 /** Stands for the new cluster's node resource group. No real one can have this name. */
 export const NEW_NODE_GROUP = 'the new cluster';
@@ -93,7 +93,7 @@ export class NewClusterView implements AzureView {
   }
 
   /** Runs the operator's own planner, and keeps what it would write for the reservations that come after this one. */
-  async reconcile(reservation: ReservedIP, settings: AzureClass): Promise<Prospect> {
+  async reconcile(reservation: ReservedIP, settings: AzureClass): Promise<ReservationOutcome> {
     const { state } = this.#now;
     const named = locationByClass(reservation, settings);
     const searches = !this.#byLocation.has(keyAt(named)) && mayHaveAnotherName(reservation);
@@ -110,18 +110,18 @@ export class NewClusterView implements AzureView {
     );
     // With no cluster at hand, the new one is taken to be where each IP is.
     const clusterInfo = { ...this.clusterInfo, location: this.clusterInfo.location || regionName(ip?.location ?? '') };
-    return prospectIn({ ...situation, clusterInfo }, (written) => this.#byLocation.set(keyAt(location), written));
+    return outcomeIn({ ...situation, clusterInfo }, (written) => this.#byLocation.set(keyAt(location), written));
   }
 }
 
-function prospectIn(situation: Situation, write: (ip: PublicIP) => void): Prospect {
+function outcomeIn(situation: Situation, write: (ip: PublicIP) => void): ReservationOutcome {
   const plan = planIP(situation);
   if (plan.step === 'refuse') return { result: 'blocked', finding: plan.finding };
   if (plan.step === 'wait') {
     const cause = `Azure is working on the public IP ${situation.location.name}.`;
     return { result: 'blocked', finding: reasons.Provisioning(cause, { fix: 'Plan again when it has finished.' }) };
   }
-  if (plan.step === 'none') return prospectWith(plan.ip, plan.active, situation);
+  if (plan.step === 'none') return outcomeWith(plan.ip, plan.active, situation);
 
   const { clusterInfo, location } = situation;
   const id = ipID(clusterInfo.subscriptionID, location);
@@ -129,10 +129,10 @@ function prospectIn(situation: Situation, write: (ip: PublicIP) => void): Prospe
   write(written);
   // Only a plan with nothing left to do says whether the cluster may use the address.
   const next = planIP({ ...situation, ip: written, holder: undefined });
-  return prospectWith(written, next.step === 'none' ? next.active : undefined, situation);
+  return outcomeWith(written, next.step === 'none' ? next.active : undefined, situation);
 }
 
-function prospectWith(ip: PublicIP, active: Finding | undefined, before: Situation): Prospect {
+function outcomeWith(ip: PublicIP, active: Finding | undefined, before: Situation): ReservationOutcome {
   if (active && active.severity !== 'good') return { result: 'blocked', finding: active };
   return {
     result: before.ip?.ipAddress ? 'same' : 'new',
