@@ -95,7 +95,7 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
   });
   expect(plan.leftBehind).toEqual([{ address: mail, owner: 'shop/mail', inUse: true }]);
   expect(causesOf(plan)).toEqual({
-    [api]: 'Service shop/api would be unreserved',
+    [api]: 'Service shop/api would be pending',
     [mail]: 'its ReservedIP shop/mail is not in the manifests',
     [admin]: 'it is not reserved',
   });

@@ -19,18 +19,18 @@ export async function exportReservations(options: Flags<'export'>): Promise<void
   const reservations = await listReservations(kube, namespace);
   const claimants = claimantsByKey(await listServices(kube, namespace), reservations);
 
-  const manifests = reservations.flatMap((reservation) => {
-    const { metadata, spec } = reservation;
-    const key = keyOf(reservation);
-    if (metadata.deletionTimestamp) {
-      warn(`${key} is being deleted, so it is left out.`);
-      return [];
-    }
-    const address = spec.address ?? knownAddress(reservation);
-    if (!address) warn(`${key} has no address yet, so it is not pinned.`);
-    const serviceNames = serviceNamesWith(claimants.get(key) ?? [], spec.serviceNames);
-    return manifestOf({ metadata, spec: { ...spec, address, serviceNames } });
-  });
+  const leaving = reservations.filter(({ metadata }) => metadata.deletionTimestamp);
+  for (const reservation of leaving) warn(`${keyOf(reservation)} is being deleted, so it is left out.`);
+  const manifests = reservations
+    .filter((it) => !leaving.includes(it))
+    .map((reservation) => {
+      const { metadata, spec } = reservation;
+      const key = keyOf(reservation);
+      const address = spec.address ?? knownAddress(reservation);
+      if (!address) warn(`${key} has no address yet, so it is not pinned.`);
+      const serviceNames = serviceNamesWith(claimants.get(key) ?? [], spec.serviceNames);
+      return manifestOf({ metadata, spec: { ...spec, address, serviceNames } });
+    });
   if (manifests.length === 0) {
     say(namespace ? `No ReservedIPs found in namespace ${namespace}. For all, give -A.` : 'No ReservedIPs found.');
   }
