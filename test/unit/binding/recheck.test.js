@@ -1,5 +1,5 @@
 import { reasons } from '../../../src/api/reasons.ts';
-import { Rechecker } from '../../../src/azure/ip/observe.ts';
+import { Rechecker } from '../../../src/azure/ip/recheck.ts';
 import { decideWithRecheck } from '../../../src/binding/recheck.ts';
 import { loadBalancer } from '../../support/manifests.js';
 import { sharedAddress } from '../../support/shared-address.js';
