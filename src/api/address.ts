@@ -26,6 +26,7 @@ export interface AddressRange {
 
 /** Reads a CIDR or `first-last`. Undefined for any other text, a bare address included. */
 export function parseRange(text: string): AddressRange | undefined {
+  if (isIP(text)) return rangeOf(text);
   const [first = '', last = '', ...excess] = text.includes('-')
     ? text.split('-').map((end) => end.trim())
     : endsOf(text);

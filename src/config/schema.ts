@@ -207,7 +207,7 @@ export const azureConfigSchema = z.strictObject({
 });
 
 const RANGE_MESSAGE =
-  'must be a CIDR such as 192.168.1.32/28, or a range from low to high such as 192.168.1.40-192.168.1.49; for one address, add /32 or /128';
+  'must be an address, a CIDR such as 192.168.1.32/28, or a range from low to high such as 192.168.1.40-192.168.1.49';
 const RANGES_MESSAGE = 'must list the ranges that may be reserved, such as [192.168.1.40-192.168.1.49]';
 
 export const metallbClassSchema = z.strictObject({
@@ -220,7 +220,7 @@ export const metallbClassSchema = z.strictObject({
     )
     .min(1, RANGES_MESSAGE)
     .describe(
-      "The CIDRs and `first-last` ranges that may be reserved. Keep them out of DHCP and of MetalLB's other pools.",
+      "The addresses, CIDRs and `first-last` ranges that may be reserved. Keep them out of DHCP and of MetalLB's other pools.",
     ),
   advertise: z
     .enum(['L2', 'None'], { error: 'must be L2, or None if you advertise the addresses yourself, as with BGP' })
