@@ -55,7 +55,9 @@ describe('reserve', () => {
   test('writes nothing the second time, and prints the same', async () => {
     const { stdout } = await reserve('--outbound', '--sku', 'StandardV2', '--tag', 'team=mail');
     expect(parse(stdout).spec).toMatchObject({ outbound: true, azure: { sku: 'StandardV2' } });
-    expect(stdout).toContain('--nat-gateway-outbound-ips');
+    expect(stdout).toContain(
+      '--outbound-type managedNATGateway --outbound-type-sku StandardV2 --nat-gateway-outbound-ips',
+    );
     expect(azure.ips()).toMatchObject([{ sku: { name: 'StandardV2' }, tags: { team: 'mail' } }]);
     expect(azure.ips()[0].tags).not.toHaveProperty('reservedip-holder');
     const before = writes().length;

@@ -7,7 +7,7 @@ import { Failure } from '../../api/finding.ts';
 import { conditionOf } from '../../api/reserved-ip.ts';
 import type { Task } from '../../binding/provider.ts';
 import { SharedRead } from '../../runtime/shared-read.ts';
-import type { Arm, ManagedCluster } from '../arm/client.ts';
+import type { Arm } from '../arm/client.ts';
 import { ifForbidden, isTransient } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import { type ClusterInfo, discoverCluster, isNodeGroup } from '../cluster.ts';
@@ -23,8 +23,12 @@ export interface OutboundPath {
   sources: string[];
   /** What the cluster's own settings ask for. An update must repeat all of it, or lose it. */
   profile: { ips: string[]; prefixes: string[]; managed?: number; managedIPv6?: number };
-  /** The user's NAT gateways on the Nodes' subnets, as far as the caller may read them. */
+  /** The user's NAT gateways on the subnets of Nodes and Pods, as far as the caller may read them. */
   gateways: NatGateway[];
+  /** The first of those that Pods' traffic leaves through, if that of every node pool leaves through one. */
+  podGateway?: NatGateway;
+  /** The ranges from which the API server accepts connections, the Nodes' own included. Empty if it accepts any. */
+  authorizedRanges: string[];
   /** Whether a subnet of the user's may have a NAT gateway that the caller may not read. */
   mayHideGateway?: boolean;
 }
@@ -52,13 +56,20 @@ async function gatewaysUnlessForbidden(arm: Arm): Promise<NatGateway[] | undefin
 /** A NAT gateway on a subnet takes its traffic from the load balancer, whatever the cluster's settings say. */
 export function outboundPathOf(cluster: ManagedCluster, allGateways: NatGateway[]): OutboundPath {
   const declared = declaredKind(cluster);
-  const subnets = (cluster.agentPoolProfiles ?? []).map(({ vnetSubnetID }) => vnetSubnetID);
-  const carries = (gateway: NatGateway, subnet: string | undefined): boolean =>
-    idsOf(gateway.subnets).some((id) =>
-      subnet ? sameName(id, subnet) : sameName(groupIn(id), cluster.nodeResourceGroup),
+  const pools = cluster.agentPoolProfiles ?? [];
+  const gatewayOn = (subnet: string | undefined): NatGateway | undefined =>
+    allGateways.find((gateway) =>
+      idsOf(gateway.subnets).some((id) =>
+        subnet ? sameName(id, subnet) : sameName(groupIn(id), cluster.nodeResourceGroup),
+      ),
     );
-  const gateways = allGateways.filter((gateway) => subnets.some((subnet) => carries(gateway, subnet)));
-  const carryAll = gateways.length > 0 && subnets.every((subnet) => gateways.some((it) => carries(it, subnet)));
+  const ofNodes = pools.map(({ vnetSubnetID }) => gatewayOn(vnetSubnetID));
+  const ofPods = pools.map(
+    ({ podSubnetID }, index) => (podSubnetID ? gatewayOn(podSubnetID) : undefined) ?? ofNodes[index],
+  );
+  const gateways = [...new Set([...ofPods, ...ofNodes])].filter((gateway) => !!gateway);
+  // A gateway that only Pods have leaves the Nodes on the load balancer.
+  const carryAll = gateways.length > 0 && ofNodes.every(Boolean);
 
   const { effective, ...profile } = profileOf(declared, cluster);
   return {
@@ -68,6 +79,8 @@ export function outboundPathOf(cluster: ManagedCluster, allGateways: NatGateway[
     sources: [...(carryAll ? [] : effective), ...gateways.flatMap(sourcesOf)],
     profile,
     gateways,
+    podGateway: ofPods.every(Boolean) ? ofPods[0] : undefined,
+    authorizedRanges: cluster.apiServerAccessProfile?.authorizedIPRanges ?? [],
   };
 }
 

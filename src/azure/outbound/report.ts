@@ -1,6 +1,7 @@
 // Words the condition Outbound: whether the cluster's traffic leaves from a reserved address, and if not, the command
 // that would make it.
 import type { NatGateway } from '@azure/arm-network';
+import { familyOf, inRanges } from '../../api/address.ts';
 import { command, type Finding, type Remedy } from '../../api/finding.ts';
 import { reasons } from '../../api/reasons.ts';
 import { azCommandOn, setupCommand } from '../arm/errors.ts';
@@ -41,9 +42,11 @@ function whyUnseen({ ip, path, unreadable }: OutboundSituation): Finding | undef
   if (!path)
     return reasons.OutboundUnseen(`${cannotTell} ${unreadable}`, { fix: 'To let it look, run:', command: setup });
   if (path.kind === 'routed') {
-    return reasons.OutboundUnseen(`${cannotTell} Your own routes decide that, as when they lead to a firewall.`, {
-      fix: 'Put the address on whatever they lead to, and check it from a Pod. It is kept all the same.',
-    });
+    const fix = 'Put the address on whatever they lead to, and check it from a Pod. It is kept all the same.';
+    return reasons.OutboundUnseen(
+      `${cannotTell} Your own routes decide that, as when they lead to a firewall.`,
+      authorizeFirst(ip, path) ?? { fix },
+    );
   }
   const lacksGateway = path.kind === 'ownGateway' && path.gateways.length === 0;
   if (!lacksGateway && !path.mayHideGateway) return undefined;
@@ -75,8 +78,21 @@ function inUse(path: OutboundPath, { ip, classIPs }: OutboundSituation): Finding
 /** An address in use takes some of the traffic at once, so partners must know it before the cluster does. */
 const TELL_PARTNERS = 'Have partners allow it first.';
 
-export const FIXED_AT_CREATION =
-  "AKS's own NAT gateway takes reserved addresses only if the cluster was created with one of the SKU StandardV2.";
+export const ONLY_WITH_THE_SKU =
+  "AKS's own NAT gateway takes reserved addresses only at the moment when it gets the SKU StandardV2: when the cluster is created, or in the same REST request that upgrades a Standard gateway. That upgrade drops the address that it has now.";
+
+/** AKS authorizes the load balancer's outbound IPs by itself. Nodes that leave from any other would be cut off. */
+function authorizeFirst(
+  { ipAddress = '' }: PublicIP,
+  { authorizedRanges, clusterID }: OutboundPath,
+): Remedy | undefined {
+  if (authorizedRanges.length === 0 || familyOf(ipAddress) === 'IPv6' || inRanges(ipAddress, authorizedRanges))
+    return undefined;
+  return {
+    fix: 'The API server would refuse Nodes that call from it, so first add it to the authorized IP ranges. This message then gives the next step. Run:',
+    command: aksUpdate(clusterID, '--api-server-authorized-ip-ranges', [...authorizedRanges, `${ipAddress}/32`].join()),
+  };
+}
 
 /** How the cluster's traffic can come to leave from the IP as well. No command takes an address out of use. */
 function howToAdd(ip: PublicIP, path: OutboundPath, grant: Grant | undefined): Remedy {
@@ -87,10 +103,13 @@ function howToAdd(ip: PublicIP, path: OutboundPath, grant: Grant | undefined): R
       fix: `It is on ${describeAttachment(attachment)}, and can be in only one place. Reserve another for this.`,
     };
   }
-  if (path.kind === 'ownGateway') return addToOwnGateway(ip, path.gateways[0]!);
+  const gateway = path.kind === 'ownGateway' ? path.gateways[0] : path.podGateway;
+  if (gateway && !attachment) return addToOwnGateway(ip, gateway, path);
   if (namesIP(path, ip.id)) return { fix: "The cluster's settings have it, so wait for the cluster's update to end." };
   const obstacle = whyClusterCannotTake(ip, path);
   if (obstacle) return { fix: obstacle };
+  const authorize = path.kind === 'loadBalancer' ? undefined : authorizeFirst(ip, path);
+  if (authorize) return authorize;
   return {
     fix: `${TELL_PARTNERS} ${grantFirst(ip, grant)} Then add it to the cluster's outbound IPs, and see that Terraform or Bicep does not undo that:`,
     command: updateCommand(path, { ...path.profile, ips: [...path.profile.ips, ip.id] }),
@@ -105,7 +124,7 @@ function whyClusterCannotTake(ip: PublicIP, { kind, profile }: OutboundPath): st
       : undefined;
   }
   if (profile.ips.length + profile.prefixes.length === 0) {
-    return `${FIXED_AT_CREATION} Create the next cluster so, or with a NAT gateway of your own.`;
+    return `${ONLY_WITH_THE_SKU} Have partners allow a StandardV2 address, and give it to that request or to the next cluster.`;
   }
   return isV2 ? undefined : otherSKU('StandardV2');
 }
@@ -124,23 +143,25 @@ function grantFirst(ip: PublicIP, grant: Grant | undefined): string {
   return `The cluster's grant ${made}; allow a new one 60 minutes, ${risk}.`;
 }
 
-function addToOwnGateway(ip: PublicIP, { id = '', sku, publicIpAddresses }: NatGateway): Remedy {
+function addToOwnGateway(ip: PublicIP, { id = '', sku, publicIpAddresses }: NatGateway, path: OutboundPath): Remedy {
   const wanted = sku?.name ?? 'Standard';
   if (wanted !== ip.sku?.name) return { fix: otherSKU(wanted) };
   const add = `${TELL_PARTNERS} Then add it to the NAT gateway ${groupIn(id)}/${lastSegment(id)}`;
   if (ip.publicIPAddressVersion === 'IPv6') return { fix: `${add}.` };
   const ips = [...idsOf(publicIpAddresses), ip.id];
-  return {
-    fix: `${add}:`,
-    command: command('az', 'network', 'nat', 'gateway', 'update', '--ids', id, '--public-ip-addresses', ...ips),
-  };
+  return (
+    authorizeFirst(ip, path) ?? {
+      fix: `${add}:`,
+      command: command('az', 'network', 'nat', 'gateway', 'update', '--ids', id, '--public-ip-addresses', ...ips),
+    }
+  );
 }
 
 /** How to stop using what AKS made. The IP replaces only what serves the same Nodes and the same family. */
 function howToDropManaged(ip: PublicIP, path: OutboundPath): Remedy {
   const { ips, prefixes, managed, managedIPv6 } = path.profile;
   if (!ips.some((id) => sameName(id, ip.id))) {
-    return { fix: "Node pools that the NAT gateway does not serve need AKS's address. Reserve another for those." };
+    return { fix: "Nodes that the NAT gateway does not serve need AKS's address. Reserve another for those." };
   }
   const [family, otherFamily] = ip.publicIPAddressVersion === 'IPv6' ? ['IPv6', 'IPv4'] : ['IPv4', 'IPv6'];
   const counts: Record<string, number | undefined> = { IPv4: managed, IPv6: managedIPv6 };
@@ -164,6 +185,10 @@ function updateCommand({ kind, clusterID }: OutboundPath, profile: OutboundPath[
   };
   const device = kind === 'loadBalancer' ? 'load-balancer' : 'nat-gateway';
   const flags = Object.entries(settings).flatMap(([name, value]) => (value ? [`--${device}-${name}`, `${value}`] : []));
+  return aksUpdate(clusterID, ...flags);
+}
+
+function aksUpdate(clusterID: string, ...flags: string[]): string {
   return azCommandOn(
     clusterID,
     'aks',

@@ -264,6 +264,7 @@ export function clusterSettings(ip: PublicIP): string[] {
       ...lines.map((line) => `  ${line}`),
     ]),
     '',
+    `If the API server has authorized IP ranges and the address goes on a NAT gateway, add ${ip.ipAddress} to those.`,
     'For a cluster that exists, apply this ReservedIP and follow its status.',
   ];
 }
@@ -288,8 +289,15 @@ function forLoadBalancer(id: string): Record<string, string[]> {
 
 function forNATGateway(id: string): Record<string, string[]> {
   return {
-    'Then add this to az aks create, which needs the extension aks-preview for it:': [
-      command('--outbound-type', 'managedNATGatewayV2', '--nat-gateway-outbound-ips', id),
+    'Then add this to az aks create, with Azure CLI 2.91 or newer:': [
+      command(
+        '--outbound-type',
+        'managedNATGateway',
+        '--outbound-type-sku',
+        'StandardV2',
+        '--nat-gateway-outbound-ips',
+        id,
+      ),
     ],
     'or to networkProfile in Bicep, with API version 2026-06-01 or newer:': [
       "outboundType: 'managedNATGateway'",

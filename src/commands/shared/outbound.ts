@@ -12,7 +12,7 @@ import {
   tagOf,
 } from '../../azure/ip/model.ts';
 import { idsOf, namesIP, outboundPathOf } from '../../azure/outbound/path.ts';
-import { FIXED_AT_CREATION } from '../../azure/outbound/report.ts';
+import { ONLY_WITH_THE_SKU } from '../../azure/outbound/report.ts';
 
 /** An address that AKS made for the cluster's traffic to leave from. It is deleted with the cluster. */
 export interface AKSOutbound {
@@ -81,7 +81,7 @@ function hasOutboundName(ip: PublicIP): boolean {
 
 const BESIDE_IT =
   'If partners allow-list it, apply a ReservedIP with outbound: true, and have them allow that address too. Its status then gives the command that adds it beside this one, and later the one that drops this one.';
-const IN_THE_NEXT_CLUSTER = `If partners allow-list it, have them allow one from "reserved-ip reserve --outbound --sku StandardV2" too, and create the next cluster with that. ${FIXED_AT_CREATION}`;
+const WITH_A_NEW_GATEWAY = `If partners allow-list it, have them allow one from "reserved-ip reserve --outbound --sku StandardV2" too. ${ONLY_WITH_THE_SKU}`;
 
 /** The outbound addresses that AKS made, among the IPs of a node resource group. */
 export function aksOutboundAmong(ips: PublicIP[]): AKSOutbound[] {
@@ -90,7 +90,7 @@ export function aksOutboundAmong(ips: PublicIP[]): AKSOutbound[] {
     .map(({ ipAddress: address = '', natGateway }) => ({
       address,
       message: `The cluster's traffic leaves from ${address}, which AKS made. That address is lost with the cluster, and cannot be saved.`,
-      fix: natGateway ? IN_THE_NEXT_CLUSTER : BESIDE_IT,
+      fix: natGateway ? WITH_A_NEW_GATEWAY : BESIDE_IT,
     }));
 }
 

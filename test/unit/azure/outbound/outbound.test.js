@@ -23,11 +23,15 @@ const managedGateway = (...ids) => ({
 const OWN_GATEWAY = { outboundType: 'userAssignedNATGateway' };
 const gateway = (ips, subnet = SUBNET) => ({ id: GATEWAY, publicIpAddresses: refs(...ips), subnets: refs(subnet) });
 
-function findingFor(networkProfile, { ip, gateways = [], subnets = [SUBNET], ...situation }) {
+function findingFor(
+  networkProfile,
+  { ip, gateways = [], subnets = [SUBNET], podSubnetID, authorizedIPRanges, ...situation },
+) {
   const cluster = {
     id: '/subscriptions/s/resourcegroups/clusters/providers/Microsoft.ContainerService/managedClusters/blue',
     nodeResourceGroup: 'MC_blue',
-    agentPoolProfiles: subnets.map((vnetSubnetID) => ({ vnetSubnetID })),
+    agentPoolProfiles: subnets.map((vnetSubnetID) => ({ vnetSubnetID, podSubnetID })),
+    apiServerAccessProfile: { authorizedIPRanges },
     networkProfile,
   };
   return outboundFinding({
@@ -55,7 +59,13 @@ test.each([
   ['a StandardV2 IP for a load balancer', own(SECOND), { ip: V2 }, 'OutboundNotUsed', 'cannot take a StandardV2'],
   ['no grant', own(SECOND), { grant: undefined }, 'OutboundNotUsed', /role: None.* Then add it/],
   ['a standby', own(SECOND), { isActive: false }, 'OutboundNotUsed', /^(?!.*az aks).*side by side/],
-  ['a gateway with managed IPs', managedGateway(MANAGED), { ip: V2 }, 'OutboundNotUsed', 'Create the next cluster'],
+  [
+    'a gateway with managed IPs',
+    managedGateway(MANAGED),
+    { ip: V2 },
+    'OutboundNotUsed',
+    /same REST request that upgrades a Standard gateway.*or to the next cluster/,
+  ],
   [
     'a managed gateway with own IPs',
     managedGateway(SECOND),
@@ -132,6 +142,54 @@ test("an address on the gateway of one node pool does not replace AKS's for the 
   const profile = balancer({ managedOutboundIPs: { count: 1 }, effectiveOutboundIPs: refs(MANAGED) });
   const finding = findingFor(profile, { ip: ON_GATEWAY, gateways: [gateway([OURS])], subnets: [SUBNET, `${SUBNET}2`] });
   expect(finding.message).toMatch(/Reserve another for those.$/);
+});
+
+describe('with authorized IP ranges', () => {
+  const WAYS = [
+    ["the user's gateway", OWN_GATEWAY, { gateways: [gateway([SECOND])] }, 'az network nat gateway update'],
+    ['a managed gateway', managedGateway(SECOND), { ip: V2 }, '--nat-gateway-outbound-ips'],
+    ["the user's routes", { outboundType: 'userDefinedRouting' }, {}, 'Put the address on'],
+  ];
+
+  test.each(WAYS)('an address for %s is authorized first, beside the present ranges', (_, profile, situation) => {
+    const { command } = findingFor(profile, { ...situation, authorizedIPRanges: ['192.0.2.0/24', '198.51.100.7'] });
+    expect(command).toContain('--api-server-authorized-ip-ranges 192.0.2.0/24,198.51.100.7,203.0.113.1/32 ');
+  });
+
+  test.each(WAYS)('an address for %s that is authorized gets the next step', (_, profile, situation, step) => {
+    expect(findingFor(profile, { ...situation, authorizedIPRanges: ['203.0.113.1'] }).message).toContain(step);
+  });
+
+  test("AKS authorizes the load balancer's own", () => {
+    const { command } = findingFor(own(SECOND), { authorizedIPRanges: ['192.0.2.0/24'] });
+    expect(command).toContain('--load-balancer-outbound-ips');
+  });
+});
+
+describe('with a NAT gateway on the Pod subnet alone', () => {
+  const podSubnetID = `${SUBNET}-pods`;
+  const withGateway = (ips, ip) => ({ podSubnetID, ip, gateways: [gateway(ips, podSubnetID)] });
+
+  test.each([
+    ['on that gateway is in use', own(SECOND), withGateway([OURS], ON_GATEWAY), 'Outbound', 'network/out'],
+    [
+      "on it does not hide the Nodes' own",
+      own(MANAGED),
+      withGateway([OURS], ON_GATEWAY),
+      'UnreservedOutbound',
+      'MC_blue/managed',
+    ],
+    [
+      'on the load balancer is not all that partners see',
+      own(OURS),
+      withGateway([PREFIX], ON_BALANCER),
+      'UnreservedOutbound',
+      'ips/range',
+    ],
+    ['that is idle belongs on that gateway', own(SECOND), withGateway([]), 'OutboundNotUsed', 'nat gateway update'],
+  ])('an address %s', (_, profile, situation, ...[reason, text]) => {
+    expect(findingFor(profile, situation)).toMatchObject({ reason, message: expect.stringContaining(text) });
+  });
 });
 
 test('nothing is said of an address that neither serves outbound traffic nor should', () => {
