@@ -7,7 +7,7 @@ import { Failure } from '../../api/finding.ts';
 import { conditionOf } from '../../api/reserved-ip.ts';
 import type { Task } from '../../binding/provider.ts';
 import { SharedRead } from '../../runtime/shared-read.ts';
-import type { Arm } from '../arm/client.ts';
+import type { Arm, ManagedCluster } from '../arm/client.ts';
 import { ifForbidden, isTransient } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import { type ClusterInfo, discoverCluster, isNodeGroup } from '../cluster.ts';
