@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { familyOf } from '../../api/address.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { type Field, pathOf, type Service } from '../../api/service.ts';
+import { type Field, keyOfField, type Service } from '../../api/service.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { GROUP, IP_NAME } from '../../azure/service/fields.ts';
@@ -72,16 +72,12 @@ export function servicesOn({ sharers }: Adoption, { address }: AdoptedAddress): 
   return sharers.filter(({ addresses }) => addresses.includes(address)).map(({ service }) => service);
 }
 
-function keyIn(field: Field): string {
-  return pathOf(field).at(-1)!;
-}
-
 /** By name alone. A group that does not have the IP yet would cost the Service its frontend. */
 export function recordByName(adoption: Adoption, service: Service): AdoptionRecord {
   const addresses = addressesOn(adoption, service);
   // A Service with one family reads the plain name, whichever family that is.
   const fieldFor = (address: string): Field => IP_NAME[addresses.length === 1 ? 'IPv4' : familyOf(address)];
-  const annotations = Object.fromEntries(addresses.map(({ address, name }) => [keyIn(fieldFor(address)), name]));
+  const annotations = Object.fromEntries(addresses.map(({ address, name }) => [keyOfField(fieldFor(address)), name]));
   const added =
     adoptionRecordOf(service)?.added ?? Object.keys(annotations).filter((key) => !annotationOf(service, key));
   return { className: adoption.className, addresses, annotations, added };
@@ -90,12 +86,12 @@ export function recordByName(adoption: Adoption, service: Service): AdoptionReco
 /** For once the IPs are in the class's group. */
 export function recordWithGroup(adoption: Adoption, service: Service): AdoptionRecord {
   const record = recordByName(adoption, service);
-  return { ...record, annotations: { ...record.annotations, [keyIn(GROUP)]: adoption.group } };
+  return { ...record, annotations: { ...record.annotations, [keyOfField(GROUP)]: adoption.group } };
 }
 
 export function needsGroup(adoption: Adoption, service: Service): boolean {
   const record = adoptionRecordOf(service);
-  return !!record && !(hasRecord(adoption, service) && record.annotations[keyIn(GROUP)] === adoption.group);
+  return !!record && !(hasRecord(adoption, service) && record.annotations[keyOfField(GROUP)] === adoption.group);
 }
 
 /** Anyone can write a record, so one counts only if it asks for this adoption's IPs. */
