@@ -3,7 +3,6 @@
 import type { IncomingMessage } from 'node:http';
 import { type Agent, request, type RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import ipaddr from 'ipaddr.js';
 import { PROGRAM } from '../api/names.ts';
 import { metrics } from '../runtime/telemetry.ts';
 import { type ConnectionOptions, loadKubeConfig } from './kubeconfig.ts';
