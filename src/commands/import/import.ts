@@ -109,7 +109,12 @@ async function servicesToName(
   { name, namespace }: Namespaced,
   { kube }: Installation,
 ): Promise<Service[]> {
-  const services = (await kube?.list(SERVICES, { namespace })) ?? [];
+  const listing = kube?.list(SERVICES, { namespace }).catch((error: unknown) => {
+    // The import is done, so a missing right must not cost the person its manifest.
+    if (!hasStatus(error, 403)) throw error;
+    return [];
+  });
+  const services = (await listing) ?? [];
   return services.filter((it) => showsAddress(it, address) && (!hasClaim(it) || claimedNames(it).includes(name)));
 }
 

@@ -1,17 +1,17 @@
 import type { RoleDefinition } from '@azure/arm-authorization';
 import { type Identity, ManagedServiceIdentityClient } from '@azure/arm-msi';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
-import pRetry from 'p-retry';
+import { messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
-import { type Arm, unlessMissing } from '../../azure/arm/client.ts';
-import { hasCode, isTransient } from '../../azure/arm/errors.ts';
+import { Arm, unlessMissing } from '../../azure/arm/client.ts';
+import { hasCode } from '../../azure/arm/errors.ts';
 import { derivedGUID, groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
-import type { Progress, UserInterface } from '../shared/steps.ts';
+import { type UserInterface, waitFor } from '../shared/steps.ts';
 import {
   assignOnly,
-  customRole,
   type CustomRole,
+  customRole,
   type Existing,
   hasRole,
   type OperatorIdentity,
@@ -29,8 +29,7 @@ const NOT_REPLICATED = ['RoleDefinitionDoesNotExist', 'PrincipalNotFound', 'Reso
 /** The same for a managed identity and its federated credentials, where it can last four minutes. */
 const IDENTITY_NOT_REPLICATED = ['NotFound', 'ParentResourceNotFound'];
 const REPLICATION_MS = 5 * 60_000;
-const LONGEST_PAUSE_MS = 10_000;
-const RETRIES_OF_PASSING_FAULTS = 6;
+const POLL_MS = 2000;
 
 /** Reads and makes the operator's identity and rights. */
 export class Access {
@@ -64,10 +63,7 @@ export class Access {
 
   /** Each step has a fixed name and content, so repeating it is safe. */
   apply(step: Step): Promise<unknown> {
-    return pRetry(() => this.#onceReplicated(() => this.#make(step)), {
-      retries: RETRIES_OF_PASSING_FAULTS,
-      shouldRetry: ({ error }) => isTransient(error),
-    });
+    return this.#onceReplicated(() => this.#make(step));
   }
 
   async liveIssuers(): Promise<(string | undefined)[]> {
@@ -75,21 +71,22 @@ export class Access {
     return clusters.map(({ oidcIssuerProfile }) => oidcIssuerProfile?.issuerURL);
   }
 
-  #onceReplicated<T>(request: () => Promise<T>): Promise<T> {
-    const ui = this.#ui;
-    let progress: Progress | undefined;
-    return pRetry(request, {
-      retries: Infinity,
-      maxRetryTime: REPLICATION_MS,
-      maxTimeout: LONGEST_PAUSE_MS,
-      shouldRetry: ({ error }) => {
-        if (!hasCode(error, ...NOT_REPLICATED, ...IDENTITY_NOT_REPLICATED)) return false;
-        ui.signal.throwIfAborted();
-        if (!progress) ui.say('    Waiting for Azure to spread what was just made, for up to 5 minutes.');
-        progress ??= ui.progress('Azure');
-        return true;
-      },
-    }).finally(() => progress?.end());
+  async #onceReplicated<T>(request: () => Promise<T>): Promise<T> {
+    const options = { clock: this.#arm.clock, ui: this.#ui, timeoutMs: REPLICATION_MS, pollMs: POLL_MS };
+    let hasWaited = false;
+    let answer: T;
+    await waitFor('Azure', options, async () => {
+      try {
+        answer = await request();
+        return undefined;
+      } catch (error) {
+        if (!hasCode(error, ...NOT_REPLICATED, ...IDENTITY_NOT_REPLICATED)) throw error;
+        if (!hasWaited) this.#ui.say('    Waiting for Azure to spread what was just made, for up to 5 minutes.');
+        hasWaited = true;
+        return messageOf(error);
+      }
+    });
+    return answer!;
   }
 
   #getRole({ guid, subscriptionID }: CustomRole): Promise<RoleDefinition | undefined> {
