@@ -10,7 +10,7 @@ import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { GROUP, IP_NAME } from '../../azure/service/fields.ts';
 import { type AdoptionRecord, adoptionRecordOf } from '../../binding/adoption-record.ts';
 import type { AzureCluster } from '../shared/installation.ts';
-import { Poller } from '../shared/poller.ts';
+import type { Poller } from '../shared/poller.ts';
 import type { Flags } from '../usage.ts';
 import type { Selection } from './discover.ts';
 

@@ -11,7 +11,7 @@ import { isParked } from '../../binding/parking.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { readAtRest } from '../shared/change-ip.ts';
-import { Parker } from '../shared/parker.ts';
+import type { Parker } from '../shared/parker.ts';
 import { isIn } from '../shared/rescue.ts';
 import { serviceNamesWith } from '../shared/service-names.ts';
 import { sideBySide, waitFor, type WaitOptions } from '../shared/steps.ts';

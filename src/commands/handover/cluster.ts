@@ -7,11 +7,11 @@ import type { ServiceRules } from '../../binding/provider.ts';
 import { type ClusterView, indexed } from '../../binding/view.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES, WEBHOOK_CONFIGURATIONS } from '../../kube/resources.ts';
 import type { AzureCluster } from '../shared/installation.ts';
-import { Parker } from '../shared/parker.ts';
+import type { Parker } from '../shared/parker.ts';
 import { Poller } from '../shared/poller.ts';
 import { waitFor, type WaitOptions } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
-import { Holders } from './holder.ts';
+import type { Holders } from './holder.ts';
 import { claimantsOf } from './plan.ts';
 
 /** What is in a cluster at one moment. */

@@ -3,7 +3,7 @@
 import { Failure } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
-import { Arm, type RoleAssignment } from '../../azure/arm/client.ts';
+import type { Arm, RoleAssignment } from '../../azure/arm/client.ts';
 import { deleteFrontendCommand, ifForbidden } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, locate, locationOf, recordedLocation, sameName } from '../../azure/arm/ids.ts';
 import type { ClusterInfo, HolderState } from '../../azure/cluster.ts';

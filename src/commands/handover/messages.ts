@@ -1,7 +1,7 @@
 import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
 import type { HandoverContext } from './cluster.ts';
-import { Move, type MoveResult, type Stage } from './move.ts';
+import type { Move, MoveResult, Stage } from './move.ts';
 import type { Plan } from './plan.ts';
 
 export function stepsOf({ addresses, leaving, arriving }: Plan, { source, target }: HandoverContext): string[] {

@@ -9,7 +9,7 @@ import type { ServiceRules } from '../../binding/provider.ts';
 import { firstParkedAt, gapSince } from '../shared/parker.ts';
 import { Interrupted, retrying, uninterruptible, waitFor } from '../shared/steps.ts';
 import { otherAddressOf } from './checks.ts';
-import { HandoverCluster, type HandoverContext } from './cluster.ts';
+import type { HandoverCluster, HandoverContext } from './cluster.ts';
 import type { Placement } from './holder.ts';
 import type { Plan } from './plan.ts';
 

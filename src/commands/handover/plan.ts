@@ -17,7 +17,7 @@ import {
   requireTargetCanServe,
 } from './checks.ts';
 import { type HandoverContext, namespaceOf, requireWebhook, snapshot, type Snapshot } from './cluster.ts';
-import { Holders, InOutboundUse, type Placement } from './holder.ts';
+import { type Holders, InOutboundUse, type Placement } from './holder.ts';
 
 /** A handover that has passed every check. */
 export interface Plan {

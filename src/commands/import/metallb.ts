@@ -5,7 +5,7 @@ import { NODES } from '../../kube/resources.ts';
 import { addressObstacle } from '../../metallb/plan.ts';
 import { classOf, ownerOf, type Pool, poolFor, POOLS } from '../../metallb/pool.ts';
 import type { InventoryEntry } from '../shared/inventory.ts';
-import { MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
+import { type MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
 import { type Import, IMPORT_UNFINISHED, type NewOwner } from './import.ts';
 
 export async function checkPoolImport(

@@ -1,6 +1,6 @@
 import { type Pool, POOLS } from '../../metallb/pool.ts';
 import type { InventoryEntry } from '../shared/inventory.ts';
-import { MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
+import { type MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
 import { atomic, type UserInterface } from '../shared/steps.ts';
 import type { Release } from './release.ts';
 

@@ -3,7 +3,7 @@ import { type Identity, ManagedServiceIdentityClient } from '@azure/arm-msi';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
 import { messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
-import { Arm, unlessMissing } from '../../azure/arm/client.ts';
+import { type Arm, unlessMissing } from '../../azure/arm/client.ts';
 import { hasCode } from '../../azure/arm/errors.ts';
 import { derivedGUID, groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';

@@ -1,5 +1,5 @@
 // Reading one IP, and changing its tags, with no other writer's change lost.
-import { Arm } from '../../azure/arm/client.ts';
+import type { Arm } from '../../azure/arm/client.ts';
 import { type IPLocation, sameName } from '../../azure/arm/ids.ts';
 import { isBusy, mergeTags, type PublicIP, type Tags } from '../../azure/ip/model.ts';
 

@@ -11,7 +11,7 @@ import {
   removingTarget,
   settingTarget,
 } from '../../binding/dns-target.ts';
-import { hasStatus, KubeClient } from '../../kube/client.ts';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { resource, type Resource, SERVICES } from '../../kube/resources.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import { sharedRead, type UserInterface } from './steps.ts';

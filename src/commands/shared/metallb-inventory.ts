@@ -4,7 +4,7 @@ import { Failure } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
 import type { MetalLBConfig } from '../../config/schema.ts';
-import { hasStatus, KubeClient } from '../../kube/client.ts';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { listReservations, SERVICES } from '../../kube/resources.ts';
 import { editedPool } from '../../metallb/plan.ts';
 import { classOf, ownerOf, type Pool, poolNameOf, POOLS, reservedAddress, uses } from '../../metallb/pool.ts';

@@ -7,9 +7,9 @@ import { keyOf } from '../../api/object.ts';
 import type { Condition } from '../../api/reserved-ip.ts';
 import type { Field, FieldValues, Service } from '../../api/service.ts';
 import { isParked, parked, recordOf, restored, withoutTrace } from '../../binding/parking.ts';
-import { KubeClient } from '../../kube/client.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { SERVICES } from '../../kube/resources.ts';
-import { ExternalDNS, isCaughtUp, nameOfSource } from './external-dns.ts';
+import { type ExternalDNS, isCaughtUp, nameOfSource } from './external-dns.ts';
 import { retrying, waitFor, type WaitOptions } from './steps.ts';
 
 /** How often a Service is parked before whatever keeps undoing that is left to win. */

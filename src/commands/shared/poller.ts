@@ -1,6 +1,6 @@
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
-import { KubeClient } from '../../kube/client.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { listReservations, SERVICES } from '../../kube/resources.ts';
 import { ExternalDNS } from './external-dns.ts';
 import { Parker } from './parker.ts';

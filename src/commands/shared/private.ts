@@ -1,7 +1,7 @@
 // A private address cannot be reserved, so `doctor` and `plan` only say what may cost an internal Service its address.
 import { familyOf } from '../../api/address.ts';
 import type { Finding } from '../../api/finding.ts';
-import { addressesOf, type Field, keyOfField, type Service } from '../../api/service.ts';
+import { addressesOf, keyOfField, type Service } from '../../api/service.ts';
 import type { Arm } from '../../azure/arm/client.ts';
 import { lastSegment } from '../../azure/arm/ids.ts';
 import { discoverCluster } from '../../azure/cluster.ts';
