@@ -203,7 +203,7 @@ describe('with both load balancers running', () => {
     expect(await refusal(blue, green, [])).toContain('Add --yes');
     await blue.expose('by-hand', { port: 81, annotations: { [GROUP]: 'my-ips', [PIP_NAME]: blue.ipName('web') } });
     expect(await refusal(blue, green)).toContain(
-      `annotate service by-hand -n ${blue.namespace} --context blue ${CLAIM}=web`,
+      `Add by-hand to spec.serviceNames of the ReservedIP, and run this again: kubectl edit reservedip web -n ${blue.namespace} --context blue`,
     );
 
     expect(holderOf(blue)).toBe(nodeGroupOf(blue));

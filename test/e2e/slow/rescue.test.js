@@ -23,7 +23,7 @@ test('adopt, killed at each write of a move that needs downtime, keeps the addre
   await rebuild(site, [trial]);
 }, 600_000);
 
-test('the witness sees the swap that follows a move with no pin, and then the deletion', async () => {
+test('the witness sees the swap that follows a move with no adoption record, and then the deletion', async () => {
   const { azure, witness, cluster } = site;
   const trial = await Trial.begin(site, 'two addresses', { mayDetach: true });
   const [address] = trial.allAddresses;
