@@ -1,3 +1,4 @@
+// Reads a configuration from a file or from an installed chart, and lays a command's flags over it.
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { messageOf } from '../api/finding.ts';

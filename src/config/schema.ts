@@ -1,3 +1,4 @@
+// The operator's configuration and the chart's values. The values schema and the reference are generated from this file.
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import { parseRange } from '../api/address.ts';

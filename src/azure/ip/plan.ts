@@ -78,7 +78,7 @@ export function whyNotUse(ip: PublicIP, situation: Situation): Finding | undefin
     secondInEnvironment(ip, situation) ??
     ownedByCloudProvider(ip, situation) ??
     notTheWantedAddress(ip, situation) ??
-    unfitness(ip, situation.reservation.spec, situation.clusterInfo.location)
+    whyUnusable(ip, situation.reservation.spec, situation.clusterInfo.location)
   );
 }
 
@@ -203,7 +203,7 @@ function importCommand(ip: string, owner: string): string {
 type Purpose = Pick<ReservedIPSpec, 'ipFamily' | 'outbound'>;
 
 /** Why a cluster in `location` cannot use the IP for this purpose. */
-export function unfitness(
+export function whyUnusable(
   ip: PublicIP,
   { ipFamily: family, outbound }: Purpose,
   location: string,

@@ -79,8 +79,6 @@ export interface Discovery {
   found: Found[];
   findings: string[];
   left: string[];
-  /** What the lists of the node group and the classes' groups show. */
-  listed: PublicIP[];
 }
 
 type Verdict = Found | { finding: string } | { left: string };
@@ -112,7 +110,6 @@ export async function discover(services: Service[], clusterID: string, context: 
     found: all.filter((it) => 'adoption' in it),
     findings: all.flatMap((it) => ('finding' in it ? it.finding : [])),
     left: [...doubted.map(recordIsIgnored), ...all.flatMap((it) => ('left' in it ? it.left : []))],
-    listed,
   };
 }
 

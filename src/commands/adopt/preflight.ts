@@ -8,13 +8,24 @@ import type { ManagedCluster } from '../../azure/arm/client.ts';
 import { azCommandOn } from '../../azure/arm/errors.ts';
 import { groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
 import { discoverCluster } from '../../azure/cluster.ts';
-import { describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
-import { isOfAnotherEnvironment, otherHolderOf } from '../../azure/ip/ownership.ts';
-import { unfitness } from '../../azure/ip/plan.ts';
+import {
+  describeIPs,
+  ENVIRONMENT_TAG,
+  environmentOf,
+  HOLDER_TAG,
+  holderOf,
+  OWNER_TAG,
+  ownerOf,
+  type PublicIP,
+} from '../../azure/ip/model.ts';
+import { ownershipOf } from '../../azure/ip/ownership.ts';
+import { whyUnusable } from '../../azure/ip/plan.ts';
 import { mistakesThatHold } from '../../azure/service/conflicts.ts';
 import { adoptionRecordOf } from '../../binding/adoption-record.ts';
 import { requireSoundRecords } from '../../binding/parking.ts';
 import { indexed } from '../../binding/view.ts';
+import { AzureState, otherIPsOfOwner } from '../shared/azure-state.ts';
+import { tagsWith } from '../shared/change-ip.ts';
 import { isAKSOutboundIP, OutboundUses } from '../shared/outbound.ts';
 import { isIn, meantFor, rescueTagOf } from '../shared/rescue.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
@@ -32,14 +43,14 @@ interface Preflight extends Pick<Discovery, 'findings' | 'left'> {
 /** Reads how things stand, and changes nothing. */
 export async function preflight(candidates: Service[], context: Context): Promise<Preflight> {
   const cluster = await discoverCluster(context.arm, context.clusterInfo, context.config.azure.clusterID);
-  const { found, findings, left, listed } = await discover(candidates, cluster.id!, context);
+  const { found, findings, left } = await discover(candidates, cluster.id!, context);
   const all = await observeCluster(
     found.map((it) => ({ ...it, newcomers: [], progress: {} })),
     context,
   );
   const findingsFor = async (states: State[]): Promise<string[]> => {
     const beginsRescue = states.some((state) => isRescue(state, context) && !isUnderWay(state, context));
-    return [...(beginsRescue ? findingsOnCluster(cluster) : []), ...(await findingsOn(states, listed, context))];
+    return [...(beginsRescue ? findingsOnCluster(cluster) : []), ...(await findingsOn(states, context))];
   };
   return { all, findings, left, findingsFor };
 }
@@ -88,8 +99,7 @@ export function findingsOnCluster({
   ].filter((finding) => typeof finding === 'string');
 }
 
-/** `listed` are the IPs of the classes' groups. Nothing here changes anything. */
-export async function findingsOn(states: State[], listed: PublicIP[], context: Context): Promise<string[]> {
+async function findingsOn(states: State[], context: Context): Promise<string[]> {
   requireSoundRecords(states.flatMap(({ services }) => services));
   const names = Map.groupBy(
     states.flatMap(({ adoption }) => adoption.addresses.map((it) => ({ ...it, owner: ownerKey(adoption, it) }))),
@@ -104,25 +114,31 @@ export async function findingsOn(states: State[], listed: PublicIP[], context: C
   // This throws for more sharers than a ReservedIP can name.
   states.forEach(reservationsToCommit);
   const outbound = new OutboundUses(context.arm);
+  const azure = new AzureState(context.arm);
   const found = await sideBySide(states, async (state) => {
-    const known = [...findingsOnIPs(state, listed, context), ...(await findingsOnServices(state, context))];
+    const known = [...(await findingsOnIPs(state, azure, context)), ...(await findingsOnServices(state, context))];
     return known.length > 0 ? known : findingsOnRescue(state, outbound, context);
   });
   return [...new Set([...clashes, ...found.flat()])];
 }
 
-function findingsOnIPs({ adoption, ips, reservations }: State, listed: PublicIP[], context: Context): string[] {
-  return ips.flatMap((ip, index) => {
+async function findingsOnIPs(
+  { adoption, ips, reservations }: State,
+  azure: AzureState,
+  context: Context,
+): Promise<string[]> {
+  const found = ips.map(async (ip, index) => {
     const owner = ownerKey(adoption, adoption.addresses[index]!);
     return (
-      unfitness(ip, { ipFamily: familyOf(ip.ipAddress!) }, context.clusterInfo.location)?.message ??
+      whyUnusable(ip, { ipFamily: familyOf(ip.ipAddress!) }, context.clusterInfo.location)?.message ??
       outboundOfAKS(ip) ??
       someoneElses(ip, owner, context) ??
       nameInUse(ip, reservations[index]) ??
-      ownerHasAnother(ip, owner, listed, context) ??
+      (await ownerHasAnother(ip, owner, azure, context)) ??
       []
     );
   });
+  return (await Promise.all(found)).flat();
 }
 
 function outboundOfAKS(ip: PublicIP): string | undefined {
@@ -132,14 +148,15 @@ function outboundOfAKS(ip: PublicIP): string | undefined {
 
 export function someoneElses(ip: PublicIP, owner: string, { config, clusterInfo }: Context): string | undefined {
   const tagged = meantFor(ip, clusterInfo.nodeResourceGroup) ?? owner;
+  const ownership = ownershipOf(ip, { ...clusterInfo, environment: config.environment });
   const whose = [
     tagged !== owner && tagged,
-    isOfAnotherEnvironment(ip, config.environment) && `the environment ${environmentOf(ip)}`,
+    ownership === 'otherEnvironment' && `the environment ${environmentOf(ip)}`,
   ].find(Boolean);
   const { ipAddress = '' } = ip;
   if (whose)
     return `${ipAddress} belongs to ${whose}. To take it, run: ${command('reserved-ip', 'import', ipAddress, '--as', owner)}`;
-  if (!otherHolderOf(ip, clusterInfo.nodeResourceGroup)) return undefined;
+  if (ownership === 'ours' || ownership === 'noHolder') return undefined;
   return `The cluster with the node resource group ${holderOf(ip)} holds ${ipAddress}. Bring it here with: reserved-ip handover`;
 }
 
@@ -156,20 +173,22 @@ function nameInUse(ip: PublicIP, reservation: ReservedIP | undefined): string | 
   return `${ip.ipAddress} would be called ${key}, and that ReservedIP is for ${address ?? 'another IP'}. Delete it, which keeps its address if it has reclaimPolicy: Retain, and give that another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
 }
 
-function ownerHasAnother(
+async function ownerHasAnother(
   ip: PublicIP,
   owner: string,
-  listed: PublicIP[],
-  { config, clusterInfo }: Context,
-): string | undefined {
-  const others = listed.filter(
-    (it) =>
-      !isIn(clusterInfo.nodeResourceGroup, it) &&
-      ownerOf(it) === owner &&
-      it.ipAddress !== ip.ipAddress &&
-      !isOfAnotherEnvironment(it, config.environment),
-  );
-  if (others.length === 0 || ownerOf(ip) === owner) return undefined;
+  azure: AzureState,
+  context: Context,
+): Promise<string | undefined> {
+  if (ownerOf(ip) === owner) return undefined;
+  const tags = tagsWith(ip, {
+    [OWNER_TAG]: owner,
+    [ENVIRONMENT_TAG]: context.config.environment,
+    [HOLDER_TAG]: undefined,
+  });
+  const found = await otherIPsOfOwner({ ...ip, tags }, context, azure);
+  // An IP that is being moved may show in both groups.
+  const others = found.filter(({ ipAddress }) => ipAddress !== ip.ipAddress);
+  if (others.length === 0) return undefined;
   return `${ip.ipAddress} would be called ${owner}, which already has ${describeIPs(others)}. Release that IP, or give it another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
 }
 

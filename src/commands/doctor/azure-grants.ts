@@ -1,3 +1,4 @@
+// Whether the cluster's identity may use the groups that its IPs are in, and which grants have outlived their cluster.
 import { command, reconcileNowCommand } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';

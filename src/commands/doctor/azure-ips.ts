@@ -1,3 +1,4 @@
+// Compares what statuses and Services say with the IPs that Azure has, and finds those that will not outlast the cluster.
 import { familyOf, sameAddress } from '../../api/address.ts';
 import { adoptCommand, command, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM, PROMPTED_AT } from '../../api/names.ts';

@@ -1,3 +1,4 @@
+// What Azure's cloud provider says of a Service in its events, and the health probe that it makes of the Service's fields.
 import { type Finding, findingFrom, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import { reasons } from '../../api/reasons.ts';

@@ -1,3 +1,4 @@
+// Puts together doctor's checks for Azure, and tells whether a cluster is on Azure when its chart cannot be read.
 import type { Finding } from '../../api/finding.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, readField, type Service, showsAddress } from '../../api/service.ts';

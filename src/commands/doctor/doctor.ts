@@ -1,3 +1,5 @@
+// Says why an address does not work, or will not last. It reads all that it may, and then runs pure checks along the way
+// from a claim to a Pod. Only the first break in that chain is shown, since it explains the rest.
 import { keyOf } from '../../api/object.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../api/service.ts';

@@ -1,3 +1,4 @@
+// Whether a Service leads to any ready Pod.
 import { stringify } from 'yaml';
 import { command, kubectlOn } from '../../api/finding.ts';
 import { type KubeObject, selects as selectsObject } from '../../api/object.ts';

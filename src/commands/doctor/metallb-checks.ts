@@ -1,3 +1,4 @@
+// Why MetalLB gives a Service no address, or does not announce it. MetalLB itself often says nothing of either.
 import { isIP } from 'node:net';
 import { overlap } from '../../api/address.ts';
 import { command, type Finding, kubectlOn } from '../../api/finding.ts';

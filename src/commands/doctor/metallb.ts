@@ -1,3 +1,4 @@
+// What `doctor` reads of MetalLB, and how the checks of metallb-checks.ts are put together.
 import { keyOf, type KubeObject } from '../../api/object.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
 import { classNamed } from '../../config/classes.ts';

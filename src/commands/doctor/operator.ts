@@ -1,3 +1,4 @@
+// Whether the operator runs and can sign in, and whether the API server reaches its webhook.
 import { command, type Finding } from '../../api/finding.ts';
 import { PROGRAM, SIGN_IN_FAULT } from '../../api/names.ts';
 import { annotationOf } from '../../api/object.ts';

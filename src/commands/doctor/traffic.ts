@@ -1,3 +1,5 @@
+// Whether traffic can reach a Service that no provider of ours serves: by an external IP, a node's port, or another load
+// balancer.
 import ipaddr from 'ipaddr.js';
 import { familyOf, sameAddress } from '../../api/address.ts';
 import { kubectlOn } from '../../api/finding.ts';

@@ -9,6 +9,7 @@ import { keysClaimedBy } from '../../binding/claim.ts';
 import { decideStored } from '../../binding/decide.ts';
 import { isParked, restored } from '../../binding/parking.ts';
 import { usersOf, viewOf } from '../../binding/view.ts';
+import { asReady } from '../shared/as-ready.ts';
 import type { Snapshot } from './cluster.ts';
 import { claimantsOf } from './plan.ts';
 
@@ -29,7 +30,7 @@ export function requireSameAddress(old: ReservedIP, next: ReservedIP, from: stri
 /** Asks the operator's own decision what would happen to each claimant if the target were the holder. */
 export function requireTargetCanServe(moving: ReservedIP[], target: Snapshot): Arrival[] {
   const keys = moving.map(keyOf);
-  const reservations = [...target.reservations.filter((it) => !keys.includes(keyOf(it))), ...moving.map(asActive)];
+  const reservations = [...target.reservations.filter((it) => !keys.includes(keyOf(it))), ...moving.map(asReady)];
   const claimants = claimantsOf(keys, target)
     .filter(({ metadata }) => !metadata.deletionTimestamp)
     .map((service) => (isParked(service) ? restored(service) : service));
@@ -40,13 +41,6 @@ export function requireTargetCanServe(moving: ReservedIP[], target: Snapshot): A
     const cause = 'finding' in decision ? decision.finding.message : '';
     throw new Error(`The Service ${keyOf(service)} could not be bound in ${target.context}. ${cause}`);
   });
-}
-
-function asActive(reservation: ReservedIP): ReservedIP {
-  const conditions = reservation.status?.conditions?.map((condition) =>
-    ['Ready', 'Active'].includes(condition.type) ? { ...condition, status: 'True' as const } : condition,
-  );
-  return { ...reservation, status: { ...reservation.status, conditions } };
 }
 
 export function requireAllClaimed(keys: string[], arrivals: Arrival[], context: string): void {

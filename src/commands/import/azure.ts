@@ -16,7 +16,7 @@ import {
   type Tags,
 } from '../../azure/ip/model.ts';
 import { type ClusterIdentity, ownershipOf } from '../../azure/ip/ownership.ts';
-import { specialSKU, unfitness } from '../../azure/ip/plan.ts';
+import { specialSKU, whyUnusable } from '../../azure/ip/plan.ts';
 import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { classNamed } from '../../config/classes.ts';
 import { otherIPsOfOwner } from '../shared/azure-state.ts';
@@ -74,8 +74,8 @@ export async function checkIPImport(
 async function refuseIfUnusable(ip: PublicIP, scope: AzureInstallation): Promise<void> {
   if (await isInNodeGroup(ip, scope)) throw new Error(howToRescue(ip, 'YOUR_GROUP'));
   const region = scope.clusterInfo?.location ?? regionName(ip.location ?? '');
-  const unfit = unfitness(ip, { ipFamily: familyOf(ip.ipAddress ?? ''), outbound: true }, region);
-  if (unfit) throw new Failure(unfit);
+  const unusable = whyUnusable(ip, { ipFamily: familyOf(ip.ipAddress ?? ''), outbound: true }, region);
+  if (unusable) throw new Failure(unusable);
 }
 
 /** An IP with no environment is told from this one by its holder, which counts only while this one stays where it is. */

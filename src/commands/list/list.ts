@@ -2,7 +2,7 @@ import { keyOf } from '../../api/object.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { listReservations, NAMESPACES } from '../../kube/resources.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
-import { openInstallation } from '../shared/installation.ts';
+import { type Installation, openInstallation } from '../shared/installation.ts';
 import {
   duplicateWarning,
   type InventoryContext,
@@ -11,6 +11,7 @@ import {
   matches,
   openInventory,
 } from '../shared/inventory.ts';
+import { readAKSOutbound } from '../shared/outbound.ts';
 import { age, csvOf, printData, printLine, printTable } from '../shared/output.ts';
 import { say, warn } from '../shared/terminal.ts';
 import type { Flags } from '../usage.ts';
@@ -146,12 +147,11 @@ export function warningsAbout(entries: ListedEntry[]): string[] {
 }
 
 /** Such an address has no owner and is in use, so each filter leaves it out. */
-export async function outboundWarnings(
-  { unused, namespace }: ListFilter,
-  { inventory }: InventoryContext,
-): Promise<string[]> {
-  const madeByAKS = unused || namespace ? [] : await inventory.aksOutbound?.();
-  return (madeByAKS ?? []).map(({ message, fix }) => `${message} ${fix}`);
+async function outboundWarnings({ unused, namespace }: ListFilter, { config, azure }: Installation): Promise<string[]> {
+  if (unused || namespace || config.provider !== 'azure') return [];
+  const { arm, clusterInfo } = await azure();
+  const madeByAKS = clusterInfo ? await readAKSOutbound(arm, clusterInfo.nodeResourceGroup) : [];
+  return madeByAKS.map(({ message, fix }) => `${message} ${fix}`);
 }
 
 function leftBehindWarning(entries: ListedEntry[]): string {
@@ -162,6 +162,6 @@ function leftBehindWarning(entries: ListedEntry[]): string {
   return [
     `${entries.length === 1 ? 'This address is' : 'These addresses are'} left behind, with no ReservedIP here:`,
     ...lines,
-    "To have one again, apply a ReservedIP with its owner's namespace and name. To give it up, run: reserved-ip release ADDRESS",
+    "To have one again, apply a ReservedIP with its owner's namespace and name, and its Services in spec.serviceNames. To give it up, run: reserved-ip release ADDRESS",
   ].join('\n');
 }

@@ -1,3 +1,5 @@
+// Proves a rebuild before it is done. The provider says what each ReservedIP would get, `NewCluster` says what each
+// Service would, and the report compares that with the addresses that there are now. It only reads.
 import { canonicalAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { keyOf, type KubeObject } from '../../api/object.ts';

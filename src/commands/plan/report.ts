@@ -1,3 +1,4 @@
+// Compares what a new cluster would get with the addresses that there are now, and prints the result.
 import { canonicalAddress, sameAddress } from '../../api/address.ts';
 import { adoptCommand, printable } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';

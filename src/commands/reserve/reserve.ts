@@ -1,3 +1,5 @@
+// Makes and locks an IP before any cluster exists, as an outbound address must be. Every step starts from a read, so the
+// command can be stopped and repeated without making a second address.
 import type { PublicIPAddress } from '@azure/arm-network';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
 import { command, Failure, printable } from '../../api/finding.ts';
@@ -26,7 +28,7 @@ import {
   type PublicIP,
 } from '../../azure/ip/model.ts';
 import { isOfAnotherEnvironment } from '../../azure/ip/ownership.ts';
-import { unfitness } from '../../azure/ip/plan.ts';
+import { whyUnusable } from '../../azure/ip/plan.ts';
 import { azureSpecOf, newIP, type Wanted } from '../../azure/ip/settings.ts';
 import { checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import { azureClassSchema, type AzureConfig } from '../../config/schema.ts';
@@ -217,8 +219,8 @@ export function planReserve({ owned, named }: Found, wanted: Wanted): ReservePla
   }
   refuseWithoutEnvironment(ip, wanted);
   refuseOtherSKU(ip, reservation);
-  const unfit = unfitness(ip, reservation.spec, clusterInfo.location);
-  if (unfit) throw new Failure(unfit);
+  const unusable = whyUnusable(ip, reservation.spec, clusterInfo.location);
+  if (unusable) throw new Failure(unusable);
   // Writing a failed IP again repairs it.
   return ip.ipAddress ? { step: 'done', ip } : { step: 'write', body: ip };
 }

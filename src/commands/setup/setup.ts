@@ -1,5 +1,6 @@
+// Prepares Azure for the operator: a group, an identity that the cluster can sign in as, and that identity's rights. It
+// compares what there is with what is wanted, and makes only the difference.
 import type { ManagedCluster } from '@azure/arm-containerservice';
-import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { command, messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import { Arm } from '../../azure/arm/client.ts';
@@ -9,6 +10,7 @@ import { controlPlanePrincipal } from '../../azure/cluster.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
 import { checkAzureFlags, checkFlag, requireEnvironment } from '../../config/load.ts';
 import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
+import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { type Change, runChange } from '../shared/change.ts';
 import { armForPerson } from '../shared/installation.ts';
 import { printValues } from '../shared/output.ts';

@@ -22,7 +22,7 @@ import { listReservations } from '../../kube/resources.ts';
 import { AzureState, clusterCreatedAt, isCalled, leftBehindAmong } from './azure-state.ts';
 import { type AzureInstallation, groupsOf, type Installation } from './installation.ts';
 import { MetalLBInventory } from './metallb-inventory.ts';
-import { type AKSOutbound, OutboundUses, readAKSOutbound } from './outbound.ts';
+import { OutboundUses } from './outbound.ts';
 import { howToRescue } from './rescue.ts';
 
 /** One address, as the provider stores it. Any text in it may have been written by an outsider. */
@@ -63,8 +63,6 @@ export interface ListedEntry extends InventoryEntry {
 /** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
 export interface Inventory {
   entries(): Promise<ListedEntry[]>;
-  /** Those of the cluster at hand. They are in no class. */
-  aksOutbound?(): Promise<AKSOutbound[]>;
   /** By name, address or the provider's id. Throws an error that says why there is not exactly one. */
   find(reference: string): Promise<InventoryEntry>;
 }
@@ -80,7 +78,6 @@ export async function openInventory(installation: Installation): Promise<Invento
 function azureInventory(scope: AzureInstallation): Inventory {
   return {
     entries: () => listEntries(scope),
-    aksOutbound: async () => (scope.clusterInfo ? readAKSOutbound(scope.arm, scope.clusterInfo.nodeResourceGroup) : []),
     find: async (reference) => {
       const ip = await findIP(reference, scope);
       return { ...entryOf(ip, scope.config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };
