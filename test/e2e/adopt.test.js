@@ -188,3 +188,15 @@ test('import names the Services that are served on the IP', async () => {
   await shared.cluster.kubectl(['apply', '-f', '-'], { input });
   await tenant.untilServiceReason('shop', 'Bound');
 });
+
+test('refuses a name whose owner has an IP that a lagging list does not show yet', async () => {
+  const { tenant } = await withService();
+  shared.azure.lagLists(Infinity);
+  try {
+    shared.azure.createIP('my-ips', tenant.ipName('web'), { tags: { 'reservedip-owner': tenant.key('web') } });
+    const { status, stderr } = await adopt('-n', tenant.namespace);
+    expect([status, stderr]).toEqual([1, expect.stringContaining(`already has my-ips/${tenant.ipName('web')}`)]);
+  } finally {
+    shared.azure.lagLists(0);
+  }
+});
