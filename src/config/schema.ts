@@ -197,7 +197,7 @@ export const ENVIRONMENT_PURPOSE =
 export const azureConfigSchema = z.strictObject({
   provider: z.literal('azure').default('azure'),
   environment: z
-    .string({ error: (issue) => (issue.input == null ? `is required. ${ENVIRONMENT_PURPOSE}` : undefined) })
+    .string({ error: (issue) => (issue.input ? undefined : `is required. ${ENVIRONMENT_PURPOSE}`) })
     .regex(DNS_LABEL, DNS_LABEL_MESSAGE)
     .describe(
       'Required on Azure: a name such as `production`, the same for every cluster that is to have the same addresses. Only those clusters can use or inherit them.',

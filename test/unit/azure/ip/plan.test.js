@@ -160,7 +160,8 @@ describe('planIP', () => {
       if (!ip || plan.step === 'refuse') return;
       const isHolder = holderOf(ip) === HERE;
       const isElsewhere = Boolean((ip.natGateway ?? ip.ipConfiguration)?.id.includes('mc_green'));
-      reach(isHolder ? 'holder' : isElsewhere ? 'in use elsewhere' : (holder ?? 'no holder'));
+      const other = isElsewhere ? 'in use elsewhere' : (holder ?? 'no holder');
+      reach(isHolder ? 'holder' : other);
       const mayTake = !isElsewhere && (!holder || (holder === 'gone' && environmentOf(ip) === environment));
       if (plan.step === 'update') assert(isHolder || mayTake);
       if (plan.isHolder) assert(isHolder);
