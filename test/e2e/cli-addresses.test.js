@@ -45,10 +45,10 @@ describe('list', () => {
     shared.azure.createIP('edge-ips', 'stray', { tags: { [OWNER]: 'a\u001b[2J\nb' } });
 
     const table = (await cli('list')).stdout;
-    expect(table).toMatch(/^NAME +ADDRESS +CLASS +OWNER +HOLDER +ATTACHED +LOCKED +AGE +OWNER-STATE\n/);
+    expect(table).toMatch(/^NAME +ADDRESS +CLASS +OWNER +ENVIRONMENT +HOLDER +ATTACHED +LOCKED +AGE +OWNER-STATE\n/);
     expect(table).toMatch(
       new RegExp(
-        `${address} +default +${tenant.key('web')} +mc_\\S+ +loadBalancers/\\S+ +true +\\d+[sm] +Exists\n`,
+        `${address} +default +${tenant.key('web')} +production +mc_\\S+ +loadBalancers/\\S+ +true +\\d+[sm] +Exists\n`,
         'i',
       ),
     );
@@ -163,7 +163,11 @@ describe('import', () => {
     await tenant.untilShows('web', address);
 
     const { stdout } = await cli('import', address, '--as', tenant.key('web'));
-    expect(parse(stdout).spec).toEqual({ address, azure: { name: 'legacy', dnsLabel: 'legacy' } });
+    expect(parse(stdout).spec).toEqual({
+      address,
+      azure: { name: 'legacy', dnsLabel: 'legacy' },
+      serviceNames: ['web'],
+    });
     await apply(stdout);
     await tenant.annotate('Service', 'web', { [CLAIM]: 'web' });
     await tenant.untilReason('web', 'Bound', 'Bound');
@@ -188,7 +192,7 @@ describe('import', () => {
 
       const args = ['import', name, '--as', tenant.key('web')];
       const first = shared.sandbox.spawnCli(args, { cluster: shared.cluster });
-      await until(() => Date.parse(tagsNow()[UNTAGGED_AT]));
+      await until(() => Date.parse(tagsNow()[UNTAGGED_AT]) > 0);
       first.kill('SIGKILL');
       await once(first, 'exit');
       expect(Object.keys(tagsNow())).toEqual([UNTAGGED_AT]);
