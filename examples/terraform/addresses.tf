@@ -12,6 +12,9 @@ resource "azurerm_public_ip" "address" {
   sku                 = each.value.sku
   zones               = each.value.zones
 
+  # A prefix gives only addresses of its own SKU.
+  public_ip_prefix_id = each.value.sku == "Standard" ? one(var.prefix[*].id) : null
+
   # As the class has it, or each apply would undo what the operator sets.
   ddos_protection_mode    = var.ddos_plan == null ? null : "Enabled"
   ddos_protection_plan_id = one(var.ddos_plan[*].id)
@@ -30,6 +33,8 @@ resource "azurerm_public_ip" "address" {
       tags["reservedip-untagged-at"],
       tags["reservedip-rescue"],
       tags["reservedip-environment"],
+      # An address cannot join a prefix that is added later.
+      public_ip_prefix_id,
     ]
   }
 }

@@ -1,6 +1,6 @@
 import type { ManagedCluster } from '@azure/arm-containerservice';
 import type { ResourceGroup } from '@azure/arm-resources';
-import { command, Failure } from '../api/finding.ts';
+import { command, Failure, type Finding } from '../api/finding.ts';
 import type { AzureSettings } from '../config/schema.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { type Node, NODES } from '../kube/resources.ts';
@@ -87,6 +87,20 @@ export async function discoverCluster(
     ? `The cluster ${id} does not exist.`
     : `The group ${nodeResourceGroup} names no cluster that manages it.`;
   throw new Failure(azureReasons.ClusterNotDiscovered(cause, { fix: 'Set azure.clusterID or azure.principalID.' }));
+}
+
+/** Why the cluster can serve no reserved address. The SKU `service` ignores both our binding and our hold. */
+export function unsupportedLoadBalancer({ networkProfile }: ManagedCluster): Finding | undefined {
+  const sku = networkProfile?.loadBalancerSku;
+  if (!sku || sameName(sku, 'standard')) return undefined;
+  return azureReasons.UnsupportedLoadBalancer(
+    `The cluster's load balancer has the SKU ${sku}, and only a standard one can serve a reserved address.`,
+    {
+      fix: sameName(sku, 'basic')
+        ? 'Upgrade the cluster to the standard load balancer.'
+        : 'Use a cluster that was created with --load-balancer-sku standard.',
+    },
+  );
 }
 
 export async function discoverPrincipal(arm: Arm, clusterInfo: ClusterInfo, settings: AzureSettings): Promise<string> {

@@ -263,6 +263,11 @@ export const azureReasons = defineReasons({
     meaning: "`azure.subscriptionID` is not the subscription of the cluster's load balancer.",
     fix: "Remove that setting, and keep the group in the cluster's subscription.",
   },
+  UnsupportedLoadBalancer: {
+    severity: 'stalled',
+    meaning: "The cluster's load balancer is not of the SKU `standard`, so it cannot serve a reserved address.",
+    fix: 'Upgrade a Basic load balancer. With any other SKU, use another cluster.',
+  },
   ClusterNotDiscovered: {
     severity: 'forbidden',
     meaning: 'The Nodes or the node resource group do not show which AKS cluster this is.',

@@ -154,6 +154,8 @@ export const USAGE = {
         "the cluster's region; by default the group's. With it, a missing group is made",
       ),
       new Option('--class <name>', 'the class that has the group').default('default'),
+      new Option('--prefix-id <id>', "the class's public IP prefix, to draw the address from"),
+      new Option('--address <address>', 'the address to draw from the prefix'),
       new Option('--name <name>', "the IP's name in Azure; by default NAMESPACE_NAME"),
       new Option('--tag <key=value>', 'a tag for a new IP, as a policy may demand; can be repeated').argParser(
         flags.tags,

@@ -146,3 +146,26 @@ describe('an operator that cannot sign in', () => {
     await untilDoctor(0);
   });
 });
+
+test('a load balancer of the SKU service is refused by setup and by the operator', async () => {
+  const { azure, cluster, operator } = shared;
+  const team = await Tenant.create(cluster);
+  azure.setOutbound(cluster.aks.id, { loadBalancerSku: 'service', managed: 0 });
+  try {
+    expect(await setup(cluster.aks, 'sku-ips')).toMatchObject({
+      status: 1,
+      writes: [],
+      stderr: expect.stringContaining('has the SKU service'),
+    });
+    await operator.stop();
+    await operator.start();
+    await team.reserve('web');
+    await team.untilReason('web', 'Stalled', 'UnsupportedLoadBalancer');
+    expect(team.ip('web')).toBeUndefined();
+  } finally {
+    await team.remove('ReservedIP', 'web');
+    azure.setOutbound(cluster.aks.id, { managed: 0 });
+    await operator.stop();
+    await operator.start();
+  }
+});

@@ -74,6 +74,7 @@ test.concurrent('a reverse name waits for its DNS record, slowly, while the addr
   shared.azure.settings.dnsRecords['mail.example.com'] = waiting.status.address;
   await team.reconciled('web');
   await team.untilReason('web', 'Ready', 'Reserved');
+  expect(team.ip('web').zones).toEqual(['1', '2', '3']);
   expect(team.ip('web').properties).toMatchObject({
     dnsSettings: { reverseFqdn: 'mail.example.com.' },
     ipTags: [{ ipTagType: 'RoutingPreference', tag: 'Internet' }],
@@ -165,4 +166,17 @@ test.concurrent('doctor and plan explain what endangers a private address, and p
   const { warnings } = await runPlan(sandbox, undefined, args, { cluster });
   expect(warnings.map(({ reason }) => reason)).toEqual(expected);
   expect(warnings[0].message).toContain(`${IPV4}: ${(await team.untilShows('dynamic'))[0]}`);
+});
+
+test('a routing preference in a region with no zones is sent without them', async () => {
+  const { regionsWithoutZones } = shared.azure.settings;
+  regionsWithoutZones.push('westeurope');
+  try {
+    const team = await newTenant();
+    await team.reserved('web', { azure: { routingPreference: 'Internet' } });
+    expect(team.ip('web').zones).toBeUndefined();
+    expect(team.ip('web').properties.ipTags).toEqual([{ ipTagType: 'RoutingPreference', tag: 'Internet' }]);
+  } finally {
+    regionsWithoutZones.pop();
+  }
 });

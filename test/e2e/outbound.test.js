@@ -108,3 +108,18 @@ describe('reserve', () => {
     expect(writes()).toEqual([]);
   });
 });
+
+test('reserve draws a chosen address from a prefix, and refuses to give its owner another', async () => {
+  azure.createGroup('my-ips');
+  const prefixID = azure.createPrefix('my-ips', 'range', '198.51.100.16/28');
+  const { stdout } = await reserve('--prefix-id', prefixID, '--address', '198.51.100.20');
+  expect([parse(stdout).spec.address, azure.ips()[0].properties.publicIPPrefix.id]).toEqual([
+    '198.51.100.20',
+    prefixID,
+  ]);
+
+  await expect(reserve('--prefix-id', prefixID, '--address', '198.51.100.21')).rejects.toThrow('is not 198.51.100.21');
+  await expect(reserve('--prefix-id', `${prefixID}-2`)).rejects.toThrow('is not from that prefix');
+  await expect(reserve('--address', '198.51.100.20')).rejects.toThrow('Add --prefix-id');
+  expect(azure.ips()).toHaveLength(1);
+});

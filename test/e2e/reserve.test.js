@@ -11,6 +11,7 @@ const shared = sharedInstallation({
     const inGroup = (settings) => ({ resourceGroup: 'my-ips', ...settings });
     const classes = {
       block: inGroup({ prefixID }),
+      range: inGroup({ prefixID: azure.createPrefix('my-ips', 'range', '198.51.100.32/28') }),
       'no-block': inGroup({ prefixID: `${prefixID}-missing` }),
       tagged: inGroup({ tags: { Team: 'platform' }, nameTemplate: 'prod-{namespace}-{name}', lock: false }),
       private: inGroup({ namespaces: ['insiders'] }),
@@ -308,6 +309,47 @@ test.concurrent('a stalled reservation recovers when its spec is mended', async 
 test.concurrent('a namespace that the class lists may use it', async () => {
   const team = await newTenant('insiders');
   expect(await team.reserved('web', { className: 'private' })).toBe(team.ip('web').properties.ipAddress);
+});
+
+describe('an IP of a prefix that is deleted in Azure', () => {
+  async function deleted(spec) {
+    const team = await newTenant();
+    const address = await team.reserved('web', { className: 'range', ...spec });
+    await team.untilReason('web', 'Protected', 'Locked');
+    shared.azure.destroyIP('my-ips', team.ipName('web'));
+    return { team, address };
+  }
+
+  test.concurrent('is drawn again if its address is pinned, with a warning', async () => {
+    const { team, address } = await deleted({ address: '198.51.100.46' });
+    const event = await until(async () =>
+      (await team.events('web')).find(({ message }) => message.includes('had been deleted')),
+    );
+    expect([event.type, team.ip('web').properties.ipAddress]).toEqual(['Warning', address]);
+    await until(() => shared.azure.locks(team.ip('web').id).length === 1);
+  });
+
+  test.concurrent('is drawn again once it is pinned as the message says', async () => {
+    const { team, address } = await deleted();
+    const lost = await team.untilReason('web', 'Stalled', 'AddressLost');
+    expect([conditionOf(lost, 'Stalled').fix, team.ip('web')]).toEqual([
+      expect.stringContaining(`Set spec.address to ${address}`),
+      undefined,
+    ]);
+    await team.changeSpec('web', { address });
+    await team.untilReason('web', 'Ready', 'Reserved');
+    expect(team.ip('web').properties.ipAddress).toBe(address);
+  });
+
+  test.concurrent('is lost if something else has its address by then', async () => {
+    const { team, address } = await deleted({ address: '198.51.100.45' });
+    shared.azure.createGroup('elsewhere');
+    shared.azure.createIP('elsewhere', 'quicker', { address });
+    expect(messageOf(await team.untilReason('web', 'Stalled', 'AddressLost'), 'Stalled')).toContain(
+      'did not give it again',
+    );
+    expect(team.ip('web')).toBeUndefined();
+  });
 });
 
 describe('deleting a ReservedIP', () => {

@@ -35,8 +35,9 @@ function credentialFactory(): CredentialFactory | undefined {
   const { AZURE_TENANT_ID: tenantId, AZURE_CLIENT_ID: clientId, AZURE_CLIENT_SECRET: secret } = process.env;
   const { AZURE_FEDERATED_TOKEN_FILE: tokenFilePath } = process.env;
   if (!tenantId || !clientId) return undefined;
-  if (tokenFilePath)
-    return (options) => new WorkloadIdentityCredential({ ...options, tenantId, clientId, tokenFilePath });
+  // The proxy is for AKS's identity bindings, and is used only in a Pod that has opted in to those.
+  const federated = { tenantId, clientId, tokenFilePath, enableAzureProxy: true };
+  if (tokenFilePath) return (options) => new WorkloadIdentityCredential({ ...options, ...federated });
   return secret ? (options) => new ClientSecretCredential(tenantId, clientId, secret, options) : undefined;
 }
 

@@ -105,12 +105,7 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
     "Check azure.cloud and the cluster's region. If both are right, Azure lacks this API version there: please report it.",
   ],
   [/^ResourceGroupBeingDeleted$/i, azureReasons.GroupBeingDeleted, 'Give the class another group.'],
-  [
-    /^ScopeLocked$/i,
-    azureReasons.ScopeLocked,
-    'If the change is wanted, remove that lock. Find it with:',
-    'az lock list',
-  ],
+  [/^ScopeLocked$/i, azureReasons.ScopeLocked, 'If the change is wanted, remove that lock. Find it with:'],
   [
     /^DenyAssignmentAuthorizationFailed$/i,
     azureReasons.DenyAssignment,
@@ -179,6 +174,7 @@ function refusal(answer: AzureAnswer): Finding {
     });
   }
   const [, reason, fix, command] = REFUSALS.find(([pattern]) => pattern.test(code)) ?? [];
+  if (reason === azureReasons.ScopeLocked) return reason(said, { fix, command: azCommandOn(path, 'lock', 'list') });
   if (reason) return reason(said, { fix, command });
   if (status === 401)
     return azureReasons.CredentialRejected(`Resource Manager does not accept the token (${code}).`, {

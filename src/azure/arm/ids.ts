@@ -83,13 +83,23 @@ export function derivedGUID(...parts: string[]): string {
   return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-8${hex.slice(13, 16)}-8${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
 }
 
-export const CLOUDS: Record<AzureSettings['cloud'], { resourceManager: string; login: string }> = {
-  AzurePublicCloud: { resourceManager: 'https://management.azure.com', login: 'https://login.microsoftonline.com' },
+/** `cliAudience` is the name by which `az` knows Resource Manager. */
+export const CLOUDS: Record<AzureSettings['cloud'], { resourceManager: string; cliAudience: string; login: string }> = {
+  AzurePublicCloud: {
+    resourceManager: 'https://management.azure.com',
+    cliAudience: 'https://management.core.windows.net/',
+    login: 'https://login.microsoftonline.com',
+  },
   AzureUSGovernmentCloud: {
     resourceManager: 'https://management.usgovcloudapi.net',
+    cliAudience: 'https://management.core.usgovcloudapi.net/',
     login: 'https://login.microsoftonline.us',
   },
-  AzureChinaCloud: { resourceManager: 'https://management.chinacloudapi.cn', login: 'https://login.chinacloudapi.cn' },
+  AzureChinaCloud: {
+    resourceManager: 'https://management.chinacloudapi.cn',
+    cliAudience: 'https://management.core.chinacloudapi.cn/',
+    login: 'https://login.chinacloudapi.cn',
+  },
 };
 
 /** The longest that any one request to Azure may take. */

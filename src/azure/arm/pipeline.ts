@@ -78,7 +78,10 @@ async function send(
   const response = await answered.catch((error: unknown) => {
     azureMetrics.requests.inc({ method, result: 'error' });
     const cause = (error as { code?: string }).code ?? 'no answer in time';
-    throw new Failure(azureReasons.AzureUnavailable(`Azure could not be reached (${cause}). It is safe to try again.`));
+    const fix = /CERT|SIGNATURE/.test(cause)
+      ? "If a proxy has a CA of its own, name that CA's file in NODE_EXTRA_CA_CERTS."
+      : 'It is safe to try again.';
+    throw new Failure(azureReasons.AzureUnavailable(`Azure could not be reached (${cause}).`, { fix }));
   });
   record(method, path, response, limiter);
 

@@ -7,7 +7,14 @@ import { SharedRead } from '../../runtime/shared-read.ts';
 import { WriteGuard } from '../../runtime/write-guard.ts';
 import type { Arm } from '../arm/client.ts';
 import { isTransient, setupCommand } from '../arm/errors.ts';
-import { type ClusterInfo, discoverPrincipal, type HolderState, isNodeGroup } from '../cluster.ts';
+import {
+  type ClusterInfo,
+  controlPlanePrincipal,
+  discoverCluster,
+  type HolderState,
+  isNodeGroup,
+  unsupportedLoadBalancer,
+} from '../cluster.ts';
 import { ensureGrant, type Grant, grantTarget } from '../ip/grant.ts';
 import type { PublicIP } from '../ip/model.ts';
 import { type ClusterIdentity, otherHolderOf } from '../ip/ownership.ts';
@@ -118,6 +125,9 @@ export async function readGroupProblem(
   return undefined;
 }
 
+const JUST_READ_MS = 1000;
+const PROBLEM_MAX_AGE_MS = 60_000;
+
 /** The cluster's subscription, as far as we have seen it. */
 export class Subscription implements GroupContext, AzureView {
   readonly arm: Arm;
@@ -131,19 +141,37 @@ export class Subscription implements GroupContext, AzureView {
   /** When we began to list those. */
   readonly openedAt: number;
   readonly #groups = new Map<string, Group>();
+  readonly #problem: SharedRead<Finding | undefined>;
 
   constructor(arm: Arm, clusterInfo: ClusterInfo, config: AzureConfig) {
     this.arm = arm;
     this.guard = new WriteGuard(arm.clock);
     this.clusterInfo = clusterInfo;
     this.identity = { nodeResourceGroup: clusterInfo.nodeResourceGroup, environment: requireEnvironment(config) };
-    this.principal = new SharedRead(arm.clock, () => discoverPrincipal(arm, clusterInfo, config.azure));
+    const cluster = new SharedRead(arm.clock, () => discoverCluster(arm, clusterInfo, config.azure.clusterID));
+    const { principalID } = config.azure;
+    this.principal = new SharedRead(
+      arm.clock,
+      async () => principalID ?? controlPlanePrincipal(await cluster.get(JUST_READ_MS)),
+    );
+    this.#problem = new SharedRead(arm.clock, () =>
+      cluster.get(JUST_READ_MS).then(unsupportedLoadBalancer, (error: unknown) => {
+        // With azure.principalID set, the operator needs no right to read the cluster.
+        if (isTransient(error)) throw error;
+        return undefined;
+      }),
+    );
     this.holders = new HolderCache(arm);
     this.outbound = new OutboundObserver(arm, clusterInfo, config.azure.clusterID);
     this.classGroups = [
       ...new Set(Object.values(config.classes).map(({ resourceGroup }) => this.group(resourceGroup))),
     ];
     this.openedAt = arm.clock.now();
+  }
+
+  /** Why this cluster can serve no reserved address. An upgrade can end that, so it is then read again. */
+  problem(): Promise<Finding | undefined> {
+    return this.#problem.get(this.#problem.value ? PROBLEM_MAX_AGE_MS : Infinity);
   }
 
   group(name: string): Group {

@@ -9,6 +9,7 @@ import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
 import { knownAddress, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { tooManyRetained } from '../../config/classes.ts';
+import { sameName } from '../arm/ids.ts';
 import { regionName } from '../cluster.ts';
 import { azureReasons } from '../reasons.ts';
 import { type HolderStatus, holderStatusOf } from './holder.ts';
@@ -112,11 +113,32 @@ function addressIsElsewhere({ reservation, withAddress }: Situation): Finding | 
   );
 }
 
-function addressIsGone({ reservation, settings, location: { group, name } }: Situation): Finding | undefined {
+/** Only a prefix can give a chosen address. Without one, `spec.address` says that the IP once existed. */
+function addressIsGone({
+  reservation,
+  settings,
+  clusterInfo,
+  location: { group, name },
+}: Situation): Finding | undefined {
   const { address, azure } = reservation.spec;
-  // Only a prefix can give a chosen address. Without one, `spec.address` says that the IP once existed.
-  const lost = knownAddress(reservation) ?? (settings.prefixID || azure?.name ? undefined : address);
-  return lost === undefined ? undefined : addressLost(lost, `the group ${group} has no IP ${name}`);
+  const known = knownAddress(reservation);
+  const missing = `the group ${group} has no IP ${name}`;
+  if (!settings.prefixID || azure?.name) {
+    const lost = known ?? (azure?.name ? undefined : address);
+    return lost === undefined ? undefined : addressLost(lost, missing);
+  }
+  if (known === undefined) return undefined;
+  // A standby that made the IP again would take the address from its holder.
+  const holder = reservation.status?.azure?.holder ?? clusterInfo.nodeResourceGroup;
+  if (!sameName(holder, clusterInfo.nodeResourceGroup)) {
+    return reasons.AddressLost(`${known} is lost: ${missing}.`, {
+      fix: 'Its holder can draw it from the prefix again. If that cluster is gone, recreate this ReservedIP with it in spec.address.',
+    });
+  }
+  if (sameAddress(known, address)) return undefined;
+  return reasons.AddressLost(`${known} is lost: ${missing}. The class's prefix can give it again while it is free.`, {
+    fix: `Set spec.address to ${known}, before another ReservedIP is given it.`,
+  });
 }
 
 function importedIPIsMissing({ reservation, location: { group, name } }: Situation): Finding | undefined {

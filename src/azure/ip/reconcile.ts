@@ -3,7 +3,7 @@
 import { about, Failure, type Finding } from '../../api/finding.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import { givenUp, type Pending, type Report } from '../../binding/provider.ts';
-import { FIND_WHAT_UNDOES_IT, isTransient } from '../arm/errors.ts';
+import { FIND_WHAT_UNDOES_IT, hasCode, isTransient } from '../arm/errors.ts';
 import { locate } from '../arm/ids.ts';
 import type { Group } from '../cache/group.ts';
 import type { CachedIP } from '../cache/ip.ts';
@@ -20,7 +20,7 @@ export async function ensureIP(work: Reconciliation): Promise<Report | Pending> 
   const { reservation, settings, subscription, fresh } = work;
   const location = locate(reservation, settings);
   const group = subscription.group(location.group);
-  const problem = await group.problem(fresh);
+  const problem = (await group.problem(fresh)) ?? (await subscription.problem());
   if (problem) return reportGroupProblem(reservation, problem, group);
 
   try {
@@ -144,13 +144,23 @@ async function apply(plan: Plan, { cached }: Observation, work: Reconciliation):
   try {
     await writeIP(cached, work.reservation, changeOf(cached.ip, plan.body), async () => {
       if (plan.step === 'create') await work.confirm();
-      await cached.put(plan.body);
+      await cached.put(plan.body).catch((error: unknown) => {
+        // A routing preference brings zones of our own choosing, and only Azure's refusal tells that a region has none.
+        const lacksZones = hasCode(error, 'LocationNotSupportAvailabilityZones') && !work.reservation.spec.azure?.zones;
+        if (!lacksZones) throw error;
+        return cached.put({ ...plan.body, zones: undefined });
+      });
     });
     return undefined;
   } catch (error) {
     const isGood = cached.ip?.provisioningState === 'Succeeded';
-    if (isGood && error instanceof Failure && !isTransient(error)) return error.finding;
-    throw error;
+    if (!(error instanceof Failure) || isTransient(error)) throw error;
+    if (isGood) return error.finding;
+    const known = knownAddress(work.reservation);
+    const isRefusedAgain = plan.step === 'create' && known && error.finding.severity === 'stalled';
+    throw isRefusedAgain
+      ? new Failure(addressLost(known, `the prefix did not give it again (${error.finding.cause})`))
+      : error;
   }
 }
 

@@ -105,6 +105,14 @@ export function arrivalOf(
   { isCreation, leftBehind }: { isCreation: boolean; leftBehind: PublicIP[] },
 ): Finding | undefined {
   const former = status?.azure?.holder;
+  if (isCreation && status?.address) {
+    return azureReasons.Created(
+      `The IP ${ip.name} had been deleted, and ${ip.ipAddress} was drawn from the prefix again.`,
+      {
+        fix: "Find out what deleted it in the resource group's activity log.",
+      },
+    );
+  }
   if (!isHolder || sameName(former, holderOf(ip))) return undefined;
   if (former)
     return azureReasons.TakenOver(

@@ -174,7 +174,11 @@ export const SETTINGS: Setting[] = [
     timing: 'fixed',
     wanted: ({ azure }) => azure?.routingPreference,
     isMet: (ip, preference) => sameName(routingOf(ip), preference),
-    write: ({ ipTags = [] }, tag) => ({ ipTags: [...ipTags, { ipTagType: ROUTING_TAG, tag }] }),
+    // Azure refuses a routing preference with no zones, wherever the region has some.
+    write: ({ ipTags = [], zones = ['1', '2', '3'] }, tag) => ({
+      zones,
+      ipTags: [...ipTags, { ipTagType: ROUTING_TAG, tag }],
+    }),
     read: (ip) => ({ routingPreference: sameName(routingOf(ip), 'Internet') ? 'Internet' : undefined }),
   }),
   setting<string>({

@@ -1,7 +1,9 @@
 // Makes and locks an IP before any cluster exists, as an outbound address must be. Every step starts from a read, so the
 // command can be stopped and repeated without making a second address.
+import { isIP } from 'node:net';
 import type { PublicIPAddress } from '@azure/arm-network';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
+import { familyOf, sameAddress } from '../../api/address.ts';
 import { command, Failure, printable } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { manifestOf, type ReservedIP, type ReservedIPManifest, type ReservedIPSpec } from '../../api/reserved-ip.ts';
@@ -46,7 +48,8 @@ export async function reserve(owner: string, options: Flags<'reserve'>): Promise
   const config = withAzureFlags(undefined, options) as AzureConfig;
   const { error } = azureClassSchema.shape.tags.safeParse(options.tag);
   if (error) throw new Error(`--tag is not valid: ${error.issues[0]!.message}.`);
-  config.classes.default!.tags = options.tag;
+  checkFlag('--prefix-id', options.prefixId, azureClassSchema.shape.prefixID);
+  Object.assign(config.classes.default!, { tags: options.tag, prefixID: options.prefixId });
 
   const ui = terminalUI();
   const waiting = { clock, ui, timeoutMs: options.timeout * 1000 };
@@ -57,7 +60,20 @@ export async function reserve(owner: string, options: Flags<'reserve'>): Promise
   else console.log(['', ...settings.map((line) => `# ${printable(line)}`.trimEnd())].join('\n'));
 }
 
-function specFrom({ outbound, sku, family, class: className, name }: Flags<'reserve'>): ReservedIPSpec {
+function specFrom({
+  outbound,
+  sku,
+  family,
+  class: className,
+  name,
+  address,
+  prefixId,
+}: Flags<'reserve'>): ReservedIPSpec {
+  if (address !== undefined && !prefixId)
+    throw new Error('Azure gives a chosen address only from a prefix. Add --prefix-id.');
+  if (address !== undefined && (!isIP(address) || familyOf(address) !== family)) {
+    throw new Error(`--address must be one ${family} address. For the other family, give --family.`);
+  }
   if (sku === 'StandardV2' && !outbound) {
     throw new Error('No Service can use a StandardV2 IP. If it is for a NAT gateway, add --outbound.');
   }
@@ -65,7 +81,14 @@ function specFrom({ outbound, sku, family, class: className, name }: Flags<'rese
     throw new Error('--name must be at most 80 letters, digits and _ . - and start with a letter or a digit.');
   }
   checkFlag('--class', className, specSchema.shape.className);
-  return { className, ipFamily: family, reclaimPolicy: 'Retain', ...(outbound && { outbound }), azure: { name, sku } };
+  return {
+    className,
+    ipFamily: family,
+    address,
+    reclaimPolicy: 'Retain',
+    ...(outbound && { outbound }),
+    azure: { name, sku },
+  };
 }
 
 const POLL_MS = 1000;
@@ -219,6 +242,7 @@ export function planReserve({ owned, named }: Found, wanted: Wanted): ReservePla
   }
   refuseWithoutEnvironment(ip, wanted);
   refuseOtherSKU(ip, reservation);
+  refuseOtherAddress(ip, wanted);
   const unusable = whyUnusable(ip, reservation.spec, clusterInfo.location);
   if (unusable) throw new Failure(unusable);
   // Writing a failed IP again repairs it.
@@ -248,6 +272,15 @@ function refuseOtherSKU(ip: PublicIP, reservation: ReservedIP): void {
   if (sku === ip.sku?.name) return;
   throw new Error(
     `${keyOf(reservation)} already has ${describeIP(ip)}, whose SKU is ${ip.sku?.name} and cannot change. Reserve under another name.`,
+  );
+}
+
+function refuseOtherAddress(ip: PublicIP, { reservation, settings: { prefixID } }: Wanted): void {
+  const { address = ip.ipAddress } = reservation.spec;
+  const isOther = !!ip.ipAddress && !sameAddress(address, ip.ipAddress);
+  if (!isOther && (!prefixID || sameName(prefixID, ip.publicIPPrefix?.id))) return;
+  throw new Error(
+    `${keyOf(reservation)} already has ${describeIP(ip)}, which is not ${isOther ? address : 'from that prefix'}. Reserve under another name.`,
   );
 }
 

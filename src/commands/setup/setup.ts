@@ -1,12 +1,12 @@
 // Prepares Azure for the operator: a group, an identity that the cluster can sign in as, and that identity's rights. It
 // compares what there is with what is wanted, and makes only the difference.
 import type { ManagedCluster } from '@azure/arm-containerservice';
-import { command, messageOf } from '../../api/finding.ts';
+import { command, Failure, messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import { Arm } from '../../azure/arm/client.ts';
 import { AzureError, hasCode } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
-import { controlPlanePrincipal } from '../../azure/cluster.ts';
+import { controlPlanePrincipal, unsupportedLoadBalancer } from '../../azure/cluster.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
 import { checkAzureFlags, checkFlag, requireEnvironment } from '../../config/load.ts';
 import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
@@ -72,6 +72,8 @@ async function converge(
     throw new Error(`The cluster ${clusterID} does not exist. Find its id with: ${search}`);
   }
   refuseNodeGroup(request.resourceGroup, group, cluster);
+  const unsupported = unsupportedLoadBalancer(cluster);
+  if (unsupported) throw new Failure(unsupported);
   await refuseBlockedWebhooks(arm, cluster, clusterID, ui);
   const asked = wantedFor(cluster, clusterID, request);
   const access = new Access(arm, asked, ui);

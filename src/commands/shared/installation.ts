@@ -5,7 +5,7 @@ import { AzureCliCredential } from '@azure/identity';
 import { Failure, messageOf } from '../../api/finding.ts';
 import { Arm } from '../../azure/arm/client.ts';
 import { credentialFromEnvironment, TokenCache } from '../../azure/arm/credential.ts';
-import { DEADLINE_MS, sameName } from '../../azure/arm/ids.ts';
+import { CLOUDS, DEADLINE_MS, sameName } from '../../azure/arm/ids.ts';
 import { clientOptions } from '../../azure/arm/pipeline.ts';
 import { type ClusterInfo, discoverClusterInfo } from '../../azure/cluster.ts';
 import { type AzureFlags, readInstalledConfig, requireEnvironment, withAzureFlags } from '../../config/load.ts';
@@ -139,17 +139,19 @@ export function armForPerson(
   settings: Pick<AzureSettings, 'cloud' | 'endpoint'>,
   clock: Clock,
 ): Arm {
-  const credential = credentialFromEnvironment(settings.cloud, clock) ?? azureCliLogin(subscriptionID, clock);
+  const credential =
+    credentialFromEnvironment(settings.cloud, clock) ?? azureCliLogin(subscriptionID, settings.cloud, clock);
   return new Arm(credential, subscriptionID, clientOptions({ ...settings, clock, readRetries: READ_RETRIES }));
 }
 
 /** Each token costs a run of `az`, and each of the SDK's clients would ask for its own. */
-function azureCliLogin(subscription: string, clock: Clock): TokenCredential {
+function azureCliLogin(subscription: string, cloud: AzureSettings['cloud'], clock: Clock): TokenCredential {
   const login = new AzureCliCredential({ subscription, processTimeoutInMs: DEADLINE_MS });
   const explain = (error: unknown): never => {
     throw new Error(
       `Not signed in to Azure. Run az login, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET.\n  ${messageOf(error).split('\n')[0]}`,
     );
   };
-  return new TokenCache((scopes) => login.getToken(scopes).catch(explain), clock);
+  // Minutes after a federated login, as in CI, `az` can give only the token that it has cached for its own audience.
+  return new TokenCache(() => login.getToken(`${CLOUDS[cloud].cliAudience}/.default`).catch(explain), clock);
 }

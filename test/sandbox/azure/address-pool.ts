@@ -37,7 +37,6 @@ export class AddressPool {
   readonly #unused = { IPv4: hostsOf('IPv4'), IPv6: hostsOf('IPv6') };
   readonly #prefixes: string[] = [];
   readonly #inUse = new Set<string>();
-  /** Oldest first. */
   readonly #freed = new Set<string>();
 
   setAside(cidr: string): void {
@@ -56,12 +55,14 @@ export class AddressPool {
     }
   }
 
-  /** A prefix is small, so once each address has been used it gives the one that was freed longest ago. */
+  /** As Azure does, it gives a prefix's lowest free address, so a freed one is likely to be the next. */
+  lowestIn(cidr: string): string | undefined {
+    return addressesOf(cidr).find((address) => !this.#inUse.has(address));
+  }
+
+  /** An address of the range that has never been used. */
   nextIn(cidr: string): string | undefined {
-    return (
-      addressesOf(cidr).find((address) => this.#isFresh(address)) ??
-      this.#freed.values().find((address) => inRange(address, cidr))
-    );
+    return addressesOf(cidr).find((address) => this.#isFresh(address));
   }
 
   take(address: string): void {

@@ -40,13 +40,16 @@ export function checkIP(cloud: Cloud, ip: PublicIP): void {
     throw networkError('InvalidAvailabilityZone', `The zones of ${ip.location} are 1, 2 and 3.`);
   }
   checkDnsLabel(cloud, ip);
-  checkRoutingPreference(ip);
+  checkRoutingPreference(cloud, ip);
   checkDdosPlan(cloud, ip);
 }
 
-/** The rule is documented, and its code is not. */
-function checkRoutingPreference({ id, sku, zones, properties }: PublicIP): void {
+/** The rules are documented or reported, and their codes are not. */
+function checkRoutingPreference(cloud: Cloud, { id, sku, zones, location, properties }: PublicIP): void {
   if (!properties.ipTags.some(({ ipTagType }) => ipTagType === 'RoutingPreference')) return;
+  if (!zones?.length && !cloud.ips.get(id) && !cloud.settings.regionsWithoutZones.includes(location)) {
+    throw networkError('RoutingPreferenceNeedsZones', `${id} has a routing preference, so its zones cannot be empty.`);
+  }
   if (sku.name === 'Standard' && zones?.length !== 1 && properties.publicIPAddressVersion === 'IPv4') return;
   throw networkError('RoutingPreferenceNotSupported', `${id} must be a zone-redundant Standard IPv4 address.`);
 }

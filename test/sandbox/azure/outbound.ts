@@ -23,9 +23,10 @@ export interface Outbound {
   sku?: 'Standard' | 'StandardV2';
   /** The id of the Nodes' subnet, in a network of the user's. */
   subnet?: string;
+  loadBalancerSku?: 'Standard' | 'Basic' | 'service';
 }
 
-type Wanted = Required<Omit<Outbound, 'subnet'>> & Outbound;
+type Wanted = Required<Omit<Outbound, 'subnet' | 'loadBalancerSku'>> & Outbound;
 
 const references = (ids: string[]) => ids.map((id) => ({ id }));
 
@@ -128,7 +129,7 @@ export function setOutbound(cloud: Cloud, cluster: Cluster, outbound: Outbound):
     { name: 'nodepool1', mode: 'System', ...(subnet && { vnetSubnetID: subnet }) },
   ];
   cluster.properties.networkProfile = {
-    loadBalancerSku: 'Standard',
+    loadBalancerSku: wanted.loadBalancerSku ?? 'Standard',
     outboundType: type,
     ...profileOf(wanted, effective),
   };

@@ -49,7 +49,7 @@ export function addressFromPrefix(cloud: Cloud, ip: PublicIP, prefixID: string, 
     throw networkError('InvalidResourceReference', `${prefixID} has another region or IP version than ${ip.id}.`);
   }
   if (chosen === undefined) {
-    const address = cloud.addresses.nextIn(ipPrefix);
+    const address = cloud.addresses.lowestIn(ipPrefix);
     if (address) return address;
     throw networkError('PublicIpPrefixOutOfIpAddressesForPublicIp', `${prefixID} has no free address.`);
   }

@@ -126,21 +126,29 @@ const knownAddressOf = ({ metadata }) => metadata.annotations[ADDRESS];
 describe('planIP', () => {
   const checkPlans = (cases, holds) => check(situations, cases, (it, reach) => holds(planIP(it), it, reach));
 
-  test('never deletes, and creates only an absent IP that has never had an address and is not imported', async () => {
-    await checkPlans(STEPS, ({ step }, { ip, reservation, settings }, reach) => {
+  const isPinnedInPrefix = ({ reservation, settings }) =>
+    !!settings.prefixID && !reservation.spec.azure.name && reservation.spec.address === knownAddressOf(reservation);
+
+  test('never deletes, and creates only an absent IP that is not imported, and never with a second address', async () => {
+    await checkPlans([...STEPS, 'drawn again'], ({ step, body }, situation, reach) => {
+      const { ip, reservation, settings } = situation;
       reach(step);
       assert(STEPS.includes(step));
       if (step !== 'create') return;
-      assert(settings.create);
-      assert(!ip && !knownAddressOf(reservation) && !reservation.spec.azure.name);
+      assert(settings.create && !ip && !reservation.spec.azure.name);
       assert(!reservation.spec.address || settings.prefixID);
+      if (!knownAddressOf(reservation)) return;
+      reach('drawn again');
+      assert(isPinnedInPrefix(situation));
+      assert.deepEqual([body.ipAddress, body.publicIPPrefix.id], [knownAddressOf(reservation), settings.prefixID]);
     });
   });
 
   test('says AddressLost when the known address is gone or differs', async () => {
-    await checkPlans(['gone', 'differs'], (plan, { ip, reservation }, reach) => {
+    await checkPlans(['gone', 'differs'], (plan, situation, reach) => {
+      const { ip, reservation } = situation;
       const known = knownAddressOf(reservation);
-      if (!known || (ip && [known, undefined].includes(ip.ipAddress))) return;
+      if (!known || (ip ? [known, undefined].includes(ip.ipAddress) : isPinnedInPrefix(situation))) return;
       reach(ip ? 'differs' : 'gone');
       assert.equal(plan.finding?.reason, 'AddressLost');
     });

@@ -5,10 +5,10 @@ import { join } from 'node:path';
 
 const source = (path) => JSON.stringify(new URL(`../../../../src/${path}`, import.meta.url).href);
 
-test('with the login of az, one run of it serves every request', () => {
+test('with the login of az, one run of it, for the audience that it has cached, serves every request', () => {
   const folder = mkdtempSync(join(tmpdir(), 'az-'));
   const answer = JSON.stringify({ accessToken: 'token', expires_on: Math.floor(Date.now() / 1000) + 3600 });
-  writeFileSync(join(folder, 'az'), `#!/bin/sh\necho run >> ${folder}/runs\necho '${answer}'\n`, { mode: 0o755 });
+  writeFileSync(join(folder, 'az'), `#!/bin/sh\necho "$@" >> ${folder}/runs\necho '${answer}'\n`, { mode: 0o755 });
   const script = `
     import { armForPerson } from ${source('commands/shared/installation.ts')};
     import { systemClock } from ${source('runtime/clock.ts')};
@@ -18,7 +18,9 @@ test('with the login of az, one run of it serves every request', () => {
   try {
     // A process of its own, since Jest hides changes of PATH from the processes that a library starts.
     execFileSync(process.execPath, ['--input-type=module', '-e', script], { env: { PATH: folder } });
-    expect(readFileSync(join(folder, 'runs'), 'utf8')).toBe('run\n');
+    expect(readFileSync(join(folder, 'runs'), 'utf8').trimEnd().split('\n')).toEqual([
+      expect.stringContaining('--resource https://management.core.windows.net/ '),
+    ]);
   } finally {
     rmSync(folder, { recursive: true });
   }
