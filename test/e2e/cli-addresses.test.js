@@ -52,7 +52,7 @@ describe('list', () => {
         'i',
       ),
     );
-    expect(table).toMatch(/\nstray +\S+ +edge +a \[2j b +<none> +<none> +false +<unknown> +NoNamespace\n/);
+    expect(table).toMatch(/\nstray +\S+ +edge +a \[2j b +<none> +<none> +<none> +false +<unknown> +NoNamespace\n/);
 
     const unused = (await listed('--unused')).map((entry) => entry.name);
     expect(unused).toEqual(expect.arrayContaining([name, 'stray']));
