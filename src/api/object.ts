@@ -68,7 +68,7 @@ export function selects({ matchLabels = {}, matchExpressions = [] }: LabelSelect
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
-export interface Endpoint {
+interface Endpoint {
   nodeName?: string;
   targetRef?: { name?: string };
   conditions?: { ready?: boolean; serving?: boolean };

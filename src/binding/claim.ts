@@ -92,7 +92,7 @@ export function resolveClaim(service: Service, families: Family[], view: Cluster
   const mismatch = familyMismatch(claimed, families);
   if (mismatch) return mismatch;
   const needed = claimed.filter(({ spec }) => families.includes(spec.ipFamily));
-  return needed.map((reservation) => unfitness(reservation, service)).find(Boolean) ?? needed;
+  return needed.map((reservation) => whyNotBindable(reservation, service)).find(Boolean) ?? needed;
 }
 
 function familyMismatch(claimed: ReservedIP[], families: Family[]): Finding | undefined {
@@ -123,7 +123,7 @@ function notAllowed(service: Service, name: string): Finding {
   });
 }
 
-export function unfitness(reservation: ReservedIP, service: Service): Finding | undefined {
+export function whyNotBindable(reservation: ReservedIP, service: Service): Finding | undefined {
   const { name, deletionTimestamp } = reservation.metadata;
   if (!allows(reservation, service)) return notAllowed(service, name);
   if (deletionTimestamp) {

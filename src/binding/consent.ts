@@ -51,7 +51,7 @@ function movesUnasked({ service, claim, view }: Subject, live: Service, address:
 }
 
 /** Undefined unless the address outlives a Service that leaves it. */
-export function reservedAs(address: string, view: ClusterView): Pick<RetainedAddress, 'owner'> | undefined {
+function reservedAs(address: string, view: ClusterView): Pick<RetainedAddress, 'owner'> | undefined {
   const [reservation] = view.reservations.find(canonicalAddress(address));
   return reservation ? { owner: keyOf(reservation) } : view.rules.retained(address);
 }

@@ -197,7 +197,7 @@ export function misspeltKeyOf({ metadata }: Service): string | undefined {
 }
 
 /** For a Service that has no claim. */
-export function misspeltClaimOf(service: Service): Finding | undefined {
+function misspeltClaimOf(service: Service): Finding | undefined {
   const key = misspeltKeyOf(service);
   if (!key) return undefined;
   return reasons.MisspeltClaim(`The ${key} claims nothing.`, {

@@ -96,7 +96,7 @@ function written({ service, view }: Pick<Subject, 'service' | 'view'>, values: F
  * `late` is `kept` for a Service that got an address before the webhook could see its claim,
  * and `unclaimed` is `kept` for one that has lost its claim.
  */
-export type Marker = 'bound' | 'held' | 'kept' | 'late' | 'unclaimed' | 'refused';
+type Marker = 'bound' | 'held' | 'kept' | 'late' | 'unclaimed' | 'refused';
 
 export const MARKER_FIELD = annotationField(MARKER);
 
@@ -121,7 +121,7 @@ export function isManaged(service: Service): boolean {
 }
 
 /** The binding fields without any that still hold the Service. */
-export function withoutHold(service: Service, rules: ServiceRules): FieldValues {
+function withoutHold(service: Service, rules: ServiceRules): FieldValues {
   return readFields(
     service,
     rules.fields.filter((field) => readField(service, field) !== rules.holdFields[field]),
@@ -129,7 +129,7 @@ export function withoutHold(service: Service, rules: ServiceRules): FieldValues 
 }
 
 /** The binding fields that stay when the claim is removed: those that a person wrote. */
-export function fieldsAfterUnbind(service: Service, stored: Service | undefined, rules: ServiceRules): FieldValues {
+function fieldsAfterUnbind(service: Service, stored: Service | undefined, rules: ServiceRules): FieldValues {
   const present = withoutHold(service, rules);
   // With no marker this is a whole object from the user, so all that it holds is theirs.
   if (!stored || !rules.isBound(stored) || markerOf(service) === undefined) return present;
@@ -142,7 +142,7 @@ export function fieldsAfterUnbind(service: Service, stored: Service | undefined,
   return rules.isBound(withFields(service, rules.fields, handWritten)) ? handWritten : pick(justWritten);
 }
 
-export function isHandWritten(service: Service, field: Field): boolean {
+function isHandWritten(service: Service, field: Field): boolean {
   const path = pathOf(field);
   const ownedPath = path.map((key) => `f:${key}`);
   const owners = service.metadata.managedFields?.filter(({ fieldsV1 }) => valueAt(fieldsV1, ownedPath)) ?? [];

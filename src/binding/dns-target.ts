@@ -15,7 +15,7 @@ export const INTERNAL_HOSTNAMES = PREFIXES.map((prefix) => `${prefix}/internal-h
 /** Annotations to set, or where the value is null to remove. */
 export type AnnotationChanges = Record<string, string | null>;
 
-export interface DNSTarget {
+interface DNSTarget {
   /** The key of the Service whose parking called for it. */
   service: string;
   targets: string[];

@@ -68,7 +68,7 @@ export function rememberedFinding({ before, families, view }: Subject, unbound: 
   if (remembering.length === 0) return undefined;
   // A request that would be denied, as one for an IP that the old cluster still has, waits for the ReservedIP instead.
   const isNew = !before || isHeld(before, rules);
-  if (rules.asksForAddress(unbound, families) && !(isNew && rules.objection(unbound, families))) return undefined;
+  if (rules.asksForAddress(unbound, families) && !(isNew && rules.whyDeny(unbound, families))) return undefined;
 
   const addresses = remembering.map(({ address }) => address).sort();
   const ways = remembering.map(({ owner }) => {

@@ -155,7 +155,7 @@ export interface ServiceRules {
   /** Keeps a Service on an address that it got elsewhere. `asWritten` undoes it. Absent where nothing would move it. */
   pinned?(service: Service, address: string): Service;
   /** Why fields that we did not write must not be stored. */
-  objection(service: Service, families: Family[]): string | undefined;
+  whyDeny(service: Service, families: Family[]): string | undefined;
   attachmentStatus(service: Service, reservation: ReservedIP): AttachmentStatus;
 }
 

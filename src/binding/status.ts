@@ -4,7 +4,7 @@ import { keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import { isTrue, type ReservedIP } from '../api/reserved-ip.ts';
 import { type Field, keyOfField, type Service } from '../api/service.ts';
-import { claimOf, unfitness } from './claim.ts';
+import { claimOf, whyNotBindable } from './claim.ts';
 import { refusalOf } from './decide.ts';
 import { type Decision, isManaged } from './decision.ts';
 import type { AttachmentStatus, ServiceChange, ServiceRules } from './provider.ts';
@@ -50,7 +50,7 @@ export function serviceStatusWith(
 /** An add-on's Service may ask for the IP in fields of its own, with no claim. */
 function addOnStatus(service: Service, reservation: ReservedIP, rules: ServiceRules): AttachmentStatus | undefined {
   if (!rules.pointsAt(service, reservation)) return undefined;
-  const finding = unfitness(reservation, service);
+  const finding = whyNotBindable(reservation, service);
   return finding ? { finding } : rules.attachmentStatus(service, reservation);
 }
 

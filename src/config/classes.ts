@@ -3,7 +3,7 @@ import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 
 /** What the classes of every provider have. */
-export interface AnyClass {
+interface AnyClass {
   namespaces?: string[];
 }
 
@@ -17,7 +17,7 @@ export function isOpenTo({ namespaces }: AnyClass, namespace: string): boolean {
 }
 
 /** Why the reservation may not use the class that it names. */
-export function classObstacle(
+export function whyClassIsClosed(
   { spec: { className }, metadata: { namespace } }: ReservedIP,
   classes: Record<string, AnyClass>,
 ): Finding | undefined {
@@ -47,7 +47,7 @@ export function tooManyRetained(
   if (retained.length === 0 || retained.length < limit) return undefined;
   const examples = retained.toSorted().slice(0, 3).join(', ');
   return reasons.TooManyRetained(
-    `Nothing is created: this cluster holds ${retained.length} of namespace ${namespace}'s addresses with no ReservedIP, such as for ${examples}, and class ${className} stops at ${limit}.`,
+    `Nothing is created: this cluster has ${retained.length} of namespace ${namespace}'s addresses with no ReservedIP, such as for ${examples}, and class ${className} stops at ${limit}.`,
     {
       fix: `Apply one of those ReservedIPs again to use its address, and set reclaimPolicy: Delete where an address is not to be kept. An administrator can raise classes.${className}.maxRetainedPerNamespace, or release some of those that this shows:`,
       command: command('reserved-ip', 'list', '--unused', '-n', namespace),

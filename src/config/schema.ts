@@ -80,7 +80,7 @@ const maxRetainedPerNamespace = z
   .min(1)
   .default(10)
   .describe(
-    'A namespace gets no new address from the class while this cluster holds this many of its addresses, in any class, that have no ReservedIP.',
+    'A namespace gets no new address from the class while this cluster has this many of its addresses, in any class, that have no ReservedIP.',
   );
 
 function classesOf<Class extends z.ZodType>(schema: Class): z.ZodRecord<typeof dnsLabel, Class> {
@@ -101,7 +101,7 @@ export const azureClassSchema = z
     namespaces,
     maxRetainedPerNamespace,
     resourceGroup: groupName.describe(
-      "The group that holds the addresses, in the cluster's subscription. The operator never creates it. Never a node resource group.",
+      "The group that has the addresses, in the cluster's subscription. The operator never creates it. Never a node resource group.",
     ),
     role: z
       .string()
@@ -235,7 +235,7 @@ export const metallbSettingsSchema = z.strictObject({
   namespace: dnsLabel.default('metallb-system').describe('The namespace that MetalLB runs in.'),
 });
 
-export const metallbConfigSchema = z.strictObject({
+const metallbConfigSchema = z.strictObject({
   provider: z.literal('metallb'),
   ...common,
   metallb: metallbSettingsSchema.prefault({}),
@@ -258,7 +258,6 @@ export const commandConfigSchemas = { ...configSchemas, azure: azureConfigSchema
 export type AzureClass = z.output<typeof azureClassSchema>;
 export type AzureSettings = z.output<typeof azureSettingsSchema>;
 export type AzureConfig = z.output<typeof commandConfigSchemas.azure>;
-export type MetalLBClass = z.output<typeof metallbClassSchema>;
 export type MetalLBConfig = z.output<typeof metallbConfigSchema>;
 export type Config = AzureConfig | MetalLBConfig;
 

@@ -76,7 +76,7 @@ export class LeaderElection {
     if (lease && lease.metadata.resourceVersion !== this.#seen?.lease.metadata.resourceVersion) {
       this.#seen = { lease, at: this.#clock.monotonic() };
     }
-    if (this.#heldByRival()) return this.#stepDown();
+    if (this.#belongsToAnother()) return this.#stepDown();
     await this.#claim(lease, lead);
   }
 
@@ -97,7 +97,7 @@ export class LeaderElection {
   }
 
   /** Goes by the Lease last seen, so deleting it does not give two leaders. */
-  #heldByRival(): boolean {
+  #belongsToAnother(): boolean {
     if (!this.#seen) return false;
     const { holderIdentity, leaseDurationSeconds = this.#options.leaseSeconds } = this.#seen.lease.spec;
     const expired = this.#clock.monotonic() - this.#seen.at > leaseDurationSeconds * 1000;

@@ -5,7 +5,7 @@ import type { Node } from '../kube/resources.ts';
 import type { Advertisement, Announcement, Pool, SpeakerPod } from './pool.ts';
 import { metallbReasons } from './reasons.ts';
 
-export const EXCLUDED_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
+const EXCLUDED_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
 
 /** What decides whether a speaker announces a Service that has its address. */
 export interface SpeakerInputs extends Announcers {
@@ -124,7 +124,7 @@ export function hasNoNetwork({ status }: Node): boolean {
 }
 
 /** What the speakers say of a Service. */
-export interface Announcers {
+interface Announcers {
   /** Whether a speaker that runs says that it announces the Service. */
   announced: boolean;
   /** The Pods that said so, and are not ready any more. */

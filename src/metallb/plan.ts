@@ -6,7 +6,7 @@ import { byAge, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import { isTrue, knownAddress, type ReservedIP } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
-import { classNamed, classObstacle, tooManyRetained } from '../config/classes.ts';
+import { classNamed, tooManyRetained, whyClassIsClosed } from '../config/classes.ts';
 import type { MetalLBConfig } from '../config/schema.ts';
 import type { Node } from '../kube/resources.ts';
 import {
@@ -57,7 +57,7 @@ function byRightToAddress(a: ReservedIP, b: ReservedIP): number {
 }
 
 function mayReserve(reservation: ReservedIP, observed: Observed): boolean {
-  const isOpen = !classObstacle(reservation, observed.config.classes);
+  const isOpen = !whyClassIsClosed(reservation, observed.config.classes);
   return isOpen && !reservation.metadata.deletionTimestamp && planAlone(reservation, observed).step === 'create';
 }
 
@@ -79,12 +79,12 @@ function planAlone(reservation: ReservedIP, observed: Observed): Plan {
   const address = canonicalAddress(spec.address!);
   const name = poolNameOf(address);
   const stored = observed.pools.find((pool) => pool.metadata.name === name);
-  const obstacle =
+  const finding =
     outsideClass(reservation, stored, observed) ??
     wouldMoveService(address, reservation, observed) ??
-    addressObstacle(address, observed) ??
-    (stored ? notOurs(stored, address, reservation) : obstacleToCreating(address, reservation, observed));
-  if (obstacle) return refuse(obstacle);
+    whyNobodyMayReserve(address, observed) ??
+    (stored ? notOurs(stored, address, reservation) : whyNotCreate(address, reservation, observed));
+  if (finding) return refuse(finding);
 
   const owner = { address, namespace: metadata.namespace, name: metadata.name, className: spec.className };
   const pool = poolFor(owner, stored ?? { metadata: { name, namespace: observed.config.metallb.namespace } });
@@ -144,7 +144,7 @@ function outsideClass(reservation: ReservedIP, stored: Pool | undefined, observe
 
 /** Taking an address out of its old pool moves each Service on it that is not pinned, so that advice must wait. */
 function wouldMoveService(address: string, reservation: ReservedIP, observed: Observed): Finding | undefined {
-  const inOtherPool = addressObstacle(address, observed);
+  const inOtherPool = whyNobodyMayReserve(address, observed);
   if (inOtherPool?.reason !== metallbReasons.AddressInOtherPool.reason) return undefined;
   const unpinned = observed.servicesShowing(address).find((service) => addressRequests(service).length === 0);
   if (!unpinned) return undefined;
@@ -158,7 +158,7 @@ function wouldMoveService(address: string, reservation: ReservedIP, observed: Ob
 }
 
 /** Why nobody may reserve the address. */
-export function addressObstacle(
+export function whyNobodyMayReserve(
   address: string,
   { nodes, pools }: Pick<Observed, 'nodes' | 'pools'>,
 ): Finding | undefined {
@@ -199,7 +199,7 @@ export function editedPool(pool: Pool, address: string): Finding {
   );
 }
 
-function obstacleToCreating(address: string, reservation: ReservedIP, observed: Observed): Finding | undefined {
+function whyNotCreate(address: string, reservation: ReservedIP, observed: Observed): Finding | undefined {
   const retained = poolsOf(reservation, observed).map(reservedAddress).find(Boolean);
   if (retained) {
     return metallbReasons.OtherAddressRetained(
@@ -211,10 +211,10 @@ function obstacleToCreating(address: string, reservation: ReservedIP, observed: 
     );
   }
   const { namespace } = reservation.metadata;
-  const stranger = observed.servicesShowing(address).find(({ metadata }) => metadata.namespace !== namespace);
-  if (!stranger) return overLimit(reservation, observed);
+  const outsider = observed.servicesShowing(address).find(({ metadata }) => metadata.namespace !== namespace);
+  if (!outsider) return overLimit(reservation, observed);
   return metallbReasons.AddressShownElsewhere(
-    `Service ${keyOf(stranger)} shows ${address}. The address is reserved once that Service has let go of it.`,
+    `Service ${keyOf(outsider)} shows ${address}. The address is reserved once that Service has let go of it.`,
   );
 }
 

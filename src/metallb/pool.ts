@@ -9,7 +9,7 @@ import type { RetainedAddress, ServiceRules } from '../binding/provider.ts';
 import { usesAddress } from '../binding/view.ts';
 import { resource } from '../kube/resources.ts';
 
-export const CLASS_LABEL = `${API_GROUP}/class`;
+const CLASS_LABEL = `${API_GROUP}/class`;
 // Two labels, because a namespace and a name can each fill one.
 const OWNER_NAMESPACE_LABEL = `${API_GROUP}/owner-namespace`;
 const OWNER_NAME_LABEL = `${API_GROUP}/owner-name`;
@@ -21,7 +21,7 @@ export const SERVICES_ANNOTATION = `${API_GROUP}/services`;
 export const NAME_PREFIX = `${PROGRAM}-`;
 
 /** Whose an address is. */
-export interface PoolOwner {
+interface PoolOwner {
   address: string;
   namespace: string;
   name: string;
@@ -183,7 +183,7 @@ const LOAD_BALANCER_IP: Field = 'spec:loadBalancerIP';
 export const REQUEST_FIELDS: Field[] = [ADDRESSES, OLD_ADDRESSES, LOAD_BALANCER_IP];
 
 /** No such pool is ever made. MetalLB quotes the name in its events, so it explains itself. */
-export const PLACEHOLDER_POOL = 'held-by-reserved-ip-until-the-claim-can-be-bound';
+const PLACEHOLDER_POOL = 'held-by-reserved-ip-until-the-claim-can-be-bound';
 
 /** What the rules are before any configuration is known. The chart's match conditions are made from this. */
 export const METALLB_FIELDS: Pick<ServiceRules, 'fields' | 'relatedFields' | 'holdFields' | 'finalizers'> = {

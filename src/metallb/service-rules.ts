@@ -71,7 +71,7 @@ export function metallbRules(listers: Listers): ServiceRules {
     installedAt: () => listers.installedAt,
     pinned,
     asWritten,
-    objection: (service) => objectionTo(service, listers),
+    whyDeny: (service) => whyDeny(service, listers),
     attachmentStatus: (service, { spec, status }) => ({
       finding: attachmentStatusOf(service, status!.address!, spec.className, listers),
     }),
@@ -137,7 +137,7 @@ function trafficPolicyConflict({ sharers }: Candidate): Conflict | undefined {
 }
 
 /** A pool admits any Service of its namespace that has the label, so only a claim may bring that label. */
-function objectionTo(service: Service, listers: Listers): string | undefined {
+function whyDeny(service: Service, listers: Listers): string | undefined {
   const admittedTo = readField(service, ADMITTED_TO);
   if (isManaged(service)) {
     // This Service keeps an earlier binding, perhaps to a ReservedIP that is gone.

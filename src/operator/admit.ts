@@ -4,10 +4,10 @@ import type { Family } from '../api/address.ts';
 import { printable } from '../api/finding.ts';
 import { ADOPTION, CLAIM, CONSENT, MARKER } from '../api/names.ts';
 import { annotationField, type Field, hasFields, readFields, type Service, withFields } from '../api/service.ts';
+import { withRecordedFields } from '../binding/adoption-record.ts';
 import { decide, servedVersion } from '../binding/decide.ts';
 import type { Decision, Write } from '../binding/decision.ts';
 import { predictFamilies } from '../binding/families.ts';
-import { withRecordedFields } from '../binding/adoption-record.ts';
 import type { ServiceRules } from '../binding/provider.ts';
 import { decideWithRecheck, type RecheckContext } from '../binding/recheck.ts';
 import { warningsOf } from '../binding/status.ts';
@@ -23,13 +23,13 @@ export function watchedFields(rules: Pick<ServiceRules, 'fields' | 'relatedField
 }
 
 /** A write to `services/status` can change annotations but not the spec, so it may not touch the binding at all. */
-export function admitStatus(service: Service, stored: Service, rules: ServiceRules): Verdict {
+function admitStatus(service: Service, stored: Service, rules: ServiceRules): Verdict {
   const fields = watchedFields(rules);
   return { decision: 'keep', service: withFields(service, fields, readFields(stored, fields)) };
 }
 
 /** Comes before any decision, so that what a pin sets is judged like anything that the writer could have set. */
-export function pinnedWrite(service: Service, stored: Service | undefined, rules: ServiceRules): Write {
+function pinnedWrite(service: Service, stored: Service | undefined, rules: ServiceRules): Write {
   return { service: withRecordedFields(service, stored, [annotationField(CLAIM), ...rules.fields]), stored };
 }
 
@@ -60,8 +60,8 @@ function denial(decision: Decision, write: Write, view: ClusterView): string | u
 
   const families = predictFamilies(write.service, write.stored, view.families);
   const addedFamily = families.find((family) => !before?.spec.ipFamilies?.includes(family));
-  if (addedFamily) return denyIfUnreserved(decision, addedFamily, rules) ?? rules.objection(decision.service, families);
-  return asksForTheSame(decision.service, before, rules) ? undefined : rules.objection(decision.service, families);
+  if (addedFamily) return denyIfUnreserved(decision, addedFamily, rules) ?? rules.whyDeny(decision.service, families);
+  return asksForTheSame(decision.service, before, rules) ? undefined : rules.whyDeny(decision.service, families);
 }
 
 /** For a write after which the load balancer would no longer read the binding, as when the Service becomes internal. */

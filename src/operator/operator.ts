@@ -116,7 +116,7 @@ async function readCluster(
   return { rules: provider.rules, families, reservations: cache.reservations, services: cache.services };
 }
 
-export interface ListenOptions {
+interface ListenOptions {
   host: string | undefined;
   port: number;
   /** The key of the configuration that sets the port. */
@@ -142,7 +142,7 @@ export async function serve(server: Server, { host, port, key }: ListenOptions):
   };
 }
 
-export interface StatusSources {
+interface StatusSources {
   /** Why this replica must get no admission requests yet, or undefined when it is ready. */
   notReady: () => string | undefined;
   /** Sets the gauges that describe the present state. */
@@ -150,7 +150,7 @@ export interface StatusSources {
 }
 
 /** Serves `/healthz`, `/readyz` and `/metrics`. */
-export function createStatusServer({ notReady, measure }: StatusSources): Server {
+function createStatusServer({ notReady, measure }: StatusSources): Server {
   return createServer((request, response) => {
     const answer = (status: number, body: string, type = 'text/plain'): void => {
       response.writeHead(status, { 'content-type': type }).end(body);
@@ -178,7 +178,7 @@ const ADDRESS_GAUGES = {
 };
 
 /** Sets the gauges that describe objects. Only the leader passes its context, so that no series is doubled. */
-export function measureState(context: ControllerContext | undefined): void {
+function measureState(context: ControllerContext | undefined): void {
   for (const gauge of [metrics.condition, metrics.servicePending, ...Object.values(ADDRESS_GAUGES)]) gauge.reset();
   if (!context) return;
   context.cache.reservations.all().forEach(measureReservation);

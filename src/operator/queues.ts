@@ -48,7 +48,7 @@ const SERVICE_WORKERS = 8;
 const LONGEST_BACKOFF_MS = 60_000;
 
 /** The work queues of one term as leader. */
-export class Queues {
+class Queues {
   readonly #context: ControllerContext;
   readonly #term: AbortSignal;
   readonly #all: WorkQueue[] = [];
@@ -94,7 +94,7 @@ export class Queues {
 const SWEEP_WORKERS = 4;
 
 /** Says which objects to look at after a change. What the change was goes no further than this. */
-export class Triggers {
+class Triggers {
   readonly #view: ClusterView;
   readonly #queues: Queues;
   /** By the key of a reservation whose Services are all to be looked at. */

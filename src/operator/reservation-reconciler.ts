@@ -1,5 +1,4 @@
 import jsonPatch from 'fast-json-patch';
-import { trimReservation, trimService } from '../api/trim.ts';
 import { about, Failure, type Finding, messageOf } from '../api/finding.ts';
 import { ADDRESS, FINALIZER, RECONCILE_AT } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
@@ -13,12 +12,13 @@ import {
   type ReservedIPStatus,
 } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
+import { trimReservation, trimService } from '../api/trim.ts';
 import { decideStored } from '../binding/decide.ts';
 import type { Claimant, Released, Report, Task } from '../binding/provider.ts';
 import { flatMapYielding, restMsAfter } from '../binding/sharing.ts';
 import { missingServicesOf, serviceStatusWith, unclaimedFinding } from '../binding/status.ts';
 import { servicesOf, usersOf, viewWith } from '../binding/view.ts';
-import { classObstacle } from '../config/classes.ts';
+import { whyClassIsClosed } from '../config/classes.ts';
 import { KubeError } from '../kube/client.ts';
 import { FreshLister } from '../kube/fresh-lister.ts';
 import { RESERVED_IPS, SERVICES } from '../kube/resources.ts';
@@ -64,12 +64,12 @@ export class ReservationReconciler {
 
   async #attempt(reservation: ReservedIP): Promise<Outcome | Released> {
     const { provider, config } = this.#context;
-    const obstacle = classObstacle(reservation, config.classes);
+    const finding = whyClassIsClosed(reservation, config.classes);
     try {
       if (!reservation.metadata.deletionTimestamp) {
-        return obstacle ? { ready: obstacle } : await provider.ensure(this.#taskFor(reservation));
+        return finding ? { ready: finding } : await provider.ensure(this.#taskFor(reservation));
       }
-      if (obstacle)
+      if (finding)
         return {
           released: reasons.AddressKept('Its class is gone or closed to this namespace, so nothing was deleted.'),
         };
@@ -190,7 +190,7 @@ function wantsFinalizer(reservation: ReservedIP): boolean {
 }
 
 /** The findings that a person should notice: a failure, or a condition that has a new reason. */
-export function eventsAfter(before: ReservedIP, outcome: Outcome): Finding[] {
+function eventsAfter(before: ReservedIP, outcome: Outcome): Finding[] {
   const ifNew = (type: ConditionType, finding: Finding | undefined): Finding[] =>
     finding && conditionOf(before, type)?.reason !== finding.reason ? [finding] : [];
   const isTrouble = ({ severity }: Finding): boolean => severity !== 'good';

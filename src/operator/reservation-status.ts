@@ -24,7 +24,7 @@ export type Outcome = Report | Pending | { failure: Finding; retryAfterMs?: numb
 
 type Statements = Partial<Record<ConditionType, Statement>>;
 
-export interface ClaimantFinding {
+interface ClaimantFinding {
   name: string;
   finding: Finding;
 }
@@ -186,7 +186,7 @@ function conditionsWith(reservation: ReservedIP, statements: Statements, now: nu
   });
 }
 
-export type Statement = Pick<Condition, 'status' | 'reason' | 'message' | 'fix' | 'command'>;
+type Statement = Pick<Condition, 'status' | 'reason' | 'message' | 'fix' | 'command'>;
 
 /** True for a good finding and False for any other, unless `status` says otherwise. */
 export function statementOf(finding: Finding, status?: Condition['status']): Statement {

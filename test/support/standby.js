@@ -1,4 +1,4 @@
-/** Makes the tenant's cluster a standby for a name: its IP exists, and another live cluster holds it. */
+/** Makes the tenant's cluster a standby for a name: its IP exists, and another live cluster has it. */
 export function holdElsewhere(tenant, name) {
   const { azure } = tenant.cluster.sandbox;
   const { nodeResourceGroup } = azure.createCluster({ name: `rival-${tenant.namespace}` });

@@ -80,13 +80,13 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
     );
   }
   if (use === 'servedHere') {
-    return azureReasons.ReleaseRequired(`${other} holds the address, but this cluster still serves it.`, {
+    return azureReasons.ReleaseRequired(`${other} has the address, but this cluster still serves it.`, {
       fix: 'To let it go, delete the Service here or run:',
       command: handover('--from', 'THIS_CONTEXT', '--to', 'THAT_CONTEXT'),
     });
   }
   const { then, advice } = whenHolderGoes(holder, inherits);
-  const cause = `${other} holds the address. ${then}`;
+  const cause = `${other} has the address. ${then}`;
   // A handover refuses an address that traffic leaves from.
   if (use === 'outbound' || spec.outbound) {
     return azureReasons.HeldByAnotherCluster(cause, { fix: advice.trim() || 'Nothing needs doing until then.' });

@@ -18,7 +18,7 @@ export const SINCE_TAG = 'reservedip-since';
 /** The Services of the owner's namespace that were last served on it, separated by commas. */
 export const SERVICES_TAG = 'reservedip-services';
 /** With either of these, Azure's cloud provider takes the IP for its own and may delete it. */
-export const CLOUD_PROVIDER_TAGS = ['k8s-azure-service', 'service'];
+const CLOUD_PROVIDER_TAGS = ['k8s-azure-service', 'service'];
 
 /** Azure ignores the letter case of tag keys. An empty value counts as none. */
 export function tagOf(ip: PublicIPAddress, key: string): string | undefined {

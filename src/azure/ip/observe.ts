@@ -47,13 +47,13 @@ export async function observe(work: Reconciliation, named: CachedIP, reads: bool
   const { reservation, settings, subscription } = work;
   // Before the reads, so that nothing comes between those and a creation.
   const retained = named.ip ? [] : await retainedInNamespace(work, named);
-  const { found, obstacle, unlisted, entries = [] } = await searchAndRead(work, named, reads);
+  const { found, conflict, unlisted, entries = [] } = await searchAndRead(work, named, reads);
   const cached = entries.find(({ ip }) => found && sameName(ip?.id, found.ip.id)) ?? named;
   const { ip, location } = cached;
   const outbound = await subscription.outbound.factsFor(ip, work);
   const now = new Date(subscription.arm.clock.now());
   return {
-    ...(await situationOf({ reservation, settings, location, ip, obstacle, retained, outbound, now }, subscription)),
+    ...(await situationOf({ reservation, settings, location, ip, conflict, retained, outbound, now }, subscription)),
     cached,
     // An IP under another name counts only once a read has shown that the named one is absent.
     isStale: [named, ...entries].some(({ isStale }) => isStale) || (cached !== named && !reads),

@@ -28,7 +28,7 @@ interface OwnerSearch {
 }
 
 /** With neither, the reservation has no IP yet. */
-export type OwnerSearchResult = { found?: OwnedIP; obstacle?: Finding };
+export type OwnerSearchResult = { found?: OwnedIP; conflict?: Finding };
 
 export function findByOwner(search: OwnerSearch): OwnerSearchResult {
   // Another environment that is gone, while this one has nothing, may be this one misspelt.
@@ -38,14 +38,14 @@ export function findByOwner(search: OwnerSearch): OwnerSearchResult {
   );
   const [found] = candidates;
   if (!found) return {};
-  const obstacle =
+  const conflict =
     candidates.length > 1
       ? severalOwnedIPs(
           candidates.map(({ ip }) => ip),
           search.reservation,
         )
       : whyNotTake(found, search);
-  return obstacle ? { obstacle } : { found };
+  return conflict ? { conflict } : { found };
 }
 
 export function severalOwnedIPs(candidates: PublicIP[], reservation: ReservedIP): Finding {

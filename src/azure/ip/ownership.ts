@@ -23,7 +23,7 @@ export interface ClusterIdentity {
  * - `unknownEnvironment`: another cluster is or was its holder, and it names no environment. Only a person can tell.
  * - `otherEnvironment`: whoever its holder is, since two environments may have had one node resource group name in turn.
  */
-export type Ownership = 'ours' | 'noHolder' | 'inheritable' | 'standby' | 'unknownEnvironment' | 'otherEnvironment';
+type Ownership = 'ours' | 'noHolder' | 'inheritable' | 'standby' | 'unknownEnvironment' | 'otherEnvironment';
 
 /** A command may have no cluster at hand, and then no IP is its own. `holderState` is that of another holder. */
 export function ownershipOf(ip: PublicIP, cluster: Partial<ClusterIdentity>, holderState?: HolderState): Ownership {

@@ -62,7 +62,7 @@ function planExisting(ip: PublicIP, situation: Situation, omitted: Setting[]): P
 /** Why no IP may be created where there is none. The first check that finds something decides. */
 function whyNotCreate(situation: Situation): Finding | undefined {
   return (
-    situation.obstacle ??
+    situation.conflict ??
     addressIsElsewhere(situation) ??
     addressIsGone(situation) ??
     importedIPIsMissing(situation) ??
@@ -89,7 +89,7 @@ export function addressLost(address: string, what: string): Finding {
   });
 }
 
-export function creationFailedElsewhere(ip: PublicIP): Finding {
+function creationFailedElsewhere(ip: PublicIP): Finding {
   const release = command('reserved-ip', 'release', ip.name, '--context', 'THAT_CONTEXT');
   return azureReasons.CreationFailedElsewhere(
     `The cluster with the node resource group ${holderOf(ip)} began to create the IP ${ip.name}, and Azure gave it no address.`,

@@ -89,8 +89,7 @@ async function deleteOrUnlock(ip: PublicIP, cached: CachedIP, subscription: Subs
   }
 }
 
-export type ReleasePlan =
-  { step: 'delete'; ip: PublicIP } | { step: 'wait' } | { step: 'blocked' | 'done'; finding: Finding };
+type ReleasePlan = { step: 'delete'; ip: PublicIP } | { step: 'wait' } | { step: 'blocked' | 'done'; finding: Finding };
 
 /** The next step for a ReservedIP that is being deleted. `ip` must come from a read made just now. */
 export function planRelease(

@@ -24,7 +24,7 @@ export interface Situation {
   /** Undefined unless another cluster is the IP's holder. */
   holder: HolderState | undefined;
   /** What `searchByOwner` has against creating an IP. */
-  obstacle: Finding | undefined;
+  conflict: Finding | undefined;
   /** Any other IP of the classes that has the address which the reservation wants. */
   withAddress: PublicIP | undefined;
   /** The IPs of the classes whose owner tag names the reservation. */

@@ -106,8 +106,8 @@ function howToAdd(ip: PublicIP, path: OutboundPath, grant: Grant | undefined): R
   const gateway = path.kind === 'ownGateway' ? path.gateways[0] : path.podGateway;
   if (gateway && !attachment) return addToOwnGateway(ip, gateway, path);
   if (namesIP(path, ip.id)) return { fix: "The cluster's settings have it, so wait for the cluster's update to end." };
-  const obstacle = whyClusterCannotTake(ip, path);
-  if (obstacle) return { fix: obstacle };
+  const whyNot = whyClusterCannotTake(ip, path);
+  if (whyNot) return { fix: whyNot };
   const authorize = path.kind === 'loadBalancer' ? undefined : authorizeFirst(ip, path);
   if (authorize) return authorize;
   return {

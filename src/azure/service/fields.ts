@@ -86,7 +86,7 @@ export function requestedIPs(service: Service, families = service.spec.ipFamilie
 }
 
 /** Whether the request leads to an IP that exists already, or else to none. */
-export function isPinned({ name, address }: RequestedIP): boolean {
+export function leadsToExistingIP({ name, address }: RequestedIP): boolean {
   return name !== undefined || address !== undefined;
 }
 

@@ -27,7 +27,7 @@ import { familyChangeConflict, outboundConflict } from './frontends.ts';
 import { asWritten, holdFieldsFor } from './hold.ts';
 import { attachmentStatusOf } from './status.ts';
 import { SEE_THE_MANUAL } from './sync-errors.ts';
-import { objectionTo } from './validation.ts';
+import { whyDeny } from './validation.ts';
 import { warningsFor } from './warnings.ts';
 
 export function azureRules(listers: Listers): ServiceRules {
@@ -67,7 +67,7 @@ export function azureRules(listers: Listers): ServiceRules {
       classIPs()
         .filter((ip) => remembers(retainedAddressOf(ip), service) && !isOfAnotherEnvironment(ip, config.environment))
         .map(retainedAddressOf),
-    objection: (service, families) => objectionTo(service, families, listers),
+    whyDeny: (service, families) => whyDeny(service, families, listers),
     attachmentStatus: (service, reservation) => attachmentStatusOf(service, reservation, listers),
   };
 }

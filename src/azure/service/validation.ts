@@ -12,7 +12,7 @@ import {
   IP_ADDRESS,
   IP_NAME,
   isManagedGroup,
-  isPinned,
+  leadsToExistingIP,
   type Listers,
   LOAD_BALANCER_IP,
   requestedIPs,
@@ -40,11 +40,11 @@ interface NamedIP {
  * The grant lets the load balancer use every IP in a managed group, for any Service that asks.
  * This is what keeps a Service from asking for someone else's, or for a new one.
  */
-export function objectionTo(service: Service, families: Family[], listers: Listers): string | undefined {
+export function whyDeny(service: Service, families: Family[], listers: Listers): string | undefined {
   const group = settingOf(service, GROUP);
   if (!isManagedGroup(group, listers)) return undefined;
 
-  const unnamed = requestedIPs(service, families).find((request) => !isPinned(request))?.family;
+  const unnamed = requestedIPs(service, families).find((request) => !leadsToExistingIP(request))?.family;
   if (unnamed) {
     return `The Service names the resource group ${group}, which reserved-ip manages, but no ${unnamed} address in it, so Azure would create one there. Remove that annotation and claim a ReservedIP with ${CLAIM}.`;
   }
@@ -54,10 +54,10 @@ export function objectionTo(service: Service, families: Family[], listers: Liste
     ...settings(Object.values(IP_NAME)).map((name) => ({ name })),
     ...settings([...Object.values(IP_ADDRESS), LOAD_BALANCER_IP]).map((address) => ({ address })),
   ];
-  return references.map((reference) => objectionToReference(reference, group, service, listers)).find(Boolean);
+  return references.map((reference) => whyDenyReference(reference, group, service, listers)).find(Boolean);
 }
 
-function objectionToReference(
+function whyDenyReference(
   reference: IPReference,
   group: string,
   service: Service,
@@ -108,7 +108,7 @@ function heldByAnotherCluster({ label, reservation, ip }: NamedIP, listers: List
     ? !recorded || sameName(recorded, cluster.nodeResourceGroup)
     : !ip || ['ours', 'noHolder'].includes(ownershipOf(ip, cluster));
   if (isFree) return undefined;
-  return `Another cluster holds ${label}. Claim its ReservedIP with ${CLAIM}, and the Service will wait its turn.`;
+  return `Another cluster has ${label}. Claim its ReservedIP with ${CLAIM}, and the Service will wait its turn.`;
 }
 
 function closedToService({ reservation }: NamedIP, service: Service): string | undefined {

@@ -18,7 +18,7 @@ import {
 } from '../../azure/ip/model.ts';
 import { duplicatesOf, isClaimedBy, isLeftBehind, ownershipOf } from '../../azure/ip/ownership.ts';
 import { azureReasons } from '../../azure/reasons.ts';
-import { isPinned, requestedIPs } from '../../azure/service/fields.ts';
+import { leadsToExistingIP, requestedIPs } from '../../azure/service/fields.ts';
 import { adoptionRecordOf } from '../../binding/adoption-record.ts';
 import { isParked } from '../../binding/parking.ts';
 import { isRehearsal, REHEARSAL, rescuedFor } from '../shared/rescue.ts';
@@ -103,7 +103,7 @@ function originOf(
   const ip = ipWith(address, azure);
   if (ip) return { home: groupIn(ip.id), diesWithService: !!cloudProviderTagOf(ip) };
   const request = requestedIPs(service).find(({ family }) => family === familyOf(address));
-  return { home: request?.group, diesWithService: !request || !isPinned(request) };
+  return { home: request?.group, diesWithService: !request || !leadsToExistingIP(request) };
 }
 
 function lossOf(diesWithCluster: boolean, diesWithService: boolean): string {

@@ -99,7 +99,7 @@ export function checkReportedClaim(service: Service): Check {
   );
 }
 
-const STANDS_BY = 'Another cluster holds it, and this one takes over unaided once that one is deleted.';
+const STANDS_BY = 'Another cluster has it, and this one takes over unaided once that one is deleted.';
 
 /** What the operator last said of a reservation, and what the provider says now. */
 export function checkReservation(

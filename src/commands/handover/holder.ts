@@ -103,7 +103,7 @@ export class Holders {
       ip,
       location: locationOf(ip.id),
       // Once handed over, the IP has this holder and environment, and its owner's other IPs are checked below.
-      ...{ holder: undefined, obstacle: undefined, withAddress: undefined, owned: [], retained: [], outbound: {} },
+      ...{ holder: undefined, conflict: undefined, withAddress: undefined, owned: [], retained: [], outbound: {} },
       clusterInfo: target,
       environment: target.environment,
       now: new Date(this.#arm.clock.now()),

@@ -2,7 +2,7 @@ import { sameAddress } from '../../api/address.ts';
 import { Failure } from '../../api/finding.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { NODES } from '../../kube/resources.ts';
-import { addressObstacle } from '../../metallb/plan.ts';
+import { whyNobodyMayReserve } from '../../metallb/plan.ts';
 import { classOf, ownerOf, type Pool, poolFor, POOLS } from '../../metallb/pool.ts';
 import type { InventoryEntry } from '../shared/inventory.ts';
 import { type MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
@@ -37,7 +37,7 @@ async function planImport(
   if (entry.owner === owner) return undefined;
 
   const address = entry.address!;
-  const finding = addressObstacle(address, { pools, nodes });
+  const finding = whyNobodyMayReserve(address, { pools, nodes });
   if (finding) throw new Failure(finding);
   const retained = pools.find((pool) => ownerOf(pool) === owner);
   if (retained)

@@ -98,14 +98,14 @@ export class NewClusterView implements AzureView {
     const named = locationByClass(reservation, settings);
     const searches = !this.#byLocation.has(keyAt(named)) && mayHaveAnotherName(reservation);
     const owned = searches ? this.ownedBy(keyOf(reservation)) : [];
-    const { found, obstacle } = await searchByOwner({ reservation, settings }, owned, this);
+    const { found, conflict } = await searchByOwner({ reservation, settings }, owned, this);
     const location = found ? locationOf(found.ip.id) : named;
     const ip = this.#byLocation.get(keyAt(location));
     // The new cluster has no outbound path yet, and has retained nothing.
     const outbound = { isOnManagedGateway: !!ip && (await state.isOnManagedGateway(ip)) };
     const now = new Date(state.arm.clock.now());
     const situation = await situationOf(
-      { reservation, settings, location, ip, obstacle, retained: [], outbound, now },
+      { reservation, settings, location, ip, conflict, retained: [], outbound, now },
       this,
     );
     // With no cluster at hand, the new one is taken to be where each IP is.

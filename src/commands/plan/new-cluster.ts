@@ -71,7 +71,7 @@ export class NewCluster {
 
     const neighbours = this.#reservationsByNamespace.get(service.metadata.namespace) ?? [];
     const reservations = neighbours.filter((it) => rules.pointsAt(service, it)).map(keyOf);
-    const message = rules.objection(service, service.spec.ipFamilies ?? []);
+    const message = rules.whyDeny(service, service.spec.ipFamilies ?? []);
     if (message) return { result: 'pending', reservations, obstacle: { reason: 'Denied', message } };
     return { result: reservations.length > 0 ? 'reserved' : 'unreserved', reservations };
   }

@@ -10,7 +10,7 @@ import { isHeld, MARKER_FIELD, markerOf } from '../../binding/decision.ts';
 import { type ClusterFamilies, discoverFamilies } from '../../binding/families.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
 import { indexed } from '../../binding/view.ts';
-import { classObstacle } from '../../config/classes.ts';
+import { whyClassIsClosed } from '../../config/classes.ts';
 import { checkFlag, readInstalledConfig, withAzureFlags } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
 import { KubeClient } from '../../kube/client.ts';
@@ -136,13 +136,13 @@ export async function planRebuild(request: PlanRequest): Promise<RebuildPlan> {
 
 /** As in the operator, a provider never sees a ReservedIP that may not use its class. */
 async function askProvider(config: Config, request: ProviderRequest): Promise<ProviderPlan> {
-  const reservations = request.reservations.filter((it) => !classObstacle(it, config.classes));
+  const reservations = request.reservations.filter((it) => !whyClassIsClosed(it, config.classes));
   const allowed = { ...request, reservations };
   const providerPlan = await (config.provider === 'azure'
     ? planOnAzure(config, allowed)
     : planOnMetalLB(config, allowed));
   for (const reservation of request.reservations) {
-    const finding = classObstacle(reservation, config.classes);
+    const finding = whyClassIsClosed(reservation, config.classes);
     if (finding) providerPlan.reservationOutcomes.set(keyOf(reservation), { result: 'blocked', finding });
   }
   return providerPlan;

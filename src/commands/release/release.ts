@@ -40,7 +40,7 @@ export async function release(references: string[], flags: Flags<'release'>): Pr
   const inBulk = references.length !== 1;
   if (inBulk && !installed) {
     throw new Error(
-      'Only the cluster that holds them can release addresses in bulk. Give its --context, or release one at a time.',
+      'Only the cluster that has them can release addresses in bulk. Give its --context, or release one at a time.',
     );
   }
   const inventory = await openInventory(installation);

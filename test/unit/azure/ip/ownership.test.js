@@ -51,15 +51,15 @@ describe('findByOwner', () => {
     ['one of the other family', [owned(undefined, { publicIPAddressVersion: 'IPv6' })], {}, 'UnusableIP'],
   ])('that finds %s', (_, ips, facts, expected) => {
     const reservation = reservedIP('shop', 'web', { ipFamily: 'IPv4' });
-    const { found, obstacle } = findByOwner({
+    const { found, conflict } = findByOwner({
       reservation,
       resourceGroup: 'My-IPs',
       owned: ips,
       cluster: { ...production, nodeResourceGroup: 'blue' },
       ...facts,
     });
-    expect(obstacle?.reason ?? found?.ip.name ?? 'create').toBe(expected);
-    if (obstacle) ips.forEach(({ ip }) => expect(obstacle.message).toContain(`/${ip.name} (`));
+    expect(conflict?.reason ?? found?.ip.name ?? 'create').toBe(expected);
+    if (conflict) ips.forEach(({ ip }) => expect(conflict.message).toContain(`/${ip.name} (`));
   });
 });
 

@@ -249,7 +249,7 @@ describe('planRelease', () => {
     });
   });
 
-  test('deletes only its own idle IP, with the expected address, on the cluster that holds it', async () => {
+  test('deletes only its own idle IP, with the expected address, on the cluster that has it', async () => {
     await checkPlans(
       ['delete', 'blocked', 'wait', 'done'],
       ({ step }, { ip, reservation, users, environment }, reach) => {

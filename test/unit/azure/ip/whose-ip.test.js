@@ -2,7 +2,7 @@
 import { isLeftBehind, ownershipOf } from '../../../../src/azure/ip/ownership.ts';
 import { planIP } from '../../../../src/azure/ip/plan.ts';
 import { planRelease } from '../../../../src/azure/ip/release.ts';
-import { objectionTo } from '../../../../src/azure/service/validation.ts';
+import { whyDeny } from '../../../../src/azure/service/validation.ts';
 import { someoneElses } from '../../../../src/commands/adopt/preflight.ts';
 import { checkOwners } from '../../../../src/commands/doctor/azure-ips.ts';
 import { placementWithoutSource } from '../../../../src/commands/handover/holder.ts';
@@ -64,7 +64,7 @@ const PLACES = {
   webhook(ip) {
     const byHand = loadBalancer('shop', 'web', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: ip.name } });
     const listers = { config: CONFIG, reservations: () => [], ipsIn: () => [ip], nodeResourceGroup: () => 'mc_blue' };
-    return objectionTo(byHand, ['IPv4'], listers) ? 'denies' : 'admits';
+    return whyDeny(byHand, ['IPv4'], listers) ? 'denies' : 'admits';
   },
   adopt: (ip) => (someoneElses(ip, 'shop/web', { config: CONFIG, clusterInfo: CLUSTER }) ? 'refuses' : 'takes'),
   import: (ip) => (whoLosesEnvironment(ip, CLUSTER) ? 'asks' : 'takes'),
