@@ -74,12 +74,16 @@ const CLUSTER_ROLE_BINDINGS = resource<KubeObject & { subjects?: { namespace?: s
 );
 
 /**
- * The configuration of the installed chart, or undefined if there is none. Any tenant can label a
- * ConfigMap, and the configuration says where a person's cloud token is sent. So only the namespace
- * that the chart's ClusterRoleBinding names is believed.
+ * Undefined if the chart is not installed. Any tenant can label a ConfigMap, and the configuration says where a
+ * person's cloud token is sent. So only the namespace that the chart's ClusterRoleBinding names is believed.
  */
+export async function readChartNamespace(kube: KubeClient): Promise<string | undefined> {
+  return (await kube.get(CLUSTER_ROLE_BINDINGS, PROGRAM))?.subjects?.[0]?.namespace;
+}
+
+/** The configuration of the installed chart, or undefined if there is none. */
 export async function readInstalledConfig(kube: KubeClient): Promise<Config | undefined> {
-  const namespace = (await kube.get(CLUSTER_ROLE_BINDINGS, PROGRAM))?.subjects?.[0]?.namespace;
+  const namespace = await readChartNamespace(kube);
   if (!namespace) return undefined;
   const maps = await kube.list(CONFIG_MAPS, { namespace, labelSelector: `app.kubernetes.io/name=${PROGRAM}` });
   const map = maps.find(({ data }) => data?.['config.yaml']);

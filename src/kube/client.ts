@@ -127,8 +127,8 @@ export class KubeClient {
     }
   }
 
-  create<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T> {
-    const path = collectionPath(resource, { namespace: object.metadata.namespace });
+  create<T extends KubeObject>(resource: Resource<T>, object: T, { dryRun = false } = {}): Promise<T> {
+    const path = collectionPath(resource, { namespace: object.metadata.namespace }, dryRun ? { dryRun: 'All' } : {});
     return this.#call({ method: 'POST', path, body: withType(resource, object) });
   }
 

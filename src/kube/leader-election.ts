@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { type Clock, repeat } from '../runtime/clock.ts';
 import { log, metrics } from '../runtime/telemetry.ts';
 import { hasStatus, type KubeClient } from './client.ts';
-import { type Lease, LEASES } from './resources.ts';
+import { type Lease, LEASES, leaseTime } from './resources.ts';
 
 /** A leader stops after this share of the Lease, which leaves the rest for its last requests to land. */
 const TRUSTED_SHARE = 2 / 3;
@@ -106,8 +106,7 @@ export class LeaderElection {
 
   #write(lease: Lease | undefined): Promise<Lease> {
     const { name, namespace, leaseSeconds } = this.#options;
-    // A Lease's times must have six decimals.
-    const now = new Date(this.#clock.now()).toISOString().replace('Z', '000Z');
+    const now = leaseTime(this.#clock.now());
     const renewal = { holderIdentity: this.#identity, leaseDurationSeconds: leaseSeconds, renewTime: now };
     const annotations = { ...lease?.metadata.annotations, ...this.#options.annotations?.() } as Record<string, string>;
     const metadata = { ...lease?.metadata, name, namespace, annotations };

@@ -47,6 +47,11 @@ export interface Lease extends KubeObject {
   };
 }
 
+/** A Lease's times must have six decimals. */
+export function leaseTime(ms: number): string {
+  return new Date(ms).toISOString().replace('Z', '000Z');
+}
+
 export interface Secret extends KubeObject {
   type?: string;
   data?: Record<string, string>;

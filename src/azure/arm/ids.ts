@@ -106,7 +106,7 @@ export const CLOUDS: Record<AzureSettings['cloud'], { resourceManager: string; c
 export const DEADLINE_MS = 20_000;
 
 /** One claim of a token, unverified, for use in a message. Undefined if the token has none or is no JWT. */
-export function claimOf(token: string, name: 'iss' | 'sub' | 'tid'): string | undefined {
+export function claimOf(token: string, name: 'iss' | 'oid' | 'sub' | 'tid'): string | undefined {
   try {
     const claims = JSON.parse(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString()) as Record<string, string>;
     return claims[name];

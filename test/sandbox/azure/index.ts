@@ -115,10 +115,20 @@ export class SimulatedAzure {
   }
 
   adminEnv() {
+    return this.#envOf(this.#admin);
+  }
+
+  /** Someone who can sign in with `env`, and has no rights until `grant` gives some. */
+  createLogin() {
+    const principal = Object.assign(createPrincipal(this.#cloud), { secret: randomUUID(), replicatedAt: 0 });
+    return { principalID: principal.id, env: this.#envOf(principal) };
+  }
+
+  #envOf({ clientID, secret }: Principal & { secret: string }) {
     return {
       AZURE_TENANT_ID: this.tenantID,
-      AZURE_CLIENT_ID: this.#admin.clientID,
-      AZURE_CLIENT_SECRET: this.#admin.secret,
+      AZURE_CLIENT_ID: clientID,
+      AZURE_CLIENT_SECRET: secret,
       AZURE_AUTHORITY_HOST: this.url,
       NODE_EXTRA_CA_CERTS: this.caFile,
     };

@@ -22,6 +22,10 @@ export function adminCredential(azure, secret = azure.adminEnv().AZURE_CLIENT_SE
   return new ClientSecretCredential(azure.tenantID, azure.adminEnv().AZURE_CLIENT_ID, secret, signInOptions(azure));
 }
 
+export function credentialOf(azure, { env }) {
+  return new ClientSecretCredential(azure.tenantID, env.AZURE_CLIENT_ID, env.AZURE_CLIENT_SECRET, signInOptions(azure));
+}
+
 export function federatedCredential(azure, clientID, assertion) {
   return new ClientAssertionCredential(azure.tenantID, clientID, async () => assertion, signInOptions(azure));
 }

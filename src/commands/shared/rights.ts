@@ -1,0 +1,85 @@
+// Asks Azure what the person who runs a command may do, before the command writes anything. All that is missing is
+// told at once, as a request to send to an Owner. Azure's answer shows no deny assignment and no condition on a role,
+// so a write can still be refused.
+import type { Permission, PermissionGetResult } from '@azure/arm-authorization';
+import { command } from '../../api/finding.ts';
+import type { Arm } from '../../azure/arm/client.ts';
+import { ifForbidden } from '../../azure/arm/errors.ts';
+import { claimOf } from '../../azure/arm/ids.ts';
+import { OUR_API_VERSION } from '../../azure/arm/pipeline.ts';
+import { listOf, sideBySide } from './steps.ts';
+
+export interface NeededRights {
+  /** The id of a subscription, or of a group or a resource that exists. */
+  scope: string;
+  actions: string[];
+}
+
+/** For an action, the first of these built-in roles that has it. */
+const ROLES: [pattern: string, role: string][] = [
+  ['*/read', 'Reader'],
+  ['Microsoft.Authorization/locks/*', 'Locks Contributor'],
+  ['Microsoft.Authorization/*', 'User Access Administrator'],
+  ['Microsoft.Network/*', 'Network Contributor'],
+  ['*', 'Contributor'],
+];
+
+/** Throws unless the caller has them all. `what` is the command that needs them. */
+export async function requireRights(arm: Arm, what: string, needed: NeededRights[]): Promise<void> {
+  const missing = await missingRights(arm, needed);
+  if (missing.length === 0) return;
+  const token = await arm.credential.getToken(arm.options.credentialScopes);
+  const caller = claimOf(token?.token ?? '', 'oid') ?? 'OBJECT_ID';
+  const grants = missing.flatMap(({ scope, actions }) => {
+    const roles = new Set(actions.map((action) => ROLES.find(([pattern]) => matches(pattern, action))![1]));
+    const grant = ['az', 'role', 'assignment', 'create', '--assignee-object-id', caller];
+    return [...roles].map((role) => `  ${command(...grant, '--role', role, '--scope', scope)}`);
+  });
+  const lines = [
+    `Your login lacks rights in Azure that ${what} needs. Have an Owner run it, or send them this request:\n`,
+    `Please give the login with the object id ${caller} these rights, for reserved-ip ${what}.`,
+    ...missing.map(({ scope, actions }) => listOf(`On ${scope}:`, actions)),
+    'Built-in roles that have them are granted with these commands, and can take ten minutes to work:',
+    ...grants,
+  ];
+  throw new Error(lines.join('\n'));
+}
+
+/** One request for each scope, however often it is named. */
+export async function missingRights(arm: Arm, needed: NeededRights[]): Promise<NeededRights[]> {
+  const byScope = Map.groupBy(
+    needed.filter(({ actions }) => actions.length > 0),
+    ({ scope }) => scope.toLowerCase(),
+  );
+  const missing = await sideBySide([...byScope.values()], async (needs) => {
+    const { scope } = needs[0]!;
+    const permissions = await readPermissions(arm, scope).catch(ifForbidden(() => []));
+    const actions = new Set(needs.flatMap(({ actions }) => actions));
+    return { scope, actions: [...actions].filter((action) => !permissions.some((it) => allows(it, action))) };
+  });
+  return missing.filter(({ actions }) => actions.length > 0);
+}
+
+/** The SDK has this call for groups and resources, but not for a subscription. */
+async function readPermissions({ resources }: Arm, scope: string): Promise<Permission[]> {
+  const permissions: Permission[] = [];
+  let response = await resources
+    .pathUnchecked(`${encodeURI(scope)}/providers/Microsoft.Authorization/permissions`)
+    .get(OUR_API_VERSION);
+  for (;;) {
+    const { value = [], nextLink } = response.body as PermissionGetResult;
+    permissions.push(...value);
+    if (!nextLink) return permissions;
+    const { pathname, search } = new URL(nextLink);
+    response = await resources.pathUnchecked(pathname + search).get();
+  }
+}
+
+/** A role's notActions take away only from that role, and another role may still give the action. */
+function allows({ actions = [], notActions = [] }: Permission, action: string): boolean {
+  return actions.some((it) => matches(it, action)) && !notActions.some((it) => matches(it, action));
+}
+
+function matches(pattern: string, action: string): boolean {
+  return new RegExp(`^${pattern.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`, 'i').test(action);
+}
