@@ -84,7 +84,7 @@ export function contentOf({ etag, ipConfiguration, natGateway, provisioningState
 /** What uses a public IP. */
 export interface Attachment {
   id: string;
-  kind: 'serviceFrontend' | 'outboundRule' | 'natGateway' | 'firewall' | 'other';
+  kind: 'serviceFrontend' | 'outboundRule' | 'natGateway' | 'firewall' | 'applicationGateway' | 'other';
   /** Set for any frontend of a load balancer. It tells whose cluster that is. */
   loadBalancerGroup?: string;
 }
@@ -103,6 +103,7 @@ export function attachmentOf({ ipConfiguration, natGateway }: PublicIPAddress): 
 export function attachmentWithID(id: string): Attachment {
   if (/\/natGateways\//i.test(id)) return { id, kind: 'natGateway' };
   if (/\/azureFirewalls\//i.test(id)) return { id, kind: 'firewall' };
+  if (/\/applicationGateways\//i.test(id)) return { id, kind: 'applicationGateway' };
   if (!/\/loadBalancers\//i.test(id)) return { id, kind: 'other' };
   const [, kind = 'other'] = FRONTEND_KINDS.find(([name]) => name.test(lastSegment(id))) ?? [];
   return { id, kind, loadBalancerGroup: groupIn(id) };
@@ -117,11 +118,17 @@ export function isGateway(attachment: Attachment | undefined): boolean {
   return attachment?.kind === 'natGateway' || attachment?.kind === 'firewall';
 }
 
+const NOUNS: Partial<Record<Attachment['kind'], string>> = {
+  natGateway: 'NAT gateway',
+  firewall: 'firewall',
+  applicationGateway: 'Application Gateway',
+};
+
 /** For a sentence: `the NAT gateway network/out`. */
 export function describeAttachment({ id, kind, loadBalancerGroup }: Attachment): string {
   if (loadBalancerGroup) return `the load balancer in ${loadBalancerGroup}`;
-  if (kind === 'other') return id;
-  return `the ${kind === 'firewall' ? 'firewall' : 'NAT gateway'} ${groupIn(id)}/${id.split('/')[8]}`;
+  const noun = NOUNS[kind];
+  return noun ? `the ${noun} ${groupIn(id)}/${id.split('/')[8]}` : id;
 }
 
 const MOST_NAMED = 4;

@@ -42,7 +42,7 @@ const KINDS: Record<string, OutboundPath['kind']> = {
   userassignednatgateway: 'ownGateway',
 };
 
-async function readOutboundPath(arm: Arm, cluster: ManagedCluster): Promise<OutboundPath> {
+export async function readOutboundPath(arm: Arm, cluster: ManagedCluster): Promise<OutboundPath> {
   const mayHaveOwnGateway = ['loadBalancer', 'ownGateway'].includes(declaredKind(cluster));
   const gateways = mayHaveOwnGateway ? await gatewaysUnlessForbidden(arm) : [];
   const hasOwnSubnet = cluster.agentPoolProfiles?.some(({ vnetSubnetID }) => vnetSubnetID);
@@ -115,7 +115,7 @@ export function idsOf(references: { id?: string }[] | undefined): string[] {
   return (references ?? []).flatMap(({ id }) => id ?? []);
 }
 
-function isPrefix(id: string): boolean {
+export function isPrefix(id: string): boolean {
   return /\/publicIPPrefixes\//i.test(id);
 }
 

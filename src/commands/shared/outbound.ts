@@ -29,8 +29,13 @@ export interface OutboundUse extends Attachment {
 
 /** Whether AKS made the IP for outbound traffic. It can be neither moved nor named as the user's own. */
 export function isAKSOutboundIP(ip: PublicIP): boolean {
-  if (['aks-managed-type', 'type'].some((key) => /^aks-.*outbound-ip/.test(tagOf(ip, key) ?? ''))) return true;
-  return !!ip.natGateway && !!tagOf(ip, 'aks-managed-cluster-name');
+  return aksTagOf(ip) !== undefined;
+}
+
+/** The tag by which AKS takes the IP for an outbound one of its own. */
+export function aksTagOf(ip: PublicIP): string | undefined {
+  const ofGateway = ip.natGateway && tagOf(ip, 'aks-managed-cluster-name') ? 'aks-managed-cluster-name' : undefined;
+  return ['aks-managed-type', 'type'].find((key) => /^aks-.*outbound-ip/.test(tagOf(ip, key) ?? '')) ?? ofGateway;
 }
 
 /** Tells a command which IPs serve outbound traffic. It reads each load balancer once, so make another for a fresh look. */
