@@ -25,6 +25,7 @@ const PROGRAMS = [
   { name: 'helm', sets: ALWAYS, spec: 'kubernetes-helm=4', suitable: /"v4\./, versionArgs: ['version'] },
   { name: 'helm3', sets: ['test'], spec: 'kubernetes-helm=3', suitable: /"v3\./, versionArgs: ['version'], file: 'bin/helm' },
   { name: 'kustomize', sets: ['test'], spec: 'kustomize=5', suitable: /\b5\.|v5\./, versionArgs: ['version'] },
+  { name: 'flux', sets: ['test'], spec: 'flux=2.8', suitable: /^flux version 2\.8\./ },
   { name: 'lua', sets: ['test'], spec: 'lua=5.1', suitable: /Lua 5\.1/, versionArgs: ['-v'] },
   { name: 'actionlint', sets: ['lint'], spec: 'actionlint=1.7', suitable: /^v?1\.7\./ },
   { name: 'tofu', sets: OPENTOFU, spec: 'opentofu=1.11', suitable: /v1\.11\./ },

@@ -1,10 +1,11 @@
+// Turns the input into the objects that a new cluster is given, and refuses what the API server would refuse.
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { familyOf } from '../../api/address.ts';
-import { messageOf } from '../../api/finding.ts';
+import { command, messageOf } from '../../api/finding.ts';
 import { API_GROUP, API_VERSION, MAX_SELECTOR_CHARACTERS, MAX_TAG_CHARACTERS } from '../../api/names.ts';
-import { keyOf, type KubeObject } from '../../api/object.ts';
+import { keyOf, type KubeObject, type Namespaced } from '../../api/object.ts';
 import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
 import {
   AZURE_RULES,
@@ -15,57 +16,59 @@ import {
   TAG_KEY_MESSAGE,
   tooLong,
 } from '../../api/schema.ts';
-import type { Service } from '../../api/service.ts';
-import { RESERVED_IPS, resource, type Resource, SERVICES } from '../../kube/resources.ts';
-import {
-  checked,
-  faultAt,
-  isMapping,
-  type Located,
-  parseDocuments,
-  type Path,
-  type Source,
-  sourcesAt,
-} from './files.ts';
-import type { ProviderRequest } from './provider.ts';
+import { type Service, valueAt } from '../../api/service.ts';
+import { RESERVED_IPS, type Resource, SERVICES } from '../../kube/resources.ts';
+import { checked, faultAt, isMapping, type Located, parseDocuments, type Path } from '../shared/documents.ts';
+import { type ManifestSource, sourcesAt, type Unread } from './files.ts';
 
-const GATEWAYS = resource<Gateway>('gateway.networking.k8s.io/v1', 'Gateway', 'gateways');
 const MOST_FAULTS_SHOWN = 20;
 
 /** What a new cluster is given. */
 export interface Manifests {
   reservations: ReservedIP[];
   services: Service[];
-  gateways: Gateway[];
-  manifestsOf: ProviderRequest['manifestsOf'];
+  unread: Unread[];
+  /** Those of a kind that only a provider reads. Throws at one that does not fit the schema. */
+  manifestsOf: <T extends KubeObject>(resource: Resource<T>, schema: z.ZodType<T>) => T[];
 }
 
 type Manifest = Located & { value: Record<string, unknown> & { apiVersion: string; kind: string } };
 
 /** `namespace` is for the objects that name none. */
 export async function readManifests(paths: string[], namespace: string): Promise<Manifests> {
-  const sources: Source[] = [];
-  for (const path of new Set(paths)) sources.push(...(await sourcesAt(path)));
-  return parseManifests(sources, namespace);
+  const { sources, unread } = await sourcesAt(paths);
+  const manifests = parseManifests(sources, namespace);
+  return { ...manifests, unread: [...unread, ...manifests.unread] };
 }
 
-export function parseManifests(sources: Source[], namespace: string): Manifests {
-  const all = collect(sources, (source) => parseDocuments(source).flatMap((it) => manifestsIn(it, source)));
-  // A renderer that fails prints nothing, and that must not pass for a plan with nothing wrong.
-  if (all.length === 0) throw new Error('The input holds no Kubernetes objects. Check what -f names.');
-
-  const manifestsOf: Manifests['manifestsOf'] = (kind, schema) =>
-    distinct(
-      all.filter((it) => isOfKind(it, kind)).map((it) => inNamespace(it, namespace)),
-      schema,
-    );
-  const withoutStatus = <T extends { status?: unknown }>({ status, ...rest }: T): Omit<T, 'status'> => rest;
+export function parseManifests(sources: ManifestSource[], namespace: string): Manifests {
+  const all = collect(sources, manifestsInSource);
+  const ofKind = (resource: Resource<KubeObject>): Manifest[] =>
+    all.filter((it) => isOfKind(it, resource)).map((it) => inNamespace(it, namespace));
+  const manifestsOf: Manifests['manifestsOf'] = (resource, schema) =>
+    distinct(ofKind(resource), (it) => checked(substituted(it), schema));
   return {
-    reservations: manifestsOf(RESERVED_IPS, reservedIPManifest.transform(withoutStatus)),
-    services: manifestsOf(SERVICES, serviceManifest.transform(withoutStatus)),
-    gateways: manifestsOf(GATEWAYS, gatewayManifest),
+    reservations: manifestsOf(RESERVED_IPS, reservedIPManifest),
+    services: distinct<Service>(ofKind(SERVICES), (it) => {
+      const { data } = otherServiceManifest.safeParse(it.value);
+      return data ?? checked(substituted(it), serviceManifest);
+    }),
+    unread: all.flatMap(unreadBehind),
     manifestsOf,
   };
+}
+
+/** A word that every manifest has, or that shows one which lacks its apiVersion. */
+const MAY_BE_MANIFEST = /apiVersion|kind"?: *["']?(Service|ReservedIP)\b/;
+
+function manifestsInSource(source: ManifestSource): Manifest[] {
+  if (source.mayHoldOtherData && !MAY_BE_MANIFEST.test(source.text)) return [];
+  const documents = parseDocuments(source);
+  // A renderer that fails prints nothing, and that must not pass for manifests with nothing wrong.
+  if (documents.length === 0 && !source.mayHoldOtherData) {
+    throw new Error(`${source.name} holds no Kubernetes objects. Check what -f names.`);
+  }
+  return documents.flatMap((it) => manifestsIn(it, source));
 }
 
 /** Goes on past a fault, so that one run shows many. */
@@ -85,14 +88,15 @@ function collect<Item, Result>(items: Item[], read: (item: Item) => Result[]): R
 }
 
 /** The object that a document is, or those of its List. */
-function manifestsIn(document: Located, source: Source): Manifest[] {
-  const value = withoutNulls(document.value);
-  if (!isMapping(value) || !('apiVersion' in value || 'kind' in value)) {
-    if (source.mayHoldOtherData) return [];
+function manifestsIn(document: Located, source: ManifestSource): Manifest[] {
+  const value = isMapping(document.value) ? document.value : {};
+  const missing = ['apiVersion', 'kind'].filter((field) => typeof value[field] !== 'string');
+  if (missing.length > 0) {
+    const isMeant = [SERVICES, RESERVED_IPS].some((it) => it.kind === value.kind || it.apiVersion === value.apiVersion);
+    if (source.mayHoldOtherData && !isMeant) return [];
+    if (missing.length === 1) throw new Error(faultAt(document, missing, 'is required'));
     throw new Error(faultAt(document, [], 'not a Kubernetes object: it has no apiVersion and no kind'));
   }
-  const missing = ['apiVersion', 'kind'].find((field) => typeof value[field] !== 'string');
-  if (missing) throw new Error(faultAt(document, [missing], 'is required'));
 
   const manifest = { ...document, value } as Manifest;
   const { apiVersion, kind, items } = manifest.value;
@@ -139,23 +143,60 @@ function isOfKind({ value }: Manifest, { apiVersion, kind }: Resource<KubeObject
 }
 
 function inNamespace(manifest: Manifest, namespace: string): Manifest {
-  const { metadata } = manifest.value;
-  if (!isMapping(metadata) || (metadata.namespace ?? '') !== '') return manifest;
-  return { ...manifest, value: { ...manifest.value, metadata: { ...metadata, namespace } } };
+  const value = withoutNulls(manifest.value) as Manifest['value'];
+  if (isMapping(value.metadata) && (value.metadata.namespace ?? '') === '') value.metadata.namespace = namespace;
+  return { ...manifest, value };
+}
+
+const VARIABLE = /\$\{[A-Za-z_][^}]*\}/;
+/** The other annotations, such as a host name for external-dns, have no bearing on an address. */
+const READ_ANNOTATIONS = /^(reservedip\.io|service\.beta\.kubernetes\.io|metallb\.[a-z.]+)\//;
+
+/** Throws at each variable that Flux would have filled in, since the manifest is not at fault. */
+function substituted(manifest: Manifest): Manifest {
+  const faultsIn = (value: unknown, path: Path): string[] => {
+    if (path.at(-2) === 'annotations' && !READ_ANNOTATIONS.test(String(path.at(-1)))) return [];
+    if (Array.isArray(value)) return value.flatMap((item, index) => faultsIn(item, [...path, index]));
+    if (isMapping(value)) return Object.entries(value).flatMap(([key, field]) => faultsIn(field, [...path, key]));
+    const [variable] = (typeof value === 'string' && VARIABLE.exec(value)) || [];
+    const fix = 'export it, and pipe the manifests through: flux envsubst --strict';
+    return variable ? [faultAt(manifest, path, `${variable} is not substituted; ${fix}`)] : [];
+  };
+  const faults = faultsIn(manifest.value, []);
+  if (faults.length > 0) throw new Error(faults.join('\n'));
+  return manifest;
+}
+
+const POINTERS: Record<string, Unread['kind']> = {
+  'kustomize.toolkit.fluxcd.io Kustomization': 'Flux Kustomization',
+  'helm.toolkit.fluxcd.io HelmRelease': 'HelmRelease',
+  'argoproj.io Application': 'Application',
+  'argoproj.io ApplicationSet': 'Application',
+};
+
+/** Some objects have a controller apply further manifests. */
+function unreadBehind({ value }: Manifest): Unread | [] {
+  const kind = POINTERS[`${groupOf(value.apiVersion)} ${value.kind}`];
+  if (!kind) return [];
+  const textsAt = (...paths: string[]): string[] =>
+    paths.map((path) => valueAt(value, path.split('.'))).filter((it) => typeof it === 'string');
+  const [path] = textsAt('spec.path', 'spec.source.path');
+  const name = textsAt('metadata.namespace', 'metadata.name').join('/');
+  return { kind, name, flag: path ? command('-f', path) : null };
 }
 
 /** One object may come twice, as from a base that two overlays share. If the two differ, nobody can tell which is meant. */
-function distinct<T extends KubeObject>(manifests: Manifest[], schema: z.ZodType<T>): T[] {
-  const seen = new Map<string, { object: T; place: string }>();
+function distinct<T extends KubeObject>(manifests: Manifest[], read: (manifest: Manifest) => T): T[] {
+  const seen = new Map<string, { object: T; manifest: Manifest }>();
   return collect(manifests, (manifest) => {
-    const object = checked(manifest, schema);
+    const object = read(manifest);
     const first = seen.get(keyOf(object));
     if (!first) {
-      seen.set(keyOf(object), { object, place: manifest.placeOf([]) });
+      seen.set(keyOf(object), { object, manifest });
       return [object];
     }
     if (isDeepStrictEqual(first.object, object)) return [];
-    const cause = `${manifest.value.kind} ${keyOf(object)} differs from the one at ${first.place}; keep one of the two`;
+    const cause = `${manifest.value.kind} ${keyOf(object)} differs from the one at ${first.manifest.placeOf([])}; keep one of the two`;
     throw new Error(faultAt(manifest, [], cause));
   });
 }
@@ -198,7 +239,10 @@ function metadataWith(name: z.ZodString) {
 
 function manifest<Spec extends z.ZodType>(name: z.ZodString, spec: Spec) {
   const status = z.unknown().optional();
-  return z.strictObject({ apiVersion: z.string(), kind: z.string(), metadata: metadataWith(name), spec, status });
+  return z
+    .strictObject({ apiVersion: z.string(), kind: z.string(), metadata: metadataWith(name), spec, status })
+    .transform((object) => object as { metadata: Namespaced; spec: z.output<Spec> })
+    .transform(({ metadata, spec }) => ({ metadata, spec }));
 }
 
 /** Adds what the CRD says outside zod's own checks, and refuses unknown fields at any depth, as kubectl does. */
@@ -262,7 +306,7 @@ const CEL_RULES: ((spec: ReservedIPSpec) => Fault[])[] = [
   },
 ];
 
-export const reservedIPManifest = manifest(
+const reservedIPManifest = manifest(
   objectName.max(63, TOO_LONG),
   (asStrictAsTheCRD(specSchema) as typeof specSchema)
     .superRefine((spec, context) => {
@@ -271,20 +315,33 @@ export const reservedIPManifest = manifest(
     .prefault({}),
 );
 
-const port = z.int().min(1).max(65_535);
+const port = z.looseObject({
+  name: z.string().optional(),
+  port: z.int().min(1).max(65_535),
+  protocol: z.enum(['TCP', 'UDP', 'SCTP']).default('TCP'),
+});
 
 /** Its spec is open, because each release of Kubernetes may add a field. */
-export const serviceManifest = manifest(
+const serviceManifest = manifest(
   namespaceName,
   z
     .looseObject({
       type: z.enum(['ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName']).optional(),
-      ports: z.array(z.looseObject({ port, protocol: z.enum(['TCP', 'UDP', 'SCTP']).default('TCP') })).optional(),
+      ports: z
+        .array(port)
+        .refine(
+          (ports) => ports.length < 2 || ports.every(({ name }) => name),
+          'each needs a name if there are several',
+        )
+        .refine((ports) => new Set(ports.map(({ name }) => name)).size === ports.length, 'two have the same name')
+        .refine((ports) => new Set(ports.map((it) => it.protocol + it.port)).size === ports.length, 'two are the same')
+        .optional(),
       selector: z.record(z.string(), z.string()).optional(),
       clusterIP: z.string().optional(),
       ipFamilies: z.array(z.enum(['IPv4', 'IPv6'])).optional(),
       ipFamilyPolicy: z.enum(['SingleStack', 'PreferDualStack', 'RequireDualStack']).optional(),
       loadBalancerIP: z.string().optional(),
+      loadBalancerSourceRanges: z.array(z.string()).optional(),
       loadBalancerClass: z.string().optional(),
       externalTrafficPolicy: z.enum(['Cluster', 'Local']).optional(),
     })
@@ -294,12 +351,8 @@ export const serviceManifest = manifest(
     }),
 );
 
-export const gatewayManifest = manifest(
-  objectName,
-  z.looseObject({
-    infrastructure: z.strictObject({ labels, annotations, parametersRef: z.unknown().optional() }).optional(),
-    listeners: z.array(z.looseObject({ port, protocol: z.string() })),
-  }),
-);
-
-export type Gateway = z.output<typeof gatewayManifest>;
+/** Of a Service that gets no address, it matters only that it is there and what it claims. */
+const otherServiceManifest = z.object({
+  metadata: z.object({ name: z.string(), namespace: z.string(), annotations }),
+  spec: z.object({ type: z.enum(['ClusterIP', 'NodePort', 'ExternalName']).optional() }).prefault({}),
+});

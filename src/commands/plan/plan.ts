@@ -19,10 +19,9 @@ import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { chartNotInstalled, clientFor } from '../shared/installation.ts';
 import { printData } from '../shared/output.ts';
 import { warn } from '../shared/terminal.ts';
+import { readValues } from '../shared/values.ts';
 import type { Flags } from '../usage.ts';
 import { planOnAzure } from './azure.ts';
-import { readValues } from './files.ts';
-import { servicesOfGateways } from './gateways.ts';
 import { type Manifests, namespaceName, readManifests } from './manifests.ts';
 import { planOnMetalLB } from './metallb.ts';
 import { NewCluster, type PlannedService } from './new-cluster.ts';
@@ -115,10 +114,7 @@ export async function planRebuild(request: PlanRequest): Promise<RebuildPlan> {
     providerPlan,
     kube ? await discoverFamilies(kube) : familiesOf(reservations),
   );
-  const inputs = [
-    ...plannedServices(manifests, providerPlan.rulesFor([])),
-    ...servicesOfGateways(manifests, old?.services ?? []),
-  ];
+  const inputs = [...plannedServices(manifests, providerPlan.rulesFor([]))];
   const serviceOutcomes = inputs.map((input) => cluster.apply(input));
   const present = presentAddresses(providerPlan, old, namespace);
   const internal = serviceOutcomes.filter(({ result }) => result === 'private').map(({ service }) => service);
@@ -164,7 +160,7 @@ function liveManifests({ reservations, services }: OldCluster, namespace: string
       .filter(isWanted)
       .sort((a, b) => age(a) - age(b))
       .map(({ metadata, spec }) => ({ metadata, spec })),
-    gateways: [],
+    unread: [],
     manifestsOf: () => [],
   };
 }

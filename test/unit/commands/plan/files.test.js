@@ -1,38 +1,31 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { keyOf } from '../../../../src/api/object.ts';
-import { configFromValues, readValues } from '../../../../src/commands/plan/files.ts';
 import { parseManifests, readManifests } from '../../../../src/commands/plan/manifests.ts';
+import { scratchFolders } from '../../../support/folders.js';
 import { loadBalancer, reservedIP } from '../../../support/manifests.js';
 
 const HEAD = 'apiVersion: reservedip.io/v1alpha1\nkind: ReservedIP\n';
 const WEB = `${HEAD}metadata:\n  name: web\n`;
+const CONFIG_MAP = 'apiVersion: v1\nkind: ConfigMap\n';
 const SERVICE = stringify(loadBalancer('shop', 'nginx', { claim: 'web' }));
 
 const parse = (text) => {
-  const { reservations, services, gateways } = parseManifests([{ name: 'in.yaml', text }], 'shop');
-  return { reservations, services, gateways };
+  const { reservations, services } = parseManifests([{ name: 'in.yaml', text }], 'shop');
+  return { reservations, services };
 };
 
-const scratch = mkdtempSync(join(tmpdir(), 'manifests-'));
-afterAll(() => rmSync(scratch, { recursive: true }));
-
-function folderWith(files) {
-  const folder = mkdtempSync(join(scratch, 'folder-'));
-  for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), content);
-  }
-  return folder;
-}
+const folderWith = scratchFolders();
 
 const reservationsAt = async (...paths) => (await readManifests(paths, 'shop')).reservations.map(keyOf);
 
 describe('manifests', () => {
   const items = [reservedIP(undefined, 'web'), loadBalancer('shop', 'nginx', { claim: 'web' })];
+  const nestedAliases = Array.from(
+    { length: 30 },
+    (_, n) => `a${n}: &a${n} [${Array(9).fill(n ? `*a${n - 1}` : 0)}]\n`,
+  ).join('');
   const plain = `${WEB}---\n${SERVICE}`;
 
   test('an object gets the defaults of the CRD, and the given namespace unless it has its own', () => {
@@ -50,12 +43,14 @@ describe('manifests', () => {
     ['the same object twice', `${plain}---\n${WEB}`],
     ["another group's Service", `${plain}---\napiVersion: serving.knative.dev/v1\nkind: Service\nspec: 1\n`],
     ['a label that a chart repeats', `${plain}---\napiVersion: v1\nkind: Pod\nmetadata:\n  labels: { a: b, a: b }\n`],
+    ['an anchor that is used 500 times', `${plain}---\n${CONFIG_MAP}a: &a { b: c }\nd: [${Array(500).fill('*a')}]\n`],
+    ['a variable that bears on no address', `${plain}---\n${CONFIG_MAP}data: { a: '\${B}' }\n`],
   ])('%s change nothing', (_, text) => {
     expect(parse(text)).toEqual(parse(plain));
   });
 
-  test('a file saved on Windows reads the same', async () => {
-    const folder = folderWith({ 'a.yaml': `\uFEFF${plain.replaceAll('\n', '\r\n')}` });
+  test.each(['utf8', 'utf16le'])('a file saved on Windows as %s reads the same', async (encoding) => {
+    const folder = folderWith({ 'a.yaml': Buffer.from(`\uFEFF${plain.replaceAll('\n', '\r\n')}`, encoding) });
     expect(await readManifests([folder], 'shop')).toMatchObject(parse(plain));
   });
 
@@ -87,6 +82,16 @@ describe('manifests', () => {
       `${WEB}---\n${WEB}spec: { className: b }\n`,
       'in.yaml:6:1: ReservedIP shop/web differs from the one at in.yaml:1:1',
     ],
+    [`${WEB}---\n${CONFIG_MAP}a: &a { b: *a }\n`, 'in.yaml:8:12: not valid YAML: *a is inside its own anchor'],
+    [CONFIG_MAP + nestedAliases, 'in.yaml:1:1: not valid YAML: Excessive alias count'],
+    [
+      `${WEB}spec: { outbound: true, outbound: false }\n`,
+      'in.yaml:5:25: not valid YAML: the key outbound is given twice',
+    ],
+    [JSON.stringify(reservedIP('a', 'B'), null, 2), 'in.yaml:6:5: metadata.name'],
+    [stringify(loadBalancer('a', 'b', { ports: [{ port: 1 }, { port: 2 }] })), 'spec.ports: each needs a name'],
+    [`${WEB}spec: { address: '\${DNS}' }\n`, /in.yaml:5:9: spec.address: \$\{DNS\} is not substituted.* flux envsubst/],
+    [SERVICE.replace(': web', ': ${CLAIM:=web}'), 'reservedip.io/name: ${CLAIM:=web} is not substituted'],
     ['replicas: 2\n', 'in.yaml:1:1: not a Kubernetes object'],
     ['# nothing\n', 'holds no Kubernetes objects'],
   ])('a bad manifest is refused with its place: %#', (text, message) => {
@@ -107,7 +112,11 @@ describe('manifests', () => {
       '.github/d.yaml': named('d'),
       'README.md': '# {',
       'values.yaml': 'replicas: 2',
+      'drone.yaml': 'kind: pipeline',
+      'grafana.yaml': 'apiVersion: 1',
+      'renovate.json': '{ // a comment\n "a": [ }',
     });
+    symlinkSync('..', join(folder, 'deep/up'));
     expect(await reservationsAt(folder)).toEqual(['shop/a', 'shop/c', 'shop/b']);
   });
 
@@ -116,52 +125,51 @@ describe('manifests', () => {
     expect(await reservationsAt(folderWith(files))).toEqual(['shop/web']);
   });
 
+  test('a base, or a file from outside its folder, counts only as the overlay renders it', async () => {
+    const folder = folderWith({
+      'apps/web.yaml': WEB,
+      'base/kustomization.yaml': 'resources: [mail.yaml]',
+      'base/mail.yaml': WEB.replace('web', 'mail'),
+      'clusters/one/kustomization.yaml': 'namespace: edge\nresources: [../../apps/web.yaml, ../../base]',
+    });
+    expect(await reservationsAt(folder)).toEqual(['edge/mail', 'edge/web']);
+  });
+
+  test('what would have to be fetched or rendered is named, with the flag that would have it read', async () => {
+    const pointer = (apiVersion, kind, spec) => stringify({ apiVersion, kind, metadata: { name: 'a' }, spec });
+    const folder = folderWith({
+      'a/Chart.yaml': 'name: a',
+      'a/templates/a.yaml': WEB,
+      'b/kustomization.yaml': 'resources: [../c]',
+      'c/kustomization.yaml': 'resources: [http://127.0.0.1:1/a.yaml]',
+      'd.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: './apps/edge' }),
+      'e.yaml': pointer('argoproj.io/v1alpha1', 'Application', { source: { path: 'apps/my mail' } }),
+      'f.yaml': pointer('helm.toolkit.fluxcd.io/v2', 'HelmRelease', {}),
+    });
+    const { reservations, unread } = await readManifests([folder], 'shop');
+    expect(reservations).toEqual([]);
+    expect(unread.map(({ kind, flag }) => [kind, flag])).toEqual([
+      ['chart', `-f <(helm template RELEASE ${folder}/a -n NAMESPACE)`],
+      ['kustomization', `-f <(kubectl kustomize --load-restrictor LoadRestrictionsNone ${folder}/b)`],
+      ['Flux Kustomization', '-f ./apps/edge'],
+      ['Application', "-f 'apps/my mail'"],
+      ['HelmRelease', null],
+    ]);
+  });
+
   test.each([
-    [{ 'kustomization.yaml': 'namespace: b\nresources: [a.yaml]', 'a.yaml': WEB }, 'kubectl kustomize'],
-    [{ 'Chart.yaml': 'name: a', 'templates/a.yaml': WEB }, 'helm template'],
-    [{ 'a.yaml': Buffer.from(`\uFEFF${WEB}`, 'utf16le') }, 'a.yaml is not UTF-8 text'],
-  ])('a folder that would be misread is refused with the fix: %#', async (files, message) => {
+    [{ 'k/kustomization.yaml': 'resources:\n- ../k' }, 'k/kustomization.yaml:2:3: resources[0]: ../k leads back'],
+    [{ 'a/kustomization.yaml': 'bases: [../b]', 'b/kustomization.yaml': 'resources: [../a]' }, '../a leads back'],
+    [{ 'kustomization.yaml': 'resources: [absent.yaml]' }, /Cannot render the kustomization in .*absent\.yaml/],
+    [{ 'a.yaml': Buffer.from(`${WEB}# café`, 'latin1') }, 'a.yaml is not UTF-8 text'],
+    [{ 'a.yaml': SERVICE.replace('apiVersion', 'apiversion') }, 'a.yaml:1:1: apiVersion: is required'],
+  ])('a folder that would be misread is refused: %#', async (files, message) => {
     await expect(reservationsAt(folderWith(files))).rejects.toThrow(message);
   });
 
   test('a path that does not exist is named', async () => {
-    await expect(reservationsAt(join(scratch, 'absent'))).rejects.toThrow('absent: there is no such file or folder');
-  });
-});
-
-describe('values', () => {
-  const configFrom = (...layers) =>
-    configFromValues(layers.map((values, index) => ({ name: `${index}.yaml`, text: stringify(values) })));
-  const printed = (name, resourceGroup) => ({
-    environment: 'production',
-    azure: { clientID: '00000000-0000-0000-0000-000000000000' },
-    classes: { [name]: { resourceGroup } },
-  });
-
-  test('maps are merged, lists are replaced, and null removes a key', () => {
-    const { classes } = configFrom(
-      { classes: { default: { resourceGroup: 'a', namespaces: ['x', 'y'] }, old: { resourceGroup: 'b' } } },
-      printed('edge', 'c'),
-      { classes: { default: { namespaces: ['z'] }, old: null } },
+    await expect(reservationsAt(join(folderWith({}), 'absent'))).rejects.toThrow(
+      'absent: there is no such file or folder',
     );
-    expect(Object.keys(classes)).toEqual(['default', 'edge']);
-    expect(classes.default).toMatchObject({ resourceGroup: 'a', namespaces: ['z'] });
-  });
-
-  test.each([
-    ['azure', printed('default', 'my-ips')],
-    ['metallb', { provider: 'metallb', classes: { default: { addresses: ['192.0.2.0/24'] } } }],
-  ])("a full copy of the chart's values serves for %s", async (provider, values) => {
-    const defaults = fileURLToPath(new URL('../../../../charts/reserved-ip/values.yaml', import.meta.url));
-    const own = join(folderWith({ 'values.yaml': stringify(values) }), 'values.yaml');
-    expect(await readValues([defaults, own])).toMatchObject({ provider, classes: values.classes });
-  });
-
-  test('values for Azure need an environment, as the chart does', () => {
-    expect(() => configFrom(printed('default', 'a'), { environment: null })).toThrow('environment: is required');
-  });
-
-  test('a misspelt key is refused, as Helm would refuse it', () => {
-    expect(() => configFrom({ ...printed('default', 'a'), enviroment: 'b' })).toThrow(/0\.yaml[^]*enviroment: unknown/);
   });
 });

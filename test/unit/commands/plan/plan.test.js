@@ -1,9 +1,8 @@
-import { configFromValues } from '../../../../src/commands/plan/files.ts';
+import { configFromValues } from '../../../../src/commands/shared/values.ts';
 import { parseManifests } from '../../../../src/commands/plan/manifests.ts';
-import { servicesOfGateways } from '../../../../src/commands/plan/gateways.ts';
 import { planRebuild } from '../../../../src/commands/plan/plan.ts';
 import { systemClock as clock } from '../../../../src/runtime/clock.ts';
-import { CLAIM, loadBalancer, reservedIP } from '../../../support/manifests.js';
+import { loadBalancer, reservedIP } from '../../../support/manifests.js';
 import { asYAML, resultsOf } from '../../../support/plan.js';
 
 const VALUES = 'provider: metallb\nclasses: { default: { addresses: [192.0.2.0/24, "2001:db8::/64"] } }';
@@ -20,7 +19,6 @@ const gateway = (infrastructure, protocol = 'HTTP') => ({
   metadata: { namespace: 'shop', name: 'edge' },
   spec: { gatewayClassName: 'any', infrastructure, listeners: [{ name: 'a', port: 80, protocol }] },
 });
-const CLAIMING = { annotations: { [CLAIM]: 'web' } };
 
 test('the data has every field, whatever the result', async () => {
   expect(await planOf(nginx(), web())).toEqual({
@@ -98,36 +96,4 @@ test("a pool of the user's in the manifests blocks an address that it holds", as
   const pool = { apiVersion: 'metallb.io/v1beta1', kind: 'IPAddressPool', metadata: { name: 'lan' } };
   const { reservations } = await planOf(web(), { ...pool, spec: { addresses: ['192.0.2.0/28'] } });
   expect(resultsOf(reservations)).toEqual({ 'shop/web': 'blocked AddressInOtherPool' });
-});
-
-describe('a Gateway', () => {
-  const made = { labels: { 'gateway.networking.k8s.io/gateway-name': 'edge' } };
-  const served = 'reserved 192.0.2.1';
-
-  test.each([
-    ['claims through its infrastructure', [web(), gateway(CLAIMING)], { 'shop/edge': served }],
-    ["may claim in Envoy's namespace", [web({}, 'envoy-gateway-system'), gateway(CLAIMING)], { 'shop/edge': served }],
-    ['claims in no other', [web({}, 'shpo'), gateway(CLAIMING)], { 'shop/edge': 'pending ReservationNotFound' }],
-    ['gives way to the Service made for it', [web(), gateway(CLAIMING), nginx(made)], { 'shop/nginx': served }],
-    [
-      'needs its ports to be free',
-      [web(), nginx(), gateway(CLAIMING)],
-      { 'shop/edge': 'pending PortConflict', 'shop/nginx': served },
-    ],
-    [
-      'shares a port over UDP',
-      [web(), nginx(), gateway(CLAIMING, 'UDP')],
-      { 'shop/edge': served, 'shop/nginx': served },
-    ],
-  ])('%s', async (_, objects, expected) => {
-    expect(resultsOf((await planOf(...objects)).services)).toEqual(expected);
-  });
-
-  test.each([
-    ['stands for its live Service, so that a dropped claim is seen', undefined, ['nginx']],
-    ['is not judged if its parameters may hold the claim', { parametersRef: { name: 'a' } }, []],
-  ])('with no claim %s', (_, infrastructure, names) => {
-    const inputs = servicesOfGateways(manifestsOf(gateway(infrastructure)), [nginx(made)]);
-    expect(inputs.map(({ service }) => service.metadata.name)).toEqual(names);
-  });
 });
