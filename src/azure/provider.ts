@@ -20,13 +20,13 @@ import type { AzureClass, AzureConfig } from '../config/schema.ts';
 import { Informer } from '../kube/informer.ts';
 import { EVENTS, type KubeEvent } from '../kube/resources.ts';
 import { repeat } from '../runtime/clock.ts';
+import { SharedRead } from '../runtime/shared-read.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { Arm } from './arm/client.ts';
 import { credentialFromEnvironment, SignInMonitor } from './arm/credential.ts';
 import { clientOptions } from './arm/pipeline.ts';
 import { Audit } from './audit.ts';
 import { Subscription } from './cache/group.ts';
-import { SharedRead } from '../runtime/shared-read.ts';
 import { DriftPoller, FirstSeen } from './cache/poller.ts';
 import { discoverClusterInfo } from './cluster.ts';
 import { ServicesTag } from './ip/memory.ts';
@@ -34,6 +34,7 @@ import { attachmentOf, ownerOf, type PublicIP } from './ip/model.ts';
 import { Rechecker } from './ip/recheck.ts';
 import { ensureIP } from './ip/reconcile.ts';
 import { releaseIP } from './ip/release.ts';
+import { GROUP, settingOf } from './service/fields.ts';
 import { SharerReconciler } from './service/frontends.ts';
 import { Prompter } from './service/prompter.ts';
 import { azureRules } from './service/rules.ts';
@@ -156,8 +157,10 @@ export class AzureProvider implements Provider {
     return finding;
   }
 
-  async recheckRemembering(service: Service): Promise<void> {
-    await (await this.#connection.get()).tag.recheck(service);
+  async recheckUnclaimed(service: Service, wanted: AbortSignal): Promise<void> {
+    const { subscription, tag } = await this.#connection.get();
+    const group = this.rules.isBound(service) ? subscription.group(settingOf(service, GROUP)!) : undefined;
+    await Promise.all([tag.recheck(service), group && this.#rechecker.readRequested(service, group, wanted)]);
   }
 
   async remember(address: string, revise: (remembered: string[]) => string[]): Promise<void> {

@@ -201,8 +201,8 @@ export interface Provider {
    * waits for the answer any more.
    */
   recheck?(reservation: ReservedIP, wanted: AbortSignal): Promise<Finding | undefined>;
-  /** Brings `rules.remembering` up to date for the Service. Absent where a watch does that. */
-  recheckRemembering?(service: Service): Promise<void>;
+  /** Reads afresh the addresses that a Service with no claim asks for, or that remember it. Absent where a watch does that. */
+  recheckUnclaimed?(service: Service, wanted: AbortSignal): Promise<void>;
   /** Stores what `revise` makes of the names that the address remembers, if that differs and is this cluster's to write. */
   remember(address: string, revise: (remembered: string[]) => string[]): Promise<void>;
   /** Whether the cluster's traffic has come to leave from the address. On the leader, the status then follows. */

@@ -1,28 +1,34 @@
+// The webhook decides from caches, which can lag. This file reads afresh the few things that a decision would stand or
+// fall by, and waits only briefly for each.
 import type { Condition, ReservedIP } from '../api/reserved-ip.ts';
 import type { Service } from '../api/service.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { claimOf } from './claim.ts';
 import { reservationsLeft } from './consent.ts';
 import { decide } from './decide.ts';
-import type { Decision, Write } from './decision.ts';
-import type { Provider } from './provider.ts';
-import { type ClusterView, viewWith } from './view.ts';
+import { type Decision, isManaged, type Write } from './decision.ts';
+import type { Provider, ServiceRules } from './provider.ts';
+import { type ClusterView, reservationsOf, viewWith } from './view.ts';
 
 /** An outage of the provider must not keep a Service from being bound, nor come near the webhook's timeout. */
 const TIMEOUT_MS = 1500;
 
 export interface RecheckContext {
-  provider: Pick<Provider, 'recheck' | 'recheckOutbound' | 'recheckRemembering'>;
+  provider: Pick<Provider, 'recheck' | 'recheckOutbound' | 'recheckUnclaimed'>;
   /** Asks the API server for the ReservedIPs that name the Service. */
   listNaming: (service: Service) => Promise<ReservedIP[]>;
   clock: Clock;
 }
 
-/** Decides on a write. The caches can lag, so what the decision would stand or fall by is read afresh first. */
-export async function decideWithRecheck(write: Write, cached: ClusterView, context: RecheckContext): Promise<Decision> {
-  const view = await viewWithClaimOf(write.service, cached, context);
+/** Gives the decision, and the view that it was made from. */
+export async function decideWithRecheck(
+  write: Write,
+  cached: ClusterView,
+  context: RecheckContext,
+): Promise<{ decision: Decision; view: ClusterView }> {
+  const view = await viewForUnclaimed(write.service, cached, context);
   const decision = decide(write, view);
-  if (decision.action !== 'bind' && decision.action !== 'unbind') return decision;
+  if (decision.action !== 'bind' && decision.action !== 'unbind') return { decision, view };
   const { stored } = write;
   const wanted = decision.action === 'bind' ? decision.reservations : [];
   const joined = wanted.filter((it) => !stored || !view.rules.pointsAt(stored, it));
@@ -32,21 +38,36 @@ export async function decideWithRecheck(write: Write, cached: ClusterView, conte
     ...left.map((it) => withTimeout(() => versionIfOutbound(it, context), context)),
   ]);
   const corrected = versions.filter((version) => !!version);
-  if (corrected.length === 0) return decision;
-  return decide(
-    write,
-    corrected.reduce((result, version) => viewWith(version, result), view),
-  );
+  if (corrected.length === 0) return { decision, view };
+  const fresh = corrected.reduce((result, version) => viewWith(version, result), view);
+  return { decision: decide(write, fresh), view: fresh };
 }
 
 /** Before a Service passes as unclaimed: its ReservedIP may be from the same apply, and not in the cache yet. */
-async function viewWithClaimOf(service: Service, view: ClusterView, context: RecheckContext): Promise<ClusterView> {
-  if (claimOf(service, view.reservations)) return view;
-  const [naming] = await Promise.all([
+async function viewForUnclaimed(service: Service, cached: ClusterView, context: RecheckContext): Promise<ClusterView> {
+  if (claimOf(service, cached.reservations)) return cached;
+  const asWritten = cached.rules.asWritten?.(service) ?? service;
+  const [naming, wasRead] = await Promise.all([
     withTimeout(() => context.listNaming(service), context),
-    withTimeout(async () => context.provider.recheckRemembering?.(service), context),
+    withTimeout(async (wanted) => {
+      await context.provider.recheckUnclaimed?.(asWritten, wanted);
+      return true;
+    }, context),
   ]);
-  return (naming ?? []).reduce((result, reservation) => viewWith(reservation, result), view);
+  const view = (naming ?? []).reduce((result, reservation) => viewWith(reservation, result), cached);
+  return wasRead ? view : distrustingLists(view);
+}
+
+/** A list may be minutes old, so with no answer to the read, only a ReservedIP can vouch for a request by hand. */
+function distrustingLists(view: ClusterView): ClusterView {
+  const whyDeny: ServiceRules['whyDeny'] = (service, families) => {
+    const isUnvouched =
+      view.rules.isBound(service) && !isManaged(service) && reservationsOf(service, view).length === 0;
+    const unread =
+      'The operator could not read the IP that the Service asks for, so it cannot tell whose that is. Try again.';
+    return view.rules.whyDeny(service, families) ?? (isUnvouched ? unread : undefined);
+  };
+  return { ...view, rules: { ...view.rules, whyDeny } };
 }
 
 async function withTimeout<T>(read: (wanted: AbortSignal) => Promise<T>, { clock }: RecheckContext): Promise<T | void> {

@@ -117,10 +117,10 @@ export async function answerReview(body: unknown, view: ClusterView, context: Re
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
   const { uid, subResource, object, oldObject } = parsed.data.request;
   const write = pinnedWrite(object, oldObject ?? undefined, view.rules);
-  const verdict =
-    subResource === 'status' && oldObject
-      ? admitStatus(object, oldObject, view.rules)
-      : admit(write, view, await decideWithRecheck(write, view, context));
+  const rechecked = subResource === 'status' ? undefined : await decideWithRecheck(write, view, context);
+  const verdict = rechecked
+    ? admit(write, rechecked.view, rechecked.decision)
+    : admitStatus(object, oldObject ?? object, view.rules);
   metrics.admissions.inc({ decision: verdict.decision === 'unbind' ? UNBIND_LABEL : verdict.decision });
   return {
     apiVersion: 'admission.k8s.io/v1',

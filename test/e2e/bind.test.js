@@ -465,6 +465,45 @@ describe("another namespace's IP", () => {
     await expect(exposed).rejects.toThrow('Azure would create one there');
   });
 
+  describe('is judged by a read, and not by a list or by its name,', () => {
+    const askFor = (team, fields) =>
+      team.expose('web', { ...fields, annotations: { [GROUP]: 'my-ips', ...fields.annotations } });
+    afterEach(() => {
+      shared.azure.clearFaults();
+      shared.azure.lagLists(0);
+    });
+
+    test('when another cluster has just made it under another template', async () => {
+      const team = await newTenant();
+      shared.azure.lagLists(600_000);
+      const tags = { 'reservedip-owner': 'shop/web', 'reservedip-holder': 'mc_another' };
+      shared.azure.createIP('my-ips', `other-${team.namespace}`, { tags });
+      const byName = (name) => askFor(team, { annotations: { [PIP_NAME]: name } });
+      await expect(byName(`other-${team.namespace}`)).rejects.toThrow('reserved for another namespace');
+      await expect(byName(`later-${team.namespace}`)).rejects.toThrow('a ReservedIP could be given that one');
+    });
+
+    test('when it has just been imported for another namespace, and is denied if it cannot be read', async () => {
+      const team = await newTenant();
+      const name = `spare-${team.namespace}`;
+      const { ipAddress: loadBalancerIP } = shared.azure.createIP('my-ips', name).properties;
+      const dryRun = () =>
+        team.api.create(loadBalancer(team.namespace, 'web', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: name } }), {
+          dryRun: true,
+        });
+      await dryRun();
+
+      shared.azure.lagLists(600_000);
+      shared.azure.changeIP('my-ips', name, (ip) => (ip.tags = { 'reservedip-owner': 'shop/web' }));
+      shared.azure.fault({
+        when: ({ path }) => path.endsWith(name),
+        then: { status: 503, code: 'ServiceUnavailable' },
+      });
+      await expect(dryRun()).rejects.toThrow('could not read the IP');
+      await expect(askFor(team, { loadBalancerIP })).rejects.toThrow('reserved for another namespace');
+    });
+  });
+
   test('while an IP that nobody owns may still be named by hand', async () => {
     const team = await newTenant();
     const { properties } = shared.azure.createIP('my-ips', 'by-hand');

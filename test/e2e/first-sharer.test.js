@@ -5,7 +5,7 @@ import { sharedInstallation } from '../support/installation.js';
 import { bindingOf, CLAIM, conditionOf } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
-const shared = sharedInstallation();
+const shared = sharedInstallation({ cluster: { dualStack: true } });
 afterEach(() => shared.cluster.cloudController.resume());
 
 const served = (tenant, name) => shared.cluster.cloudController.servedAddresses(tenant.key(name));
@@ -37,6 +37,21 @@ describe('the first of two sharers, when it claims an address that is already se
     await tenant.untilServiceReason('first', 'Bound');
     expect(served(tenant, 'first')).toEqual([other]);
     expect(syncsOf(tenant, 'first').filter(({ result }) => result === 'failed')).toEqual([]);
+  });
+
+  test('gives that cause on both its ReservedIPs if it is dual stack, and stays on both addresses', async () => {
+    const tenant = await Tenant.create(shared.cluster);
+    const [v4, v6] = await Promise.all([
+      tenant.reserved('first'),
+      tenant.reserved('v6', { ipFamily: 'IPv6' }),
+      tenant.reserved('other'),
+    ]);
+    await join(tenant, 'first', 'first,v6', { ipFamilyPolicy: 'RequireDualStack' });
+    await join(tenant, 'second', 'first', { port: 443 });
+    await join(tenant, 'third', 'other', { port: 8080 });
+    await tenant.annotate('Service', 'first', { [CLAIM]: 'other,v6' });
+    for (const name of ['other', 'v6']) await tenant.untilReason(name, 'Bound', 'FrontendShared');
+    expect(served(tenant, 'first').toSorted()).toEqual([v4, v6].toSorted());
   });
 
   test('gets there by being created again, which leaves the other in place', async () => {

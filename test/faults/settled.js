@@ -125,8 +125,11 @@ function checkClaimants(reservation, { services }) {
   const listed = reservation.status.services ?? [];
   const reasonOf = (service) => {
     const reason = conditionOf(service, 'reservedip.io/Bound')?.reason;
-    // A dual-stack Service can be served in this family, and unable to move in the other.
-    return reason === 'FrontendShared' && addressesOf(service).includes(reservation.status.address) ? 'Bound' : reason;
+    // A dual-stack Service can be served in this family, and fail to move in the other. One that the operator keeps from
+    // moving gives that cause on each of its ReservedIPs.
+    const isServedHere =
+      service.metadata.annotations?.[MARKER] === 'bound' && addressesOf(service).includes(reservation.status.address);
+    return reason === 'FrontendShared' && isServedHere ? 'Bound' : reason;
   };
   assert.deepEqual(
     Object.fromEntries(listed.map((entry) => [entry.name, entry.reason])),

@@ -69,14 +69,6 @@ export function nameFromTemplate(template: string, namespace: string, name: stri
   return `${full.slice(0, LONGEST_IP_NAME - HASH_LENGTH - 1)}-${hash}`;
 }
 
-/** Whether some ReservedIP could be given this name. */
-export function fitsTemplate(template: string, name: string): boolean {
-  const pattern = template.replaceAll('.', '\\.').replace(/\{name(space)?\}/g, '[a-z0-9.-]+');
-  return (
-    name.length === LONGEST_IP_NAME || (name.length < LONGEST_IP_NAME && new RegExp(`^${pattern}$`, 'i').test(name))
-  );
-}
-
 /** The same GUID for the same parts, in any letter case. */
 export function derivedGUID(...parts: string[]): string {
   const hex = createHash('sha256').update(parts.join('\n').toLowerCase()).digest('hex');

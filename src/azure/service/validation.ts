@@ -1,9 +1,10 @@
+// What the webhook denies: a Service that asks by hand for an IP of a class's group that is not its namespace's to use.
 import { type Family, sameAddress } from '../../api/address.ts';
 import { CLAIM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { allows, conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Field, Service } from '../../api/service.ts';
-import { fitsTemplate, groupIn, lastSegment, sameName } from '../arm/ids.ts';
+import { groupIn, lastSegment, sameName } from '../arm/ids.ts';
 import { ownerOf, type PublicIP } from '../ip/model.ts';
 import { isOfAnotherEnvironment, ownershipOf } from '../ip/ownership.ts';
 import { azureReasons } from '../reasons.ts';
@@ -21,7 +22,7 @@ import {
 } from './fields.ts';
 
 /** One way in which a Service names an IP. */
-interface IPReference {
+export interface IPReference {
   name?: string;
   address?: string;
 }
@@ -48,13 +49,18 @@ export function whyDeny(service: Service, families: Family[], listers: Listers):
   if (unnamed) {
     return `The Service names the resource group ${group}, which reserved-ip manages, but no ${unnamed} address in it, so Azure would create one there. Remove that annotation and claim a ReservedIP with ${CLAIM}.`;
   }
-  // A field that loses counts too: the cloud provider joins a frontend that has the address, whatever the name says.
+  return referencesOf(service)
+    .map((reference) => whyDenyReference(reference, group, service, listers))
+    .find(Boolean);
+}
+
+/** A field that loses counts too: the cloud provider joins a frontend that has the address, whatever the name says. */
+export function referencesOf(service: Service): IPReference[] {
   const settings = (fields: Field[]): string[] => [...new Set(settingsOf(service, fields))];
-  const references: IPReference[] = [
+  return [
     ...settings(Object.values(IP_NAME)).map((name) => ({ name })),
     ...settings([...Object.values(IP_ADDRESS), LOAD_BALANCER_IP]).map((address) => ({ address })),
   ];
-  return references.map((reference) => whyDenyReference(reference, group, service, listers)).find(Boolean);
 }
 
 function whyDenyReference(
@@ -116,19 +122,10 @@ function closedToService({ reservation }: NamedIP, service: Service): string | u
   return `The Service's labels do not match allowedServices of ReservedIP ${reservation.metadata.name}, whose IP it names.`;
 }
 
-function ofUnknownOwner({ reference, label, group, reservation, ip }: NamedIP, listers: Listers): string | undefined {
+/** A Service that lay in wait for an IP that does not exist yet would get it before its owner did. */
+function ofUnknownOwner({ label, group, reservation, ip }: NamedIP, listers: Listers): string | undefined {
   if (reservation || ip) return undefined;
   if (!listers.ipsIn(group))
     return `The operator has not been able to list the group ${group}, so it cannot tell whose ${label} is. Try again later.`;
-  if (!mayBeReservedLater(reference, group, listers)) return undefined;
-  return `The group ${group} has no IP ${label} that the operator knows of, and a ReservedIP could be given that one. Claim a ReservedIP with ${CLAIM}, or try again after the next resync if the IP is new.`;
-}
-
-/** A Service that lay in wait for such an IP would get it before its owner did. */
-function mayBeReservedLater({ name }: IPReference, group: string, { config }: Listers): boolean {
-  // Any address may be that of an IP which another cluster has made since our last list.
-  if (name === undefined) return true;
-  return Object.values(config.classes).some(
-    ({ resourceGroup, nameTemplate }) => sameName(resourceGroup, group) && fitsTemplate(nameTemplate, name),
-  );
+  return `The group ${group} has no IP ${label} that the operator knows of, and a ReservedIP could be given that one. Claim a ReservedIP with ${CLAIM}. If the IP is new, ask for it by name, or try again after the next resync.`;
 }

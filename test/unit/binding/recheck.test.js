@@ -12,11 +12,9 @@ async function admitWith(recheck, sleep = never) {
   let decisions = 0;
   const rules = { ...view.rules, refusal: () => void decisions++ };
   const write = { service: loadBalancer('ns', 'new', { claim: 'web' }) };
-  const { action, finding } = await decideWithRecheck(
-    write,
-    { ...view, rules },
-    { provider: { recheck }, clock: { sleep } },
-  );
+  const {
+    decision: { action, finding },
+  } = await decideWithRecheck(write, { ...view, rules }, { provider: { recheck }, clock: { sleep } });
   return { action, reason: finding?.reason, decisions };
 }
 
