@@ -97,7 +97,9 @@ describe('import', () => {
   test('it changes an environment, or shuts out the holder of an IP that names none, only after asking', async () => {
     const tenant = await Tenant.create(shared.cluster);
     const named = existingIP(tenant, 'named', { [OWNER]: tenant.key('a'), [ENVIRONMENT]: 'staging' });
-    const held = existingIP(tenant, 'held', { [OWNER]: tenant.key('b'), [HOLDER]: greenCluster.aks.nodeResourceGroup });
+    // A holder whose operator ran would give the IP its environment.
+    const holder = shared.azure.createCluster({ name: tenant.namespace }).nodeResourceGroup;
+    const held = existingIP(tenant, 'held', { [OWNER]: tenant.key('b'), [HOLDER]: holder });
     await expect(blue('import', named.name, '--as', tenant.key('a'))).rejects.toThrow(
       /environment staging.*Add --yes/s,
     );

@@ -5,7 +5,7 @@ import { sharedInstallation } from '../support/installation.js';
 import { bindingOf, CLAIM, conditionOf } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
-const shared = sharedInstallation({ cluster: { dualStack: true } });
+const shared = sharedInstallation();
 afterEach(() => shared.cluster.cloudController.resume());
 
 const served = (tenant, name) => shared.cluster.cloudController.servedAddresses(tenant.key(name));

@@ -8,7 +8,6 @@ import { Tenant } from '../support/tenant.js';
 
 const shared = sharedInstallation({
   replicas: 2,
-  cluster: { dualStack: true },
   prepare: async ({ cluster }) => void (services = await cluster.record('Service')),
 });
 let services;

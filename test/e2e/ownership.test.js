@@ -78,6 +78,8 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
       expect(holders).toEqual([production.nodeGroup, production.nodeGroup, expect.stringContaining('other-')]);
       expect(staging.ip('late').properties.ipAddress).toBe(late.address);
       expect(azure.locks(mail.id)).toHaveLength(1);
+      // Once its IP has been cleared away, this one would make staging an IP, and another test needs it to have none.
+      await staging.remove('ReservedIP', 'late');
     },
   );
 
