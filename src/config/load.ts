@@ -135,6 +135,11 @@ export function withAzureFlags(installed: Config | undefined, flags: AzureFlags)
   });
 }
 
+/** For a command that reads a cluster with no chart, and so with no class. */
+export function azureWithoutChart(flags: AzureFlags): AzureConfig {
+  return { provider: 'azure', classes: {}, azure: azureSettingsSchema.parse(settingsWith(flags)) } as AzureConfig;
+}
+
 function settingsWith(flags: AzureFlags, settings: Partial<AzureSettings> = {}): Partial<AzureSettings> {
   const { subscription = settings.subscriptionID, cloud = settings.cloud, endpoint = settings.endpoint } = flags;
   return { ...settings, subscriptionID: subscription, cloud, endpoint };

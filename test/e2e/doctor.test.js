@@ -71,7 +71,9 @@ describe('with no operator and no CRD', () => {
   test('an empty cluster is healthy, and only its outbound address is mentioned', async () => {
     const { stdout, status } = await run([]);
     expect(status).toBe(0);
-    expect(stdout).toMatch(/OutboundAtRisk.*Found no certain fault, but read the hint above/s);
+    expect(stdout).toMatch(
+      /^1 of 1 address dies with this cluster\.\n.*AKS made the IP.*Found 1 address at risk, and no/s,
+    );
     expect(stdout).not.toMatch(/kubernetes|FAULT/);
   });
 
@@ -92,9 +94,12 @@ describe('with no operator and no CRD', () => {
       ]);
     }
     expect(full.notChecked).toEqual([]);
-    expect(blind.notChecked).toEqual([
-      { what: expect.stringContaining('Azure'), why: expect.stringContaining('az login') },
-    ]);
+    expect(blind.notChecked).toEqual(
+      [/^Azure/, /Application Gateway/, /traffic leaves from/].map((what) => ({
+        what: expect.stringMatching(what),
+        why: expect.stringContaining('az login'),
+      })),
+    );
     await team.remove('Service', 'web');
   });
 

@@ -23,3 +23,15 @@ export function recordWarning({ api }, { metadata: { namespace, name, uid } }, r
     message,
   });
 }
+
+/** What doctor knows of Azure with no login. */
+export function unreadAzure() {
+  return {
+    nodeResourceGroup: 'mc_blue',
+    nodeGroups: ['mc_blue'],
+    classGroups: [],
+    unread: new Map(['mc_blue', 'my-ips'].map((group) => [group, 'Run az login.'])),
+    ...Object.fromEntries(['ips', 'assignments', 'grantees'].map((name) => [name, new Map()])),
+    ...Object.fromEntries(['clusters', 'paths', 'prefixes', 'unseen'].map((name) => [name, []])),
+  };
+}

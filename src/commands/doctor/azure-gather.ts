@@ -1,8 +1,6 @@
 // What `doctor` reads from Azure. A person may lack any of these rights, so each read that fails is noted and passed over.
 import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
-import { GROUP_NAME_PATTERN } from '../../api/schema.ts';
-import { addressesOf } from '../../api/service.ts';
 import {
   type Arm,
   type Lock,
@@ -11,36 +9,38 @@ import {
   unlessMissing,
 } from '../../azure/arm/client.ts';
 import { isForbidden } from '../../azure/arm/errors.ts';
-import { CLOUDS, groupID, groupIn, recordedLocation, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
-import { discoverPrincipal, type HolderState, isInNodeGroup } from '../../azure/cluster.ts';
+import { groupID, groupIn, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
+import { type HolderState, isInNodeGroup, principalsOf } from '../../azure/cluster.ts';
 import { granteeOf, grantNameOf, roleGUIDOf } from '../../azure/ip/grant.ts';
-import type { PublicIP } from '../../azure/ip/model.ts';
 import { otherHolderOf } from '../../azure/ip/ownership.ts';
-import { GROUP, settingOf } from '../../azure/service/fields.ts';
 import { keysClaimedBy } from '../../binding/claim.ts';
 import { indexed } from '../../binding/view.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { readSystemNamespace } from '../../kube/resources.ts';
+import { type AzureFacts, groupsNamedIn, readAzureFacts, signedIn } from '../shared/account-facts.ts';
+import type { Unseen } from '../shared/account.ts';
 import { AzureState } from '../shared/azure-state.ts';
-import { armForPerson } from '../shared/installation.ts';
+import { installationOf } from '../shared/installation.ts';
 import { namesSubnet, readSubnetUsers, type SubnetUsers } from '../shared/private.ts';
-import { type Evidence, objectsIn, type Scope, type ScopedObjects } from './evidence.ts';
+import type { ChecksContext } from './check.ts';
+import { type Evidence, objectsIn, type ScopedObjects } from './evidence.ts';
 import type { Reader } from './gather.ts';
 
-export type Settings = Pick<AzureConfig, 'azure' | 'classes'>;
+export type Settings = Pick<AzureConfig, 'azure' | 'classes' | 'environment'>;
 
-/** What Azure showed. Groups are named in lower case, and one that could not be read is absent. */
-export interface AzureEvidence {
+/** What Azure showed, beyond the facts of the account. Groups are named in lower case, and one that could not be read is absent. */
+export interface AzureEvidence extends AzureFacts {
+  unseen: Unseen[];
   subscriptionID?: string;
   nodeResourceGroup?: string;
   /** The control plane's identity. */
   principalID?: string;
-  ips: Map<string, PublicIP[]>;
   /** Those at and above each group. */
   assignments: Map<string, RoleAssignment[]>;
   /** By the node resource group that a grant of ours names. */
   grantees: Map<string, HolderState>;
-  clusters?: ManagedCluster[];
+  /** Every cluster of the subscription. Read only when a grant names another. */
+  allClusters?: ManagedCluster[];
   /** The groups whose list lacked the cluster's grant, and for which a read by name has settled it. */
   lookedUpGrants?: Set<string>;
   /** The other clusters that hold an IP. Read only when the whole cluster is examined. */
@@ -57,43 +57,40 @@ const ALL_OF_AZURE = 'Azure itself (IPs, grants, and grants left by deleted clus
 
 /** With no way into Azure, it gives what the cluster shows of it. */
 export async function gatherAzure(
-  reader: Reader,
-  scope: Scope,
-  evidence: Evidence,
-  settings: Settings,
+  { reader, scope, evidence, flags }: ChecksContext,
+  config: AzureConfig,
 ): Promise<AzureEvidence> {
-  const found: AzureEvidence = {
-    ...placeOf(evidence, settings),
-    ips: new Map(),
-    assignments: new Map(),
-    grantees: new Map(),
-  };
-  const arm = await signIn(reader, found.subscriptionID, settings);
-  if (!arm) return found;
-  const gathering = { arm, state: new AzureState(arm), reader, found };
+  const providerID = evidence.nodes?.find(isInNodeGroup)?.spec.providerID ?? '';
+  // Someone who may not read Nodes can still learn the subscription from a ReservedIP.
+  const recordedID = evidence.reservations?.flatMap(({ status }) => status?.azure?.resourceID ?? [])[0] ?? '';
+  const { subscriptionID = subscriptionIn(providerID || recordedID), nodeResourceGroup = groupIn(providerID) } =
+    config.azure;
+  const installation = installationOf({ config: { ...config, azure: { ...config.azure, subscriptionID } } }, flags);
+  const state = await installation.azure().then(({ arm }) => signedIn(new AzureState(arm), config), messageOf);
 
   const concerned = withClaimed(objectsIn(scope, evidence), evidence);
+  const nodeGroups = nodeResourceGroup ? [nodeResourceGroup] : [];
+  const { azure, unseen } = await readAzureFacts(state, config, nodeGroups, concerned);
+  const found: AzureEvidence = {
+    ...azure,
+    ...{ unseen, subscriptionID, nodeResourceGroup, principalID: config.azure.principalID },
+    ...{ assignments: new Map(), grantees: new Map() },
+  };
+  if (typeof state === 'string') return reader.skip(ALL_OF_AZURE, state) ?? found;
+  for (const [group, why] of azure.unread) reader.skip(`the IPs in the group ${group}`, why);
+
+  const gathering = { arm: state.arm, state, reader, found };
   const isWholeCluster = !scope.namespace;
-  const groups = groupsOf(concerned, isWholeCluster ? settings : undefined).filter(
-    (it) => !sameName(it, found.nodeResourceGroup),
+  const classGroups = isWholeCluster ? azure.classGroups.map((group) => group.toLowerCase()) : [];
+  const groups = [...new Set([...classGroups, ...groupsNamedIn(concerned)])];
+  await readGrants(
+    gathering,
+    groups.filter((it) => !sameName(it, nodeResourceGroup)),
+    config,
   );
-  await readGroups(gathering, groups, concerned, settings);
-  if (concerned.services.some(namesSubnet)) await readSubnets(gathering, settings);
+  if (concerned.services.some(namesSubnet)) await readSubnets(gathering, config);
   if (isWholeCluster) await Promise.all([readOtherClusters, readNodeGroupLocks].map((read) => read(gathering)));
   return found;
-}
-
-function placeOf(
-  evidence: Evidence,
-  { azure }: Settings,
-): Pick<AzureEvidence, 'subscriptionID' | 'nodeResourceGroup' | 'principalID'> {
-  const providerID = azureProviderID(evidence) ?? '';
-  const recordedID = evidence.reservations?.flatMap(({ status }) => status?.azure?.resourceID ?? [])[0] ?? '';
-  return {
-    subscriptionID: azure.subscriptionID ?? subscriptionIn(providerID || recordedID),
-    nodeResourceGroup: azure.nodeResourceGroup ?? groupIn(providerID),
-    principalID: azure.principalID,
-  };
 }
 
 interface Gathering {
@@ -110,38 +107,20 @@ function attempt<T>(reader: Reader, read: Promise<T>, what: string): Promise<T |
   );
 }
 
-async function readGroups(
-  { arm, state, reader, found }: Gathering,
-  groups: string[],
-  concerned: ScopedObjects,
-  settings: Settings,
-): Promise<void> {
-  const { nodeResourceGroup } = found;
-  const expected = { reservations: concerned.reservations, served: new Set(concerned.services.flatMap(addressesOf)) };
+async function readGrants({ arm, reader, found }: Gathering, groups: string[], settings: Settings): Promise<void> {
   const readGroup = async (group: string): Promise<void> => {
-    const read = unlessMissing(state.ips(group, expected), 'ResourceGroupNotFound').then((ips) => ips ?? []);
-    const ips = await attempt(reader, read, `the IPs in the group ${group}`);
-    if (ips) found.ips.set(group, ips);
-  };
-  const readGrants = async (group: string): Promise<void> => {
     const read = unlessMissing(arm.listAssignments(groupID(arm.subscriptionID, group)), 'ResourceGroupNotFound');
     const assignments = await attempt(reader, read, `the grants on the group ${group}`);
     if (assignments) found.assignments.set(group, assignments);
   };
-  const readPrincipal = async (): Promise<void> => {
-    if (!nodeResourceGroup || groups.length === 0) return;
-    const clusterInfo = { subscriptionID: arm.subscriptionID, nodeResourceGroup, location: '' };
-    found.principalID = await attempt(
-      reader,
-      discoverPrincipal(arm, clusterInfo, settings.azure),
+  await Promise.all(groups.map(readGroup));
+  found.principalID ??= found.clusters.flatMap(principalsOf)[0];
+  if (!found.principalID && groups.length > 0) {
+    reader.skip(
       "the cluster's identity",
+      'Azure does not show it to you, or it is a service principal and azure.principalID is not set.',
     );
-  };
-  await Promise.all([
-    ...[...groups, ...(nodeResourceGroup ? [nodeResourceGroup.toLowerCase()] : [])].map(readGroup),
-    ...groups.map(readGrants),
-    readPrincipal(),
-  ]);
+  }
   await attempt(reader, lookUpUnlistedGrants(arm, found, settings), 'grants that are too new to be listed');
 }
 
@@ -194,39 +173,10 @@ async function readHolders(state: AzureState, found: AzureEvidence): Promise<voi
   found.holders = holders;
 }
 
-function azureProviderID({ nodes }: Evidence): string | undefined {
-  return nodes?.find(isInNodeGroup)?.spec.providerID;
-}
-
-async function signIn(
-  reader: Reader,
-  subscriptionID: string | undefined,
-  { azure }: Settings,
-): Promise<Arm | undefined> {
-  if (!subscriptionID) return reader.skip(ALL_OF_AZURE, 'The subscription is not known. Give --subscription.');
-  try {
-    const arm = armForPerson(subscriptionID, azure, reader.clock);
-    await arm.credential.getToken(`${CLOUDS[azure.cloud].resourceManager}/.default`);
-    return arm;
-  } catch (error) {
-    return reader.skip(ALL_OF_AZURE, messageOf(error).split('\n')[0]!);
-  }
-}
-
 function withClaimed({ services, reservations }: ScopedObjects, evidence: Evidence): ScopedObjects {
   const index = indexed(evidence.reservations ?? []);
   const keys = new Set([...services.flatMap((it) => keysClaimedBy(it, index)), ...reservations.map(keyOf)]);
   return { services, reservations: evidence.reservations?.filter((it) => keys.has(keyOf(it))) ?? [] };
-}
-
-/** A Service's annotation can hold any text, and what is no group's name stays out of the URL. */
-function groupsOf({ services, reservations }: ScopedObjects, settings: Settings | undefined): string[] {
-  const names = [
-    ...Object.values(settings?.classes ?? {}).map(({ resourceGroup }) => resourceGroup),
-    ...reservations.map((reservation) => recordedLocation(reservation)?.group),
-    ...services.map((service) => settingOf(service, GROUP)),
-  ];
-  return [...new Set(names.flatMap((name) => (name && GROUP_NAME_PATTERN.test(name) ? name.toLowerCase() : [])))];
 }
 
 async function readGrantees(state: AzureState, found: AzureEvidence): Promise<void> {
@@ -235,5 +185,5 @@ async function readGrantees(state: AzureState, found: AzureEvidence): Promise<vo
   if (nodeGroups.size === 0) return;
   const clusters = await state.arm.listClusters();
   for (const name of nodeGroups) found.grantees.set(name, await state.holderState(name));
-  found.clusters = clusters;
+  found.allClusters = clusters;
 }

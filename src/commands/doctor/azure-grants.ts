@@ -1,6 +1,5 @@
 // Whether the cluster's identity may use the groups that its IPs are in, and which grants have outlived their cluster.
 import { command, reconcileNowCommand } from '../../api/finding.ts';
-import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import type { RoleAssignment } from '../../azure/arm/client.ts';
@@ -11,7 +10,6 @@ import { attachmentWithID, isGateway } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { GROUP, settingOf } from '../../azure/service/fields.ts';
 import type { SyncError } from '../../azure/service/sync-errors.ts';
-import { aksOutboundAmong } from '../shared/outbound.ts';
 import { counted, listed } from '../shared/output.ts';
 import type { AzureEvidence } from './azure-gather.ts';
 import { type Check, fault, hint, ok } from './check.ts';
@@ -94,7 +92,7 @@ function grantCommand(group: string, principalID: string | undefined, { subscrip
 
 /** Grants of ours whose cluster is gone, and whose identity no other cluster is seen to use. */
 export function checkLeftoverGrants(azure: AzureEvidence, reservations: ReservedIP[]): Check[] {
-  const { clusters } = azure;
+  const { allClusters: clusters } = azure;
   if (!clusters) return [];
   const inUse = [
     azure.principalID,
@@ -146,20 +144,6 @@ export function checkStandbyGrant(reservation: ReservedIP, azure: AzureEvidence,
   }
   // One that the operator made is checked for every reservation.
   return granted ? [] : checkOwnGrant(group, ', which it needs to serve the address after a takeover.', azure);
-}
-
-/** Only for the whole cluster: the address is no namespace's concern. */
-export function checkOutboundOfAKS(azure: AzureEvidence, reservations: ReservedIP[]): Check[] {
-  const ips = azure.holders && azure.ips.get(azure.nodeResourceGroup?.toLowerCase() ?? '');
-  const successor = reservations.find((it) => conditionOf(it, 'Outbound')?.fix);
-  return aksOutboundAmong(ips ?? []).map(({ message, fix }) =>
-    hint(
-      'lifetime',
-      doctorReasons.OutboundAtRisk(message, {
-        fix: successor ? `See ReservedIP ${keyOf(successor)} for the next step.` : fix,
-      }),
-    ),
-  );
 }
 
 /** Azure takes an outbound IP without the grant, so no failure shows the lack until the next Service. */

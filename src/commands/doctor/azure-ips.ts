@@ -1,5 +1,5 @@
-// Compares what statuses and Services say with the IPs that Azure has, and finds those that will not outlast the cluster.
-import { familyOf, sameAddress } from '../../api/address.ts';
+// Compares what statuses and Services say with the IPs that Azure has, and finds those that no ReservedIP has.
+import { sameAddress } from '../../api/address.ts';
 import { adoptCommand, command, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM, PROMPTED_AT } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
@@ -7,20 +7,12 @@ import { reasons } from '../../api/reasons.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
 import { groupIn, recordedLocation, sameName } from '../../azure/arm/ids.ts';
-import {
-  attachmentOf,
-  cloudProviderTagOf,
-  describeIPs,
-  environmentOf,
-  holderOf,
-  ownerOf,
-  type PublicIP,
-} from '../../azure/ip/model.ts';
+import { attachmentOf, describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { duplicatesOf, isClaimedBy, isLeftBehind, ownershipOf } from '../../azure/ip/ownership.ts';
 import { azureReasons } from '../../azure/reasons.ts';
-import { leadsToExistingIP, requestedIPs } from '../../azure/service/fields.ts';
 import { adoptionRecordOf } from '../../binding/adoption-record.ts';
 import { isParked } from '../../binding/parking.ts';
+import { FROM_AZURE } from '../shared/account-verdicts.ts';
 import { isRehearsal, REHEARSAL, rescuedFor } from '../shared/rescue.ts';
 import type { AzureEvidence } from './azure-gather.ts';
 import { type Check, fault, findingIn, hint, ok } from './check.ts';
@@ -77,40 +69,6 @@ export function checkAttachment(service: Service, azure: AzureEvidence): Check[]
   });
 }
 
-/** Addresses that work today, and would be deleted with the cluster or the Service. */
-export function checkAtRisk(service: Service, azure: AzureEvidence, isInstalled: boolean): Check[] {
-  return addressesOf(service).flatMap((address) => {
-    const { home, diesWithService } = originOf(address, service, azure);
-    const diesWithCluster = !home || sameName(home, azure.nodeResourceGroup);
-    if (!diesWithCluster && !diesWithService) return [];
-
-    return hint(
-      'lifetime',
-      doctorReasons.AddressAtRisk(`${address} ${lossOf(diesWithCluster, diesWithService)}.`, {
-        fix: `If anyone relies on the address, ${isInstalled ? '' : 'install the chart, and then '}reserve it:`,
-        command: adoptCommand(keyOf(service)),
-      }),
-    );
-  });
-}
-
-/** Without Azure, the Service's fields tell where the cloud provider looked, and whether it made the IP. */
-function originOf(
-  address: string,
-  service: Service,
-  azure: AzureEvidence,
-): { home?: string; diesWithService: boolean } {
-  const ip = ipWith(address, azure);
-  if (ip) return { home: groupIn(ip.id), diesWithService: !!cloudProviderTagOf(ip) };
-  const request = requestedIPs(service).find(({ family }) => family === familyOf(address));
-  return { home: request?.group, diesWithService: !request || !leadsToExistingIP(request) };
-}
-
-function lossOf(diesWithCluster: boolean, diesWithService: boolean): string {
-  if (!diesWithCluster) return 'belongs to the cloud provider, which may delete it with the Service';
-  return `is in the node resource group, so it is lost for good when the cluster ${diesWithService ? 'or the Service ' : ''}is deleted`;
-}
-
 /** Undefined unless the reservation is a standby. */
 export function takesOver(reservation: ReservedIP): boolean | undefined {
   const reason = conditionOf(reservation, 'Active')?.reason;
@@ -161,7 +119,7 @@ function checkDuplicates(ips: PublicIP[], isOurs: (ip: PublicIP) => boolean): Ch
       azureReasons.DuplicateOwner(
         `${describeIPs(duplicates)} have one owner in one environment, so a rebuilt cluster may get the wrong one or stall.`,
         {
-          fix: 'Find out which address is relied on. Release the other, or give it another owner with:',
+          fix: 'Find out which address is relied on, and give the other another owner with:',
           command: command(PROGRAM, 'import', 'IP', '--as', 'NAMESPACE/NAME'),
         },
       ),
@@ -177,8 +135,8 @@ function checkLeftBehind(leftBehind: PublicIP[]): Check[] {
       doctorReasons.AddressLeftBehind(
         `A cluster that is gone left behind ${describeIPs(leftBehind)}, which no ReservedIP here claims.`,
         {
-          fix: "To get one back, apply a ReservedIP with its owner's namespace and name. Release any that nobody relies on. See them all with:",
-          command: command(PROGRAM, 'list'),
+          fix: 'To get them back, commit and apply what this prints:',
+          command: FROM_AZURE,
         },
       ),
     ),

@@ -1,5 +1,5 @@
 // What Azure's cloud provider says of a Service in its events, and the health probe that it makes of the Service's fields.
-import { type Finding, findingFrom, kubectlOn } from '../../api/finding.ts';
+import { command, type Finding, findingFrom, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import { reasons } from '../../api/reasons.ts';
 import { addressesOf, keyOfField, type Service, type ServicePort } from '../../api/service.ts';
@@ -18,17 +18,18 @@ import {
 } from '../../azure/service/sync-errors.ts';
 import type { KubeEvent } from '../../kube/resources.ts';
 import { listed } from '../shared/output.ts';
+import type { AzureEvidence } from './azure-gather.ts';
 import { type Check, fault, hint, ok } from './check.ts';
 import { doctorReasons } from './reasons.ts';
 
 const GROUP_ANNOTATION = keyOfField(GROUP);
 
 /** What the cloud provider says of a Service. */
-export function checkSync(service: Service, error: SyncError | undefined): Check {
+export function checkSync(service: Service, error: SyncError | undefined, azure: AzureEvidence): Check {
   const shown = listed(addressesOf(service));
   if (error) {
     const finding =
-      findingsOnHandWrittenFields(service)[error.cause] ??
+      findingsOnHandWrittenFields(service, azure)[error.cause] ??
       explainSyncError(error) ??
       unexplainedSyncError(error, service);
     const kept = shown && ` The Service still shows ${shown}, but changes to it are not applied.`;
@@ -44,9 +45,13 @@ export function checkSync(service: Service, error: SyncError | undefined): Check
   );
 }
 
-function findingsOnHandWrittenFields(service: Service): Partial<Record<SyncCause, Finding>> {
+function findingsOnHandWrittenFields(
+  service: Service,
+  { subscriptionID }: AzureEvidence,
+): Partial<Record<SyncCause, Finding>> {
   const group = settingOf(service, GROUP);
   const where = group ? `the resource group ${group}` : 'the node resource group';
+  const subscription = subscriptionID ? ['--subscription', subscriptionID] : [];
   return {
     groupNotFound: azureReasons.GroupNotFound(`The cluster's subscription does not have ${where}.`, {
       fix: `Correct the annotation ${GROUP_ANNOTATION}. A group in another subscription cannot be used.`,
@@ -55,7 +60,7 @@ function findingsOnHandWrittenFields(service: Service): Partial<Record<SyncCause
       `The cloud provider looks in ${where} for the IP that the Service names, and does not find it.`,
       {
         fix: `Name the IP's own group in the annotation ${GROUP_ANNOTATION}, and spell its name or address exactly as Azure does:`,
-        command: 'az network public-ip list -o table',
+        command: command('az', 'network', 'public-ip', 'list', '-o', 'table', ...subscription),
       },
     ),
     invalidAddress: doctorReasons.InvalidAddress('What the Service asks for is not a public address.', {
@@ -80,10 +85,10 @@ function findingsOnHandWrittenFields(service: Service): Partial<Record<SyncCause
   };
 }
 
-export function checkDeletion(service: Service, error: SyncError | undefined): Check {
+export function checkDeletion(service: Service, error: SyncError | undefined, azure: AzureEvidence): Check {
   const group = settingOf(service, GROUP);
   if (!error) return ok('load-balancer', 'The Service is being deleted.');
-  if (!group || (error.cause !== 'refused' && error.cause !== 'groupNotFound')) return checkSync(service, error);
+  if (!group || (error.cause !== 'refused' && error.cause !== 'groupNotFound')) return checkSync(service, error, azure);
   return fault(
     'load-balancer',
     doctorReasons.DeletionStuck(
@@ -140,9 +145,22 @@ const REQUEST_PATH = 'azure-load-balancer-health-probe-request-path';
 const PROTOCOL = 'azure-load-balancer-health-probe-protocol';
 
 export function checkHealthProbe(service: Service): Check[] {
-  const ports = (service.spec.ports ?? [])
-    .filter((port) => hasOwnProbe(service, port) && asksForRoot(service, port))
-    .map(({ port }) => String(port));
+  const probed = (service.spec.ports ?? []).filter((port) => hasOwnProbe(service, port));
+  return [...probed.flatMap((port) => checkProbePort(service, port)), ...checkProbePath(service, probed)];
+}
+
+/** The cloud provider takes a number that is no port of the Service for a port of the Nodes. */
+function checkProbePort(service: Service, { port }: ServicePort): Check[] {
+  const wanted = annotationValue(service, `port_${port}_health-probe_port`)?.trim() ?? '';
+  const isKnown = service.spec.ports!.some((it) => [it.port, it.nodePort].includes(Number(wanted)));
+  if (isKnown || !/^\d+$/.test(wanted)) return [];
+  const cause = `The probe of port ${port} goes to ${wanted}, which is no port of the Service. So Azure probes the Nodes' own port ${wanted}, and passes no traffic unless something listens there.`;
+  const fix = `If ${wanted} is a port of the Pods, add it to the Service. The annotation port_${wanted}_no_lb_rule: "true" keeps it off the address.`;
+  return [hint('traffic', doctorReasons.ProbePortNotInService(cause, { fix }))];
+}
+
+function checkProbePath(service: Service, probed: ServicePort[]): Check[] {
+  const ports = probed.filter((port) => asksForRoot(service, port)).map(({ port }) => String(port));
   if (ports.length === 0) return [];
   return [
     hint(

@@ -1,27 +1,28 @@
 // Puts together doctor's checks for Azure, and tells whether a cluster is on Azure when its chart cannot be read.
 import type { Finding } from '../../api/finding.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, readField, type Service, showsAddress } from '../../api/service.ts';
+import { addressesOf, readField, type Service } from '../../api/service.ts';
+import { sameName } from '../../azure/arm/ids.ts';
+import { unsupportedLoadBalancer } from '../../azure/cluster.ts';
 import { attachmentOf } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { DNS_LABEL } from '../../azure/service/fields.ts';
 import { azureRules } from '../../azure/service/rules.ts';
 import { currentSyncError, type SyncError } from '../../azure/service/sync-errors.ts';
 import { mistakesIn } from '../../azure/service/warnings.ts';
-import { withAzureFlags } from '../../config/load.ts';
-import { azureSettingsSchema, ENVIRONMENT_PURPOSE } from '../../config/schema.ts';
+import { isHeld } from '../../binding/decision.ts';
+import { azureWithoutChart, withAzureFlags } from '../../config/load.ts';
+import { ENVIRONMENT_PURPOSE } from '../../config/schema.ts';
 import { privateRisksOf } from '../shared/private.ts';
 import { type AzureEvidence, gatherAzure, type Settings } from './azure-gather.ts';
 import {
   checkLeftoverGrants,
   checkOutboundGrant,
-  checkOutboundOfAKS,
   checkRecordedGrant,
   checkRefusal,
   checkStandbyGrant,
 } from './azure-grants.ts';
 import {
-  checkAtRisk,
   checkAttachment,
   checkFindable,
   checkOwners,
@@ -34,7 +35,7 @@ import {
 } from './azure-ips.ts';
 import { checkDeletion, checkHealthProbe, checkSync, checkWarnings } from './azure-services.ts';
 import { type Check, type ChecksContext, fault, findingIn, hint, type ProviderChecks } from './check.ts';
-import { claimsIn, eventsOf, type Evidence } from './evidence.ts';
+import { claimsIn, eventsOf, type Evidence, servicesShowing } from './evidence.ts';
 import { doctorReasons } from './reasons.ts';
 
 const LINKS: ProviderChecks['links'] = {
@@ -49,21 +50,13 @@ const LINKS: ProviderChecks['links'] = {
 };
 
 /** Undefined unless the cluster is on Azure. */
-export async function loadAzureChecks({
-  reader,
-  scope,
-  evidence,
-  flags,
-}: ChecksContext): Promise<ProviderChecks | undefined> {
+export async function loadAzureChecks(context: ChecksContext): Promise<ProviderChecks | undefined> {
+  const { evidence, flags } = context;
   const config = withAzureFlags(evidence.config, flags);
   const provider = (evidence.config ?? config)?.provider;
   if (provider ? provider !== 'azure' : !looksLikeAzure(evidence)) return undefined;
-  const { subscription: subscriptionID, cloud, endpoint } = flags;
-  const settings =
-    config?.provider === 'azure'
-      ? config
-      : { classes: {}, azure: azureSettingsSchema.parse({ subscriptionID, cloud, endpoint }) };
-  return azureChecks(evidence, await gatherAzure(reader, scope, evidence, settings), settings);
+  const settings = config?.provider === 'azure' ? config : azureWithoutChart(flags);
+  return azureChecks(evidence, await gatherAzure(context, settings), settings);
 }
 
 /** Someone who may not read Nodes can still see the marks that Azure leaves in their own namespace. */
@@ -83,7 +76,7 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
     config,
     reservations: () => reservations,
     ipsIn: (group) => azure.ips.get(group.toLowerCase()),
-    servicesShowing: (address) => services.filter((service) => showsAddress(service, address)),
+    servicesShowing: (address) => servicesShowing(address, evidence),
     syncErrorOf,
   });
   const serves = ({ spec }: Service): boolean => spec.type === 'LoadBalancer' && !spec.loadBalancerClass;
@@ -97,18 +90,19 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
 
   const checkService = (service: Service): Check[] => {
     const failure = syncErrorOf(service);
-    if (service.metadata.deletionTimestamp) return [checkDeletion(service, failure)];
+    if (service.metadata.deletionTimestamp) return [checkDeletion(service, failure, azure)];
     const refusal = failure && lacksGrant(failure, service) && checkRefusal(service, failure, azure, !!claim(service));
     // The check of a claim explains why its Service is pending.
-    const isExplained = !!claim(service) && !!evidence.reservations && addressesOf(service).length === 0;
+    const isOurs = (!!claim(service) && !!evidence.reservations) || isHeld(service, rules);
+    const isExplained = isOurs && addressesOf(service).length === 0;
     const isPublic = !rules.refusal(service);
     return [
       ...(refusal ? [refusal] : []),
-      ...(isExplained ? [] : [checkSync(service, failure)]),
+      ...(isExplained ? [] : [checkSync(service, failure, azure)]),
       ...(claim(service) ? [] : checkAttachment(service, azure)),
       ...checkHealthProbe(service),
       ...checkWarnings(service, warningsOf(service), eventsOf(service, evidence)),
-      ...(isPublic ? checkAtRisk(service, azure, !!evidence.config) : []),
+      ...(isPublic ? checkReturnPath(azure) : []),
       ...privateRisksOf(service, azure.subnetUsers).map((risk) => hint('lifetime', risk)),
     ];
   };
@@ -117,6 +111,7 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...rules,
       attachmentStatus: (service, reservation) => rules.attachmentStatus(service, refreshed(reservation, azure)),
     },
+    facts: { azure, unseen: azure.unseen },
     links: LINKS,
     serves,
     takesOver,
@@ -137,12 +132,22 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
     ],
     checkCluster: () => [
       ...checkEnvironment(evidence),
+      ...azure.clusters.flatMap((it) => unsupportedLoadBalancer(it) ?? []).map((it) => fault('provider', it)),
       ...checkOwners(azure, evidence),
       ...checkRescuedIPs(azure, services),
-      ...checkOutboundOfAKS(azure, reservations),
       ...checkLeftoverGrants(azure, reservations),
     ],
   };
+}
+
+/** The routes themselves cannot be seen, so this is a hint. */
+function checkReturnPath({ clusters }: AzureEvidence): Check[] {
+  if (!clusters.some(({ networkProfile }) => sameName(networkProfile?.outboundType, 'userDefinedRouting'))) return [];
+  const cause =
+    "The cluster's outbound type is userDefinedRouting, so a public Service's replies leave by your routes. A firewall there drops them, since it never saw the request.";
+  const fix =
+    "If connections time out, have clients call the firewall's address, with a DNAT rule to the Service and a route from the firewall's address to the internet. Or make the Service internal, behind that rule.";
+  return [hint('traffic', doctorReasons.RepliesRouted(cause, { fix }))];
 }
 
 function checkEnvironment({ config }: Evidence): Check[] {

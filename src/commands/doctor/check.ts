@@ -5,8 +5,9 @@ import type { ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
-import type { AzureFlags } from '../../config/load.ts';
 import { metallbReasons } from '../../metallb/reasons.ts';
+import type { AccountFacts } from '../shared/account-facts.ts';
+import type { InstallationFlags } from '../shared/installation.ts';
 import type { Evidence, Scope } from './evidence.ts';
 import type { Reader } from './gather.ts';
 import { doctorReasons } from './reasons.ts';
@@ -63,12 +64,14 @@ export interface ChecksContext {
   reader: Reader;
   scope: Scope;
   evidence: Evidence;
-  flags: AzureFlags;
+  flags: InstallationFlags;
 }
 
 /** The checks that only one provider can make. It has done its reading, so none of them makes a request. */
 export interface ProviderChecks {
   rules: ServiceRules;
+  /** The provider's side of the account of addresses. */
+  facts: Pick<AccountFacts, 'azure' | 'pools' | 'unseen'>;
   /** The link that each of the provider's reasons is about, where that is not the link that reports it. */
   links: Record<string, Link>;
   /** Whether the load balancer is this provider's, so that `checkService` explains a missing address. */

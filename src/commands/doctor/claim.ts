@@ -7,7 +7,7 @@ import { type Condition, conditionOf, isTrue, type ReservedIP } from '../../api/
 import type { Service } from '../../api/service.ts';
 import { claimOf, keysClaimedBy } from '../../binding/claim.ts';
 import { decideStored } from '../../binding/decide.ts';
-import { type Decision, markerOf } from '../../binding/decision.ts';
+import { type Decision, isHeld, markerOf } from '../../binding/decision.ts';
 import { serviceStatusOf } from '../../binding/status.ts';
 import { type ClusterView, reservationsOf } from '../../binding/view.ts';
 import { listed } from '../shared/output.ts';
@@ -20,6 +20,7 @@ const CLAIM_REASONS = [
   reasons.ConflictingClaims,
   reasons.ClaimRemoved,
   reasons.MisspeltClaim,
+  reasons.AddressRemembered,
   reasons.ReservationNotFound,
   reasons.ReservationTerminating,
   reasons.ServiceNotAllowed,
@@ -49,6 +50,10 @@ export function checkClaim(service: Service, view: ClusterView, providerChecks: 
 export function checkWithoutClaim(service: Service, view: ClusterView, providerChecks: ProviderChecks): Check[] {
   const decision = decideStored(service, view);
   if ('finding' in decision) return [fault('claim', decision.finding)];
+  // What an address remembers is in Azure, which the operator has read and this person may not have.
+  const isFlagged = service.status?.conditions?.some(({ reason }) => reason === reasons.AddressRemembered.reason);
+  const wasUnread = !!providerChecks.facts.azure?.unread.size;
+  if (isHeld(service, view.rules) || (isFlagged && wasUnread)) return [checkReportedClaim(service)];
   return reservationsOf(service, view).flatMap((reservation) => [
     ok('claim', `Its own fields name the address of ReservedIP ${reservation.metadata.name}.`),
     ...checkReservation(reservation, true, providerChecks),

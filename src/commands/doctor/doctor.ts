@@ -8,6 +8,7 @@ import { isManaged } from '../../binding/decision.ts';
 import { type ClusterView, indexed, servicesOf, viewOf } from '../../binding/view.ts';
 import { readInstalledConfig } from '../../config/load.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
+import { type Account, type AddressRecord, recordOf } from '../shared/account.ts';
 import { asReady } from '../shared/as-ready.ts';
 import { clientFor } from '../shared/installation.ts';
 import { printData } from '../shared/output.ts';
@@ -26,24 +27,20 @@ import {
 import { checkEndpoints } from './endpoints.ts';
 import { claimsIn, type Evidence, involvesOperator, objectsIn, type Scope, type ScopedObjects } from './evidence.ts';
 import { FORBIDDEN, type Gap, gather, listAllServices, Reader } from './gather.ts';
+import { Lifetimes } from './lifetimes.ts';
 import { loadMetalLBChecks } from './metallb.ts';
 import { checkOperator } from './operator.ts';
 import { renderDiagnosis } from './print.ts';
-import { checkExternalIPs, checkLoadBalancer, checkLocalPolicy } from './traffic.ts';
+import { checkExternalIPs, checkLoadBalancer, checkLocalPolicy, checkSameAddress } from './traffic.ts';
 
 const KINDS = { Service: /^(svc|services?)$/i, ReservedIP: /^(rips?|reservedips?)(\.reservedip\.io)?$/i };
 
 export async function doctor(argument: string | undefined, options: Flags<'doctor'>): Promise<void> {
   const target = argument === undefined ? undefined : parseTarget(argument);
   if (target && options.allNamespaces) throw new Error('An object cannot be named together with -A. Give -n instead.');
-  const reader = new Reader(clientFor(options), clock);
-  const { scope, diagnosis } = await examine(reader, { ...options, target }, async (scope, evidence) => {
-    // With no configuration to read, each provider tells whether the cluster is its own.
-    const context = { reader, scope, evidence, flags: options };
-    return (await loadAzureChecks(context)) ?? loadMetalLBChecks(context);
-  });
+  const { scope, diagnosis, account } = await examine(new Reader(clientFor(options), clock), target, options);
   if (options.output) printData(diagnosis, options.output);
-  else process.stdout.write(renderDiagnosis(diagnosis, scope, process.stdout.columns));
+  else process.stdout.write(renderDiagnosis(diagnosis, account, scope, process.stdout.columns));
   process.exitCode = diagnosis.healthy ? 0 : 1;
 }
 
@@ -58,18 +55,18 @@ export interface Diagnosis {
   /** Whether no fault was found. */
   healthy: boolean;
   context: string;
+  addresses: AddressRecord[];
   subjects: Subject[];
   notChecked: Gap[];
 }
 
-export type LoadProviderChecks = (scope: Scope, evidence: Evidence) => Promise<ProviderChecks | undefined>;
-
 /** Gathers the evidence and runs every check. The scope that it gives is narrower than the one asked for if it must be. */
-export async function examine(
+async function examine(
   reader: Reader,
-  { allNamespaces, target, namespace }: Scope & { allNamespaces?: boolean },
-  loadProviderChecks: LoadProviderChecks,
-): Promise<{ scope: Scope; diagnosis: Diagnosis }> {
+  target: Scope['target'],
+  flags: Flags<'doctor'>,
+): Promise<{ scope: Scope; diagnosis: Diagnosis; account: Account }> {
+  const { allNamespaces, namespace } = flags;
   const { connection } = reader.kube;
   const allServices = await listAllServices(reader);
   const scope = { target, namespace: namespace ?? (target && connection.namespace) };
@@ -80,10 +77,18 @@ export async function examine(
   const config = await reader.attempt(readInstalledConfig(reader.kube), "the operator's configuration");
   const evidence = await gather(reader, scope, { config, allServices });
 
-  const subjects = diagnose(scope, evidence, await loadProviderChecks(scope, evidence));
+  // With no configuration to read, each provider tells whether the cluster is its own.
+  const context = { reader, scope, evidence, flags };
+  const { account, subjects } = diagnose(
+    scope,
+    evidence,
+    (await loadAzureChecks(context)) ?? (await loadMetalLBChecks(context)),
+  );
+  for (const { what, why } of account.unseen) reader.skip(what, why);
   const healthy = !subjects.some(({ results }) => results.some(({ status }) => status === 'fault'));
   const notChecked = reader.gaps.toSorted((a, b) => a.what.localeCompare(b.what));
-  return { scope, diagnosis: { healthy, context: connection.context, subjects, notChecked } };
+  const addresses = account.addresses.map(recordOf);
+  return { scope, account, diagnosis: { healthy, context: connection.context, addresses, subjects, notChecked } };
 }
 
 export interface Subject {
@@ -95,18 +100,24 @@ export interface Subject {
 }
 
 /** Runs every check. Pure. */
-export function diagnose(scope: Scope, evidence: Evidence, providerChecks?: ProviderChecks): Subject[] {
+export function diagnose(
+  scope: Scope,
+  evidence: Evidence,
+  providerChecks?: ProviderChecks,
+): { account: Account; subjects: Subject[] } {
   const objects = objectsIn(scope, evidence);
+  const lifetimes = new Lifetimes(scope, objects, evidence, providerChecks);
   const index = indexed(evidence.reservations ?? []);
   const claimed = new Set(evidence.services.flatMap((service) => keysClaimedBy(service, index)));
   const view = providerChecks && viewFor(evidence, providerChecks);
   const isUsed = (reservation: ReservedIP): boolean =>
     view ? servicesOf(reservation, view).length > 0 : claimed.has(keyOf(reservation));
-  return [
-    examineCluster(scope, objects, evidence, providerChecks),
+  const subjects = [
+    examineCluster(scope, objects, evidence, lifetimes, providerChecks),
     ...objects.reservations.map((it) => examineReservation(it, isUsed(it), providerChecks)),
-    ...objects.services.map((service) => examineService(service, evidence, providerChecks, view)),
+    ...objects.services.map((service) => examineService(service, evidence, lifetimes, providerChecks, view)),
   ];
+  return { account: lifetimes.account, subjects };
 }
 
 function viewFor({ reservations, services }: Evidence, providerChecks: ProviderChecks): ClusterView | undefined {
@@ -119,6 +130,7 @@ function examineCluster(
   scope: Scope,
   objects: ScopedObjects,
   evidence: Evidence,
+  lifetimes: Lifetimes,
   providerChecks?: ProviderChecks,
 ): Subject {
   const needsOperator = involvesOperator(objects, evidence);
@@ -127,6 +139,7 @@ function examineCluster(
   const results = [
     ...(concernsOperator ? checkOperator(evidence, needsOperator) : []),
     ...(providerChecks && concernsProvider ? providerChecks.checkCluster() : []),
+    ...lifetimes.checkCluster(),
     ...checkPinning(objects.reservations, scope),
   ];
   return { kind: 'Cluster', results: alongTheChain(results) };
@@ -149,6 +162,7 @@ function examineReservation(reservation: ReservedIP, isClaimed: boolean, provide
 function examineService(
   service: Service,
   evidence: Evidence,
+  lifetimes: Lifetimes,
   providerChecks?: ProviderChecks,
   view?: ClusterView,
 ): Subject {
@@ -156,10 +170,15 @@ function examineService(
   // The provider's results come first: within a link, it knows the cause of what the operator can only report.
   const results = [...(providerChecks?.checkService(service) ?? [])];
   if (!deletionTimestamp) {
-    results.push(...checkUseOfReservations(service, evidence, providerChecks, view));
+    const ofClaim = checkUseOfReservations(service, evidence, providerChecks, view);
+    results.push(
+      ...ofClaim.map((result) => lifetimes.withWayBack(service, result)),
+      ...lifetimes.checkService(service),
+    );
     if (!providerChecks?.serves(service))
       results.push(...checkLoadBalancer(service, evidence), ...checkLocalPolicy(service, evidence));
     results.push(...checkEndpoints(service, evidence), ...checkExternalIPs(service, evidence));
+    results.push(...checkSameAddress(service, evidence));
   }
   const addresses = [...new Set([...addressesOf(service), ...(service.spec.externalIPs ?? [])])];
   return { kind: 'Service', namespace, name, addresses, results: alongTheChain(results) };

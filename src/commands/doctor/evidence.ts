@@ -1,7 +1,8 @@
 // What `doctor` has read of a cluster, and which of its objects were asked about. Every check is a pure function of this.
+import { canonicalAddress } from '../../api/address.ts';
 import { type EndpointSlice, keyOf, type KubeObject, readyEndpointsIn } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import type { Service } from '../../api/service.ts';
+import { addressesOf, type Service } from '../../api/service.ts';
 import { type Claim, claimOf } from '../../binding/claim.ts';
 import { isManaged } from '../../binding/decision.ts';
 import { indexed } from '../../binding/view.ts';
@@ -47,6 +48,8 @@ export interface OperatorEvidence {
   deployment?: Workload | null;
   lease?: Lease | null;
   webhook?: WebhookConfiguration | null;
+  /** The ValidatingAdmissionPolicy and its binding, which work only together. */
+  policy?: (KubeObject | null | undefined)[];
   admission?: Admission;
 }
 
@@ -70,6 +73,25 @@ export interface Evidence {
   fleets?: Fleet[];
   gameServers?: GameServer[];
   operator: OperatorEvidence;
+}
+
+const byAddress = new WeakMap<Service[], Map<string, { service: Service }[]>>();
+
+/** Indexed once, because each of thousands of Services asks. */
+export function servicesShowing(address: string, { services }: Pick<Evidence, 'services'>): Service[] {
+  if (!byAddress.has(services)) {
+    const shown = services.flatMap((service) => addressesOf(service).map((it) => ({ service, address: it })));
+    byAddress.set(
+      services,
+      Map.groupBy(shown, (it) => canonicalAddress(it.address)),
+    );
+  }
+  return (
+    byAddress
+      .get(services)!
+      .get(canonicalAddress(address))
+      ?.map(({ service }) => service) ?? []
+  );
 }
 
 export function eventsOf({ metadata }: Service, { events }: Evidence): KubeEvent[] {

@@ -45,6 +45,10 @@ const DEPLOYMENTS = resource<Workload>('apps/v1', 'Deployment', 'deployments');
 const DAEMON_SETS = resource<Workload>('apps/v1', 'DaemonSet', 'daemonsets');
 const FLEETS = resource<Fleet>('agones.dev/v1', 'Fleet', 'fleets');
 const GAME_SERVERS = resource<GameServer>('agones.dev/v1', 'GameServer', 'gameservers');
+const POLICY_KINDS = [
+  resource('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies'),
+  resource('admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicyBinding', 'validatingadmissionpolicybindings'),
+];
 
 /** Every Service, or undefined if only some namespaces may be read. Any other failure means that no cluster answers. */
 export function listAllServices({ kube }: Reader): Promise<Service[] | undefined> {
@@ -160,16 +164,17 @@ async function readOperator(
     name: PROGRAM,
     namespace: found?.metadata.namespace ?? PROGRAM,
   };
-  const [lease, webhook] = await Promise.all([
+  const [lease, webhook, ...policy] = await Promise.all([
     reader.get(LEASES, `${namespace}/${name}`, "the operator's Lease"),
     reader.get(WEBHOOK_CONFIGURATIONS, name, "the webhook's configuration"),
+    ...POLICY_KINDS.map((kind) => reader.get(kind, name, 'the admission policy')),
   ]);
   const probed = scope.namespace ?? 'default';
   const admission =
     webhook === null
       ? undefined
       : await reader.attempt(dryRunClaim(reader.kube.connection, probed), 'the webhook, by a dry run of a Service');
-  return { namespace, deployment: workloads && (found ?? null), lease, webhook, admission };
+  return { namespace, deployment: workloads && (found ?? null), lease, webhook, policy, admission };
 }
 
 /** Something that was not checked. */

@@ -1,7 +1,7 @@
 // Why MetalLB gives a Service no address, or does not announce it. MetalLB itself often says nothing of either.
 import { isIP } from 'node:net';
 import { overlap } from '../../api/address.ts';
-import { command, type Finding, kubectlOn } from '../../api/finding.ts';
+import { command, type Finding, kubectlOn, type Remedy } from '../../api/finding.ts';
 import { CLAIM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { addressesOf, keyOfField, type Service, showsAddress, splitList } from '../../api/service.ts';
@@ -18,7 +18,7 @@ import {
 import { metallbReasons } from '../../metallb/reasons.ts';
 import { listed } from '../shared/output.ts';
 import { type Check, fault, hint, ok } from './check.ts';
-import { eventsOf, type Evidence, readyCount } from './evidence.ts';
+import { eventsOf, type Evidence, readyCount, type Workload } from './evidence.ts';
 import type { MetalLBEvidence } from './metallb.ts';
 import { doctorReasons } from './reasons.ts';
 
@@ -84,6 +84,8 @@ function checkPeers(advertisements: Advertisement[], { peers, namespace }: Metal
 export function checkAllocation(service: Service, metallb: MetalLBEvidence, evidence: Evidence): Check {
   const shown = listed(addressesOf(service));
   const badRequest = malformedRequest(service) ?? doubleRequest(service);
+  const foreign = givenByAnother(service, metallb, evidence);
+  if (foreign) return fault('load-balancer', foreign);
   // MetalLB leaves a live Service its address, but would not give it one again.
   if (shown) return badRequest ? hint('load-balancer', badRequest) : ok('load-balancer', `MetalLB gave it ${shown}.`);
   return fault(
@@ -220,7 +222,32 @@ export function checkInstallation(metallb: MetalLBEvidence, evidence: Evidence):
     ...checkComponent('speaker', metallb),
     ...checkConfiguration(metallb),
     ...checkStrictARP(metallb, evidence),
+    ...checkServiceLB(metallb, evidence),
   ];
+}
+
+/** ServiceLB makes a DaemonSet for each Service, and passes over those that have a loadBalancerClass. */
+function checkServiceLB({ lbClass }: MetalLBEvidence, { workloads }: Evidence): Check[] {
+  const sign = workloads?.find(({ metadata }) => metadata.labels?.['svccontroller.k3s.cattle.io/svcname']);
+  if (!sign || lbClass) return [];
+  const cause = `k3s's own ServiceLB runs beside MetalLB, as the DaemonSet ${keyOf(sign)} shows. Each overwrites the address that the other gives a Service.`;
+  return [fault('provider', doctorReasons.ServiceLBRunning(cause, { fix: DISABLE_SERVICELB }))];
+}
+
+const DISABLE_SERVICELB = 'Restart each k3s server with --disable servicelb.';
+
+/** MetalLB gives no address that is in none of its pools, so something else has written that status. */
+function givenByAnother(service: Service, { pools }: MetalLBEvidence, { nodes = [] }: Evidence): Finding | undefined {
+  const outside = addressesOf(service).filter((address) => poolsContaining(address, pools).length === 0);
+  if (outside.length === 0) return undefined;
+  const cause = `The Service shows ${listed(outside)}, which is in none of MetalLB's pools`;
+  return nodes.some(({ status }) => status?.addresses?.some(({ address }) => outside.includes(address)))
+    ? doctorReasons.ServiceLBRunning(`${cause} and is a Node's own, as k3s's ServiceLB gives.`, {
+        fix: DISABLE_SERVICELB,
+      })
+    : doctorReasons.AddressInNoPool(`${cause}, so MetalLB does not announce it.`, {
+        fix: 'Put it back in a pool, or stop the other controller that gave it.',
+      });
 }
 
 function checkComponent(name: keyof typeof EFFECTS, metallb: MetalLBEvidence): Check[] {
@@ -228,15 +255,25 @@ function checkComponent(name: keyof typeof EFFECTS, metallb: MetalLBEvidence): C
   // A cluster may leave announcing to something else, and then has no speaker and no advertisement.
   const isNeeded = name === 'controller' || metallb.l2.advertisements.length + metallb.bgp.advertisements.length > 0;
   if (workload === undefined || !isNeeded || (workload && readyCount(workload) > 0)) return [];
-  return [
-    fault(
-      'provider',
-      doctorReasons.MetalLBNotRunning(`MetalLB has no ready ${name}, so ${EFFECTS[name]}.`, {
-        fix: workload ? 'Its Pods say why:' : `Install it again in namespace ${metallb.namespace}.`,
-        command: workload ? command('kubectl', 'describe', 'pods', '-n', metallb.namespace) : undefined,
-      }),
-    ),
-  ];
+  const cause = `MetalLB has no ready ${name}, so ${EFFECTS[name]}.`;
+  const refusal = name === 'speaker' && workload ? metallb.speakerRefusal : undefined;
+  const said = refusal ? ` Its Pods cannot be created: ${refusal.slice(0, 600)}` : '';
+  return [fault('provider', doctorReasons.MetalLBNotRunning(cause + said, howToStart(workload, refusal, metallb)))];
+}
+
+function howToStart(workload: Workload | null, refusal: string | undefined, { namespace }: MetalLBEvidence): Remedy {
+  if (!workload) return { fix: `Install it again in namespace ${namespace}.` };
+  if (refusal?.includes('PodSecurity')) {
+    const label = 'pod-security.kubernetes.io/enforce=privileged';
+    return {
+      fix: "The speaker needs the nodes' network, so allow that in its namespace:",
+      command: command('kubectl', 'label', 'namespace', namespace, label, '--overwrite'),
+    };
+  }
+  return {
+    fix: 'Its events, or those of its Pods, say why:',
+    command: command('kubectl', 'describe', 'deployments,daemonsets,pods', '-n', namespace),
+  };
 }
 
 function checkConfiguration({ pools, states, namespace }: MetalLBEvidence): Check[] {

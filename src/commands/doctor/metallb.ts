@@ -2,7 +2,8 @@
 import { keyOf, type KubeObject } from '../../api/object.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
 import { classNamed } from '../../config/classes.ts';
-import { resource } from '../../kube/resources.ts';
+import { byTime } from '../../kube/events.ts';
+import { EVENTS, resource } from '../../kube/resources.ts';
 import { announcersOf, covers, type SpeakerInputs, whyNotAnnounced } from '../../metallb/announcement.ts';
 import {
   type Advertisement,
@@ -68,6 +69,7 @@ export function metallbChecks(evidence: Evidence, metallb: MetalLBEvidence): Pro
       speakerInputsOf: (service, className) =>
         speakerInputsOf(service, classNamed(classes, className)?.advertise === 'None', metallb, evidence),
     }),
+    facts: { pools: metallb.pools, unseen: [] },
     links: LINKS,
     serves,
     checkService: (service) => [
@@ -150,6 +152,8 @@ export interface MetalLBEvidence {
   /** Undefined where they could not be read, and the peers also where nothing uses BGP. */
   peers?: KubeObject[];
   pods?: SpeakerPod[];
+  /** Why a DaemonSet of the namespace last failed to create a Pod. */
+  speakerRefusal?: string;
 }
 
 /** Undefined if the cluster has no MetalLB, or if too little of it may be read to judge by. */
@@ -178,14 +182,15 @@ async function readSpeakers(
   reader: Reader,
   namespace: string,
   usesBGP: boolean,
-): Promise<Pick<MetalLBEvidence, 'peers' | 'pods'>> {
-  const [pods, peers] = await Promise.all([
+): Promise<Pick<MetalLBEvidence, 'peers' | 'pods' | 'speakerRefusal'>> {
+  const [pods, refusals, peers] = await Promise.all([
     reader.list(SPEAKER_PODS, { namespace }, "MetalLB's Pods"),
+    reader.list(EVENTS, { namespace, fieldSelector: 'involvedObject.kind=DaemonSet,reason=FailedCreate' }),
     usesBGP ? reader.list(BGP_PEERS, { namespace }, 'BGPPeers') : undefined,
   ]);
   if (peers?.length)
     reader.skip('BGP sessions', 'MetalLB reports an announcement even while its session is down. Ask the router.');
-  return { pods, peers };
+  return { pods, peers, speakerRefusal: refusals?.toSorted(byTime).at(-1)?.message };
 }
 
 async function readObjects(

@@ -13,15 +13,21 @@ const BLOCKED = 'Until that is mended, a Service with a claim cannot be created.
 /** `needed` says whether anything that is being examined has a claim or a reservation. */
 export function checkOperator(evidence: Evidence, needed: boolean): Check[] {
   const { config, operator } = evidence;
-  if (isAbsent(evidence))
-    return [needed ? notInstalled() : ok('operator', 'Not installed, and nothing here needs it.')];
+  if (isAbsent(evidence)) return [needed ? notInstalled() : ok('operator', 'Not installed.')];
   if (!needed && !config && !operator.deployment && !operator.webhook) return [];
   const results = [checkLeader(evidence), checkSignIn(evidence), checkReplicas(operator), checkWebhook(operator)];
-  return results.filter((result) => !!result);
+  return [...results, checkPolicy(operator)].filter((result) => !!result);
+}
+
+function checkPolicy({ policy, webhook }: OperatorEvidence): Check | undefined {
+  if (webhook === null || !policy?.includes(null)) return undefined;
+  const cause = `The ValidatingAdmissionPolicy ${PROGRAM} or its binding does not exist, so while the webhook is down a new Service that a ReservedIP names can get a wrong address.`;
+  const fix = 'Upgrade the Helm release, which puts it back.';
+  return fault('webhook', doctorReasons.AdmissionPolicyMissing(cause, { fix }));
 }
 
 /** Uninstalling leaves the Lease behind, so it is no sign of an installation. */
-function isAbsent(evidence: Evidence): boolean {
+export function isAbsent(evidence: Evidence): boolean {
   const { deployment, webhook } = evidence.operator;
   return !evidence.config && deployment === null && webhook === null && !hasLeader(evidence);
 }

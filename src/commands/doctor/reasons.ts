@@ -18,6 +18,10 @@ export const doctorReasons = defineReasons({
     'Check that the operator runs, and that nothing blocks its port.',
   ),
   WebhookBypassed: needsYou('A dry run of a claiming Service never reached the webhook.', 'Upgrade the Helm release.'),
+  AdmissionPolicyMissing: needsYou(
+    "The chart's admission policy, or its binding, does not exist.",
+    'Upgrade the Helm release.',
+  ),
   ClaimNotHandled: needsYou('No operator has answered the claim of a Service.', 'Check that the operator runs.'),
   EnvironmentMissing: needsYou(
     'The installed chart is of an earlier release, and has no `environment`.',
@@ -25,17 +29,20 @@ export const doctorReasons = defineReasons({
   ),
 
   // What an address outlives
-  AddressAtRisk: needsYou('The address is deleted with the cluster or the Service.', 'Run `reserved-ip adopt`.'),
+  AddressAtRisk: needsYou(
+    'The address is deleted with the cluster or the Service.',
+    "For a Service's address, run `reserved-ip adopt`.",
+  ),
   AddressNotPinned: needsYou(
     'A ReservedIP has no `spec.address`, so a rebuild that misses its IP makes another.',
     'Commit what `reserved-ip export` prints.',
   ),
   AddressLeftBehind: needsYou(
     "The address's holder is gone, and no ReservedIP here has it.",
-    "Apply a ReservedIP with its owner's namespace and name.",
+    'Apply what `reserved-ip export --from-azure` prints.',
   ),
   OutboundAtRisk: needsYou(
-    "The cluster's traffic leaves from an address that AKS made.",
+    "The cluster's traffic leaves from an address that is deleted with it.",
     'If partners rely on it, move to a ReservedIP with `outbound: true`.',
   ),
   RescueUnfinished: needsYou('A run of `adopt` has not finished.', 'Run it again.'),
@@ -116,8 +123,20 @@ export const doctorReasons = defineReasons({
     'Azure probes a port with a request for `/`, which may not answer 200.',
     'Name a path that does.',
   ),
+  ProbePortNotInService: needsYou(
+    "A probe annotation names a port that the Service lacks, so Azure probes the Nodes' own.",
+    'Add the port to the Service.',
+  ),
+  RepliesRouted: needsYou(
+    "The cluster's outbound type is `userDefinedRouting`, so a firewall may drop a public Service's replies.",
+    'Use DNAT on the firewall, or an internal Service.',
+  ),
 
   // MetalLB
+  ServiceLBRunning: needsYou(
+    "k3s's own ServiceLB runs beside MetalLB, and each overwrites the other's addresses.",
+    'Start k3s with `--disable servicelb`.',
+  ),
   MetalLBNotRunning: needsYou('MetalLB has no ready controller or speaker.', "Read its Pods' events."),
   ConfigurationInvalid: needsYou('MetalLB rejects its configuration.', 'Mend the object that it names.'),
   PoolsOverlap: needsYou(

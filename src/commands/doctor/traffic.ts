@@ -5,11 +5,12 @@ import { familyOf, sameAddress } from '../../api/address.ts';
 import { kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
+import { reasons } from '../../api/reasons.ts';
 import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { listed } from '../shared/output.ts';
 import { type Check, fault, hint, ok } from './check.ts';
-import { eventsOf, type Evidence, portsOf, readyEndpoints } from './evidence.ts';
+import { eventsOf, type Evidence, portsOf, readyEndpoints, servicesShowing } from './evidence.ts';
 import { doctorReasons } from './reasons.ts';
 
 const DEPRECATED = 'spec.externalIPs is deprecated since Kubernetes 1.36.';
@@ -45,6 +46,20 @@ function portTaken(address: string, service: Service, { services }: Evidence): C
     );
   }
   return undefined;
+}
+
+/** Some load balancers give one address to two Services without looking at their ports. */
+export function checkSameAddress(service: Service, evidence: Evidence): Check[] {
+  return addressesOf(service).flatMap((address) => {
+    for (const other of servicesShowing(address, evidence)) {
+      const port = other !== service && portsOf(other).find((it) => portsOf(service).includes(it));
+      if (!port) continue;
+      const both = listed([service, other].map(keyOf).sort());
+      const cause = `Services ${both} both have port ${port} on ${address}, and only one of the two gets the traffic.`;
+      return fault('traffic', reasons.PortConflict(cause, { fix: 'Give one of them another address or port.' }));
+    }
+    return [];
+  });
 }
 
 function insideClusterRange(address: string, { nodes = [], serviceCIDRs = [] }: Evidence): Check | undefined {

@@ -31,6 +31,8 @@ export interface AccountFacts {
   /** Set for a cluster on Azure, even if nothing could be read there. */
   azure?: AzureFacts;
   unseen: Unseen[];
+  /** Whether the cluster at hand is known to have no operator. */
+  lacksChart?: boolean;
 }
 
 export interface AzureFacts {
@@ -52,7 +54,7 @@ type ClusterFacts = Pick<AccountFacts, 'services' | 'reservations'>;
 
 /** `nodeGroups` stands in for that of the cluster at hand. A command that reads more of Azure gives its own `state`. */
 export async function readFacts(
-  { kube, config, azure }: Installation,
+  { kube, config, installed, azure }: Installation,
   { nodeGroups, state }: { nodeGroups?: string[]; state?: AzureState } = {},
 ): Promise<AccountFacts> {
   const unseen: Unseen[] = [];
@@ -66,16 +68,17 @@ export async function readFacts(
     unlessRefused(kube && listServed(kube), 'Services', 'inbound'),
     unlessRefused(kube && listReservations(kube), 'ReservedIPs'),
   ]);
+  const lacksChart = !!kube && !installed;
   if (config.provider === 'metallb') {
     const pools = await unlessRefused(kube && listPools(kube, config.metallb.namespace), 'IPAddressPools');
-    return { services, reservations, pools, unseen };
+    return { services, reservations, pools, unseen, lacksChart };
   }
   const { arm, clusterInfo } = await azure();
   nodeGroups ??= clusterInfo ? [clusterInfo.nodeResourceGroup] : [];
   // The cluster at hand need not be in the subscription that was asked for.
   const cluster = clusterInfo ? { services, reservations } : {};
-  const facts = await readAzureFacts(state ?? new AzureState(arm), config, nodeGroups, cluster);
-  return { ...facts, unseen: [...unseen, ...facts.unseen] };
+  const facts = await readAzureFacts(await signedIn(state ?? new AzureState(arm), config), config, nodeGroups, cluster);
+  return { ...facts, unseen: [...unseen, ...facts.unseen], lacksChart };
 }
 
 /** Most Services of a large cluster have no address, and are dropped as they are parsed. */
@@ -105,10 +108,9 @@ export async function readAzureFacts(
     ...{ ips: new Map(), unread: new Map(), clusters: [], paths: [], prefixes: [] },
   };
   const groups = lowerCased([...nodeGroups, ...classGroups, ...groupsNamedIn(cluster)]);
-  const whyNot = typeof state === 'string' ? state : await whyNoLogin(state, config);
-  if (whyNot !== undefined || typeof state === 'string') {
-    for (const group of groups) azure.unread.set(group, whyNot!);
-    return { ...cluster, azure, unseen: [nodeGroupUnseen(whyNot!), outboundUnseen(whyNot!)] };
+  if (typeof state === 'string') {
+    for (const group of groups) azure.unread.set(group, state);
+    return { ...cluster, azure, unseen: [nodeGroupUnseen(state), outboundUnseen(state)] };
   }
 
   const unseen: Unseen[] = [];
@@ -154,22 +156,23 @@ export async function readPrefixes({ network }: Arm, sources: string[]): Promise
   return (await Promise.all(reads.map((read) => read.catch(ifForbidden(() => []))))).flat();
 }
 
-async function whyNoLogin({ arm }: AzureState, { azure }: Pick<AzureConfig, 'azure'>): Promise<string | undefined> {
+/** The state, or the reason why Azure cannot be read with it. */
+export async function signedIn(state: AzureState, { azure }: Pick<AzureConfig, 'azure'>): Promise<AzureState | string> {
   try {
-    await arm.credential.getToken(`${CLOUDS[azure.cloud].resourceManager}/.default`);
-    return undefined;
+    await state.arm.credential.getToken(`${CLOUDS[azure.cloud].resourceManager}/.default`);
+    return state;
   } catch (error) {
-    return messageOf(error).split('\n')[0];
+    return messageOf(error).split('\n')[0]!;
   }
 }
 
 /** A Service's annotation can hold any text, and what is no group's name stays out of the URL. */
-function groupsNamedIn({ services = [], reservations = [] }: ClusterFacts): (string | undefined)[] {
+export function groupsNamedIn({ services = [], reservations = [] }: ClusterFacts): string[] {
   const names = [
     ...reservations.map((reservation) => recordedLocation(reservation)?.group),
     ...services.map((service) => settingOf(service, GROUP)),
   ];
-  return names.filter((name) => name && GROUP_NAME_PATTERN.test(name));
+  return lowerCased(names.filter((name) => name && GROUP_NAME_PATTERN.test(name)));
 }
 
 function lowerCased(names: (string | undefined)[]): string[] {

@@ -27,7 +27,7 @@ export const CAUSES = {
   ClaimUnmet: 'at risk',
   /** It serves a Service, and `adopt` can save it. */
   NotReserved: 'at risk',
-  /** MetalLB's: its ReservedIP has no `spec.address`, or is gone. */
+  /** MetalLB's: its ReservedIP is gone, and only its pool is left. */
   NotPinned: 'at risk',
   TaggedAsAKSOutbound: 'at risk',
   ApplicationGateway: 'at risk',
@@ -76,14 +76,14 @@ export function judgeFor(addresses: Address[], facts: AccountFacts): (address: A
 
   return (address) => {
     const found = facts.azure ? onAzure(address, facts.azure) : onBareMetal(address, facts);
-    if (found.cause !== 'NotReserved' || address.reservation) return found;
+    if (found.cause !== 'NotReserved') return found;
     // Adopting such an address would make the accident permanent, and leave the one that partners know unused.
-    for (const service of address.services) {
+    for (const service of address.reservation ? [] : address.services) {
       if (claimOf(service, reservations)) return claimUnmet(service, found);
       const home = homeOf(service, address.address);
-      if (home) return stray(service, home, facts);
+      if (home) return stray(service, home);
     }
-    return found;
+    return facts.lacksChart ? { ...found, fix: 'Install the chart, and then reserve what anyone relies on:' } : found;
   };
 }
 
@@ -94,14 +94,18 @@ function claimUnmet({ metadata }: Service, { evidence }: Verdict): Verdict {
   });
 }
 
-function stray(service: Service, { address, owner, reservation }: Address, { azure }: AccountFacts): Verdict {
-  const { name } = service.metadata;
-  const evidence = `Service ${keyOf(service)} was last served on the reserved address ${address}, and has lost its claim to it.`;
-  if (reservation) {
-    return verdict('Stray', evidence, { fix: `To go back, add ${name} to spec.serviceNames of ReservedIP ${owner}.` });
-  }
-  const fix = `To go back, apply ReservedIP ${owner} with spec.address: ${address} and ${name} in spec.serviceNames.`;
-  return verdict('Stray', evidence, azure ? { fix: `${fix} This prints it:`, command: FROM_AZURE } : { fix });
+function stray(service: Service, home: Address): Verdict {
+  const evidence = 'The Service has lost its claim to a reserved address that remembers it, and got this one instead.';
+  return verdict('Stray', evidence, wayBack(service, home));
+}
+
+/** How a Service gets back to the address that remembers it. */
+export function wayBack({ metadata: { name } }: Service, { address, owner, reservation, ip }: Address): Remedy {
+  if (reservation) return { fix: `To get ${address} back, add ${name} to spec.serviceNames of ReservedIP ${owner}.` };
+  if (ip) return { fix: 'To get the reserved address back, commit and apply what this prints:', command: FROM_AZURE };
+  return {
+    fix: `To get ${address} back, apply ReservedIP ${owner} with it in spec.address, and ${name} in spec.serviceNames.`,
+  };
 }
 
 /** Prints the ReservedIPs of every address that the cluster's environment has. */
@@ -110,13 +114,13 @@ export const FROM_AZURE = command(PROGRAM, 'export', '--from-azure');
 function notReserved({ services: [service], usedBy = '' }: Address, evidence: string): Verdict {
   const key = service ? keyOf(service) : /^Service ([^,]+)/.exec(usedBy)?.[1];
   return verdict('NotReserved', evidence, {
-    fix: 'If anyone relies on the address, reserve it:',
+    fix: 'To reserve what anyone relies on, run:',
     command: key ? adoptCommand(key) : command(PROGRAM, 'adopt', '-A'),
   });
 }
 
-const IN_NODE_GROUP = 'It is in the node resource group, which is deleted with the cluster.';
-const CLOUD_PROVIDERS = 'It belongs to the cloud provider, which may delete it with its Service.';
+const IN_NODE_GROUP = 'The IP is in the node resource group, which is deleted with the cluster.';
+const CLOUD_PROVIDERS = 'The IP belongs to the cloud provider, which may delete it with its Service.';
 
 function onAzure(address: Address, azure: AzureFacts): Verdict {
   const { ip, resourceID = '' } = address;
@@ -151,14 +155,16 @@ function inNodeGroup(address: Address, ip: PublicIP, { paths }: AzureFacts): Ver
   if (aksTag && attachment && (address.outbound || paths.length === 0)) {
     return verdict(
       'AKSOutbound',
-      'AKS made it for outbound traffic. It is deleted with the cluster, and cannot be saved.',
+      'AKS made the IP for outbound traffic. It is deleted with the cluster, and cannot be saved.',
       {
         fix: ip.natGateway ? WITH_A_NEW_GATEWAY : BESIDE_IT,
       },
     );
   }
   if (address.outbound) {
-    return verdict('OwnOutbound', `The cluster's traffic leaves from it. ${IN_NODE_GROUP}`, { fix: BESIDE_IT });
+    return verdict('OwnOutbound', `The cluster's traffic leaves from the address. ${IN_NODE_GROUP}`, {
+      fix: BESIDE_IT,
+    });
   }
   if (aksTag && address.inbound) {
     const evidence = `${IN_NODE_GROUP} Its tag ${aksTag} makes AKS take it for an outbound IP of its own, which AKS may delete sooner.`;
@@ -169,7 +175,7 @@ function inNodeGroup(address: Address, ip: PublicIP, { paths }: AzureFacts): Ver
   }
   if (address.services.length > 0 || attachment?.kind === 'serviceFrontend') return notReserved(address, IN_NODE_GROUP);
   if (attachment?.kind === 'applicationGateway') {
-    return verdict('ApplicationGateway', `It is on an Application Gateway. ${IN_NODE_GROUP}`, {
+    return verdict('ApplicationGateway', `An Application Gateway has the address. ${IN_NODE_GROUP}`, {
       fix: 'If anyone relies on it, move it to a gateway of your own, as "Application Gateway" in docs/migrating.md says.',
     });
   }
@@ -178,7 +184,7 @@ function inNodeGroup(address: Address, ip: PublicIP, { paths }: AzureFacts): Ver
       fix: "If anyone relies on it, detach it, move it to a class's group, and import it.",
     });
   }
-  return verdict('Idle', `Nothing uses it. ${IN_NODE_GROUP}`, {
+  return verdict('Idle', `Nothing uses the address. ${IN_NODE_GROUP}`, {
     fix: "If anyone relies on it, move it to a class's group, and import it.",
   });
 }
@@ -211,12 +217,6 @@ function onBareMetal(address: Address, { pools, reservations, unseen }: AccountF
   if (reservation && isTrue(reservation, 'Ready') && sameAddress(reservation.spec.address, address.address)) {
     return verdict('Reserved', 'Its ReservedIP is pinned to it.');
   }
-  if (reservation && !reservation.spec.address) {
-    return verdict('NotPinned', 'Its ReservedIP has no spec.address, so a new cluster gives that any free address.', {
-      fix: 'Commit and apply what this prints:',
-      command: command(PROGRAM, 'export', '-n', reservation.metadata.namespace),
-    });
-  }
   if (!pools || (pool && !reservations)) return verdict('NotSeen', unseen[0]?.why ?? OF_ANOTHER);
   if (pool && !reservation) {
     return verdict('NotPinned', 'Only a pool of this cluster keeps it, since its ReservedIP is gone.', {
@@ -229,5 +229,5 @@ function onBareMetal(address: Address, { pools, reservations, unseen }: AccountF
     addressRequests(service).some(({ value }) => splitList(value).some((it) => sameAddress(it, address.address)));
   return services.every(asksForIt)
     ? verdict('PinnedByService', 'Its Service asks for it, and a pool of yours has it.')
-    : notReserved(address, 'MetalLB chose it, and a new cluster gives its Service whichever address is free.');
+    : notReserved(address, 'MetalLB chose the address, and a new cluster gives its Service whichever address is free.');
 }

@@ -220,3 +220,22 @@ function unseenIn({ azure, unseen }: AccountFacts, addresses: Address[]): Unseen
 export function needsReader(group: string | undefined): string {
   return `That needs the role Reader on the group ${group}.`;
 }
+
+/** An address as `-o json` prints it. */
+export interface AddressRecord
+  extends Verdict, Pick<Address, 'address' | 'resourceID' | 'owner' | 'usedBy' | 'remembers'> {
+  services: string[];
+  directions: ('inbound' | 'outbound')[];
+}
+
+export function recordOf(accounted: AccountedAddress): AddressRecord {
+  const { address, state, cause, evidence, fix, command, resourceID, owner, usedBy, remembers } = accounted;
+  const directions = (['inbound', 'outbound'] as const).filter((direction) => accounted[direction]);
+  const services = accounted.services.map(keyOf);
+  return { address, state, cause, evidence, fix, command, resourceID, owner, usedBy, services, remembers, directions };
+}
+
+/** Whether the namespace owns the address, or has a Service on it. */
+export function isOfNamespace({ owner, services }: Pick<Address, 'owner' | 'services'>, namespace: string): boolean {
+  return !!owner?.startsWith(`${namespace}/`) || services.some(({ metadata }) => metadata.namespace === namespace);
+}

@@ -3,7 +3,9 @@ import { azureRules } from '../../../../src/azure/service/rules.ts';
 import { decideStored } from '../../../../src/binding/decide.ts';
 import { viewOf } from '../../../../src/binding/view.ts';
 import { azureChecks } from '../../../../src/commands/doctor/azure.ts';
+import { diagnose } from '../../../../src/commands/doctor/doctor.ts';
 import { admit } from '../../../../src/operator/admit.ts';
+import { unreadAzure } from '../../../support/diagnosis.js';
 import { bindingOf, CLAIM, CONSENT, GROUP, HELD, IPV4, loadBalancer, MARKER } from '../../../support/manifests.js';
 import { PIP_NAME, PREFIX, reservedIP } from '../../../support/manifests.js';
 
@@ -152,13 +154,13 @@ test.each([
 });
 
 describe('doctor, with no login', () => {
-  const azure = { nodeResourceGroup: 'mc_blue', ips: new Map(), assignments: new Map(), grantees: new Map() };
   const pinned = { [GROUP]: 'my-ips', [IPV4]: OTHER };
 
   function problemsOf({ annotations, shown = [OTHER], events = [], ...spec }) {
     const service = showing(manifest({ ...pinned, ...annotations }, { claim: undefined, ...spec }), ...shown);
-    const evidence = { services: [service], events: new Map([['uid', events]]) };
-    const results = azureChecks(evidence, azure, { classes: {}, azure: {} }).checkService(service);
+    const evidence = { services: [service], events: new Map([['uid', events]]), operator: {} };
+    const checks = azureChecks(evidence, unreadAzure(), { classes: {}, azure: {} });
+    const [, { results }] = diagnose({}, evidence, checks).subjects;
     return results.filter(({ status }) => status !== 'ok');
   }
   const reasonsOf = (options) => problemsOf(options).map(({ reason }) => reason);
@@ -198,7 +200,7 @@ describe('doctor, with no login', () => {
       [OTHER],
     ],
   ])('tells which addresses are at risk when %s', (_, options, addresses) => {
-    expect(problemsOf(options).map(({ message }) => message.split(' ')[0])).toEqual(addresses);
+    expect(problemsOf(options).map(({ message }) => message.split(': ')[0])).toEqual(addresses);
   });
 
   const event = (second, reason, message, component = 'azure-cloud-provider') => ({

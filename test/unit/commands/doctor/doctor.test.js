@@ -4,7 +4,8 @@ import { diagnose } from '../../../../src/commands/doctor/doctor.ts';
 import { flagOf } from '../../../../src/commands/doctor/evidence.ts';
 import { metallbChecks } from '../../../../src/commands/doctor/metallb.ts';
 import { renderDiagnosis } from '../../../../src/commands/doctor/print.ts';
-import { GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP } from '../../../support/manifests.js';
+import { unreadAzure } from '../../../support/diagnosis.js';
+import { GROUP, HELD, INTERNAL, IPV4, loadBalancer, MARKER, PIP_NAME, reservedIP } from '../../../support/manifests.js';
 
 const NOW = Date.parse('2030-01-01T12:00:00Z');
 const ADDRESS = '192.0.2.1';
@@ -50,7 +51,7 @@ function found(changes, checksFor) {
     ...changes,
   };
   return diagnose({}, evidence, checksFor?.(evidence))
-    .flatMap(({ results }) => results)
+    .subjects.flatMap(({ results }) => results)
     .filter(({ status }) => status !== 'ok')
     .map(({ status, reason }) => `${status} ${reason}`);
 }
@@ -128,6 +129,14 @@ describe('externalIPs', () => {
   });
 });
 
+test.each([
+  [80, ['fault PortConflict', 'fault PortConflict']],
+  [81, []],
+])('a Service of another namespace with the same address and port %d, whatever gave it', (port, expected) => {
+  const twin = service({ live: true, port, metadata: { namespace: 'blog' } });
+  expect(found({ services: [service({ live: true }), twin], slices: undefined })).toEqual(expected);
+});
+
 describe('the operator', () => {
   const renewed = (secondsAgo) => ({
     metadata: {},
@@ -151,6 +160,8 @@ describe('the operator', () => {
       ['fault OperatorNotRunning', 'fault WebhookNotAnswering'],
     ],
     ['lacks a replica', { deployment: workload('reserved-ip', 1) }, ['hint ReplicasNotReady']],
+    ['has lost the binding of its policy', { policy: [{}, null] }, ['fault AdmissionPolicyMissing']],
+    ['has a policy that may not be read', { policy: [undefined, undefined] }, []],
     ['is passed over', { admission: { decided: false } }, ['fault WebhookBypassed']],
   ])('%s', (_, changes, expected) => {
     expect(found({ operator: { ...healthy, ...changes } })).toEqual(expected);
@@ -158,8 +169,8 @@ describe('the operator', () => {
 });
 
 describe('on Azure, with no login', () => {
-  const azure = { nodeResourceGroup: 'mc_blue', ips: new Map(), assignments: new Map(), grantees: new Map() };
-  const onAzure = (changes) => found(changes, (evidence) => azureChecks(evidence, azure, { classes: {}, azure: {} }));
+  const onAzure = (changes, seen) =>
+    found(changes, (evidence) => azureChecks(evidence, { ...unreadAzure(), ...seen }, { classes: {}, azure: {} }));
   const annotations = { [GROUP]: 'my-ips', [PIP_NAME]: 'web' };
   const pinned = (options) => [service({ live: true, annotations, ...options })];
 
@@ -198,6 +209,33 @@ describe('on Azure, with no login', () => {
     expect(onAzure({ services: pinned({ ports }) })).toEqual(['hint HTTPProbeOnRoot']);
     expect(onAzure({ services: pinned({ ports, externalTrafficPolicy: 'Local' }) })).toEqual([]);
     expect(onAzure({ services: pinned({ ports, annotations: tcpProbe }) })).toEqual([]);
+  });
+
+  test.each([
+    ['8100', [], ['hint ProbePortNotInService']],
+    ['8100', [{ port: 8100 }], []],
+    ['30080', [], []],
+    ['status', [{ name: 'status', port: 8100 }], []],
+  ])('a probe of port %s, with the other ports %j', (probed, others, expected) => {
+    const probe = { ...annotations, 'service.beta.kubernetes.io/port_80_health-probe_port': probed };
+    const ports = [{ port: 80, nodePort: 30080 }, ...others];
+    expect(onAzure({ services: pinned({ ports, annotations: probe }) })).toEqual(expected);
+  });
+
+  test.each([
+    [{ outboundType: 'userDefinedRouting' }, ['hint RepliesRouted']],
+    [{ loadBalancerSku: 'service' }, ['fault UnsupportedLoadBalancer']],
+    [{ outboundType: 'loadBalancer', loadBalancerSku: 'standard' }, []],
+  ])('a public Service in a cluster with %j', (networkProfile, expected) => {
+    expect(onAzure({ services: pinned() }, { clusters: [{ networkProfile }] })).toEqual(expected);
+  });
+
+  test('a Service that is held for an address which remembers it is explained by what the operator wrote', () => {
+    const held = service({ annotations: { [PIP_NAME]: HELD.name, [IPV4]: HELD.ipv4, [MARKER]: 'held' } });
+    held.status.conditions = [
+      { type: 'reservedip.io/Bound', status: 'False', reason: 'AddressRemembered', message: '' },
+    ];
+    expect(onAzure({ services: [held] })).toEqual(['fault AddressRemembered']);
   });
 
   describe('a standby', () => {
@@ -268,9 +306,23 @@ describe('with MetalLB', () => {
     bgp: none,
     states: [],
   };
-  const live = (options) => ({ services: [service({ live: true, ...options })] });
+  const live = (options) => ({ services: [service({ live: true, loadBalancerIP: ADDRESS, ...options })] });
+  const serviceLB = {
+    ...workload('svclb-web', 1),
+    metadata: { labels: { 'svccontroller.k3s.cattle.io/svcname': 'web' } },
+  };
+  const ownAddress = { ...node('a'), status: { addresses: [{ address: ADDRESS }] } };
 
   test.each([
+    ['it chose the address', live({ loadBalancerIP: undefined }), {}, ['hint AddressAtRisk']],
+    ["k3s's ServiceLB runs too", { ...live(), workloads: [serviceLB] }, {}, ['fault ServiceLBRunning']],
+    [
+      "ServiceLB has written a Node's address",
+      { ...live(), nodes: [ownAddress] },
+      { pools: [] },
+      ['fault ServiceLBRunning'],
+    ],
+    ['something else has written an address', live(), { pools: [] }, ['fault AddressInNoPool']],
     ['BGP needs no L2Advertisement', live(), { l2: none, bgp: announcing }, []],
     ['no speaker announces', live(), { l2: { ...announcing, announcements: [] } }, ['fault NotAnnounced']],
     ['an old version reports nothing', live(), { l2: { advertisements: [{}] } }, []],
@@ -280,7 +332,12 @@ describe('with MetalLB', () => {
       {},
       ['hint LocalTrafficPolicy'],
     ],
-    ['a live Service has a bad request', live({ loadBalancerIP: '192.0.2.1/32' }), {}, ['hint InvalidAddress']],
+    [
+      'a live Service has a bad request',
+      live({ loadBalancerIP: '192.0.2.1/32' }),
+      {},
+      ['hint InvalidAddress', 'hint AddressAtRisk'],
+    ],
     [
       'it serves only its class',
       { services: [service()] },
@@ -335,8 +392,8 @@ test("a condition is shown as cause, fix and command, and one with no next step 
 
 test('text from an event cannot control the terminal, and prose fits its width', () => {
   const events = eventsOf(['Bad\u001b[2J', `line\r\n\u001b[31m${'word '.repeat(80)}`]);
-  const subjects = diagnose({}, { services: [service()], events, operator: {} });
-  const text = renderDiagnosis({ context: 'blue', subjects, notChecked: [] }, {}, 80);
+  const { subjects, account } = diagnose({}, { services: [service()], events, operator: {} });
+  const text = renderDiagnosis({ context: 'blue', subjects, notChecked: [] }, account, {}, 80);
   expect(text).toContain('Bad [2J');
   expect(text).not.toMatch(/\r|\p{Cc}\[(2J|31mword)/u);
   expect(

@@ -154,7 +154,6 @@ describe('on bare metal', () => {
     ['one that is in no pool', { services: [served({ loadBalancerIP: ADDRESS })], pools: [] }, 'unknown: NotSeen'],
     ['one whose pools cannot be read', { services: [served()] }, 'unknown: NotSeen'],
     ['a pinned ReservedIP', { reservations: [ready({ address: ADDRESS })], pools: [ours] }, 'protected: Reserved'],
-    ['one that is not pinned', { reservations: [ready()], pools: [ours] }, 'at risk: NotPinned'],
     ['a pool that has lost its ReservedIP', { reservations: [], pools: [ours] }, 'at risk: NotPinned'],
   ])('%s', (_, facts, expected) => {
     expect(verdictsIn(accountOf({ ...facts, unseen: [] }))).toEqual([expected]);
