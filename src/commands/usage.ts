@@ -182,6 +182,7 @@ export const USAGE = {
       flags.settleFlag(),
       flags.timeoutFlag("how long to wait for Azure's lists to show a change"),
       flags.environmentFlag(),
+      flags.dryRunFlag(),
       flags.yesFlag(),
       flags.outputFlag().default('yaml'),
       ...flags.connectionFlags(),

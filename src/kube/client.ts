@@ -132,8 +132,13 @@ export class KubeClient {
     return this.#call({ method: 'POST', path, body: withType(resource, object) });
   }
 
-  replace<T extends KubeObject>(resource: Resource<T>, object: T, subresource?: 'status'): Promise<T> {
-    const path = objectPath(resource, keyOf(object), subresource);
+  replace<T extends KubeObject>(
+    resource: Resource<T>,
+    object: T,
+    subresource?: 'status',
+    { dryRun = false } = {},
+  ): Promise<T> {
+    const path = objectPath(resource, keyOf(object), subresource) + (dryRun ? '?dryRun=All' : '');
     return this.#call({ method: 'PUT', path, body: withType(resource, object) });
   }
 
@@ -153,9 +158,9 @@ export class KubeClient {
   }
 
   /** Deletes this very version of the object, and fails with a 409 if it has changed. */
-  async delete<T extends KubeObject>(resource: Resource<T>, object: T): Promise<void> {
+  async delete<T extends KubeObject>(resource: Resource<T>, object: T, { dryRun = false } = {}): Promise<void> {
     const { uid, resourceVersion } = object.metadata;
-    const body = { preconditions: { uid, resourceVersion } };
+    const body = { preconditions: { uid, resourceVersion }, dryRun: dryRun ? ['All'] : undefined };
     await this.#call({ method: 'DELETE', path: objectPath(resource, keyOf(object)), body });
   }
 

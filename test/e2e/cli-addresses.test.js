@@ -229,6 +229,19 @@ describe('import', () => {
     expect(historyOf(tenant.ip('before'))).toEqual(['created', 'attached']);
   });
 
+  test.concurrent('an address forgets its Services when it goes to another namespace, and only then', async () => {
+    const tags = { [OWNER]: 'old/web', 'reservedip-environment': 'production', 'reservedip-services': 'web,mail' };
+    shared.azure.createIP('my-ips', 'remembering', { tags });
+    const rememberedAs = async (owner, flag = '--yes') => {
+      await cli('import', 'remembering', '--as', owner, flag);
+      const { tags } = shared.azure.ip('my-ips', 'remembering');
+      return [tags[OWNER], tags['reservedip-services']];
+    };
+    expect(await rememberedAs('new/web', '--dry-run')).toEqual(['old/web', 'web,mail']);
+    expect(await rememberedAs('old/shop')).toEqual(['old/shop', 'web,mail']);
+    expect(await rememberedAs('new/shop')).toEqual(['new/shop', undefined]);
+  });
+
   test.concurrent('it prints the class and the family, and minds who may use the class', async () => {
     const tenant = await Tenant.create(shared.cluster, 'edge');
     shared.azure.createIP('edge-ips', 'six', { family: 'IPv6' });
@@ -310,7 +323,8 @@ describe('release', () => {
     };
     const ofGoneCluster = create('production', 'mc_deleted');
     create('namesake', shared.cluster.aks.nodeResourceGroup, '2020-01-01T00:00:00Z');
-    const remaining = () => ['a', 'b', 'wanted', 'production', 'namesake'].filter((name) => tenant.ip(name));
+    create('rescued', shared.cluster.aks.nodeResourceGroup);
+    const remaining = () => ['a', 'b', 'wanted', 'production', 'namesake', 'rescued'].filter((name) => tenant.ip(name));
 
     expect(await refusal('release', '--all', '--yes')).toContain('--all needs -n');
     expect(await refusal('release', '--unused', '-n', '', '--yes')).toContain('must not be empty');
@@ -320,11 +334,55 @@ describe('release', () => {
     const { stderr } = await cli('release', '-n', tenant.namespace, '--unused', '--dry-run');
     expect(stderr.match(/- Delete \S+/g)).toEqual([a, b].map(({ name }) => `- Delete ${name}`));
     await cli('release', a.name, '--dry-run');
-    expect(remaining()).toHaveLength(5);
+    expect(remaining()).toHaveLength(6);
 
     await cli('release', '-n', tenant.namespace, '--all', '--yes');
-    expect(remaining()).toEqual(['wanted', 'production', 'namesake']);
+    expect(remaining()).toEqual(['wanted', 'production', 'namesake', 'rescued']);
   });
+
+  test.concurrent(
+    'it keeps an address that a ReservedIP names, or that a parked Service is to come back to',
+    async () => {
+      const tenant = await newTenant();
+      const [named, byName, byTarget] = ['named', 'by-name', 'by-target'].map((name) =>
+        shared.azure.createIP('my-ips', tenant.ipName(name)),
+      );
+      const park = (name, annotations) =>
+        tenant.expose(name, { type: 'NodePort', annotations: { 'reservedip.io/handover': '{}', ...annotations } });
+      await tenant.reserve('other', { azure: { name: named.name } });
+      await park('a', { [PIP_NAME]: byName.name });
+      await park('b', { 'reservedip.io/dns-pin': `${tenant.key('b')} ${byTarget.properties.ipAddress}` });
+
+      expect(await refusal('release', named.name, '--yes')).toContain(
+        `still has the ReservedIP ${tenant.key('other')}`,
+      );
+      expect(await refusal('release', byName.name, '--yes')).toContain(
+        `${tenant.key('a')} is a NodePort for the moment`,
+      );
+      expect(await refusal('release', byTarget.name, '--yes')).toContain(`${tenant.key('b')} is a NodePort`);
+    },
+  );
+
+  test.concurrent(
+    'in a set, one that fails holds up no other, and one that someone else deletes is no failure',
+    async () => {
+      const tenant = await newTenant();
+      const names = [...'abcdefghijkl'];
+      const [stuck, ...others] = await Promise.all(names.map((name) => retained(tenant, name)));
+      // The last one's turn comes only after another's deletion.
+      shared.azure.fault({
+        when: ({ method, path }) => method === 'DELETE' && path.includes(tenant.namespace),
+        then: { before: () => shared.azure.destroyIP('my-ips', others.at(-1).name) },
+      });
+      shared.azure.fault({
+        when: ({ method, path }) => method === 'DELETE' && path.endsWith(stuck.name),
+        then: { status: 403, code: 'DenyAssignmentAuthorizationFailed' },
+      });
+      const stderr = await refusal('release', '-n', tenant.namespace, '--all', '--yes');
+      expect(stderr).toContain(`Released 11 of 12, and not: ${stuck.properties.ipAddress}\n`);
+      expect(names.filter((name) => tenant.ip(name))).toEqual(['a']);
+    },
+  );
 
   test.concurrent("another live cluster's address stays until that cluster is gone", async () => {
     const other = shared.azure.createCluster({ name: 'other' });

@@ -55,7 +55,10 @@ test.concurrent('import sets a free address aside, and moves a retained one to a
   await other.untilReason('web', 'Ready', 'AlreadyReserved');
   await expect(cli('import', '192.0.2.21', '--as', tenant.key('web'))).rejects.toThrow('Release it');
 
+  const remembering = { metadata: { annotations: { 'reservedip.io/services': 'stranger' } } };
+  await shared.api.patch('IPAddressPool', poolKey(address), remembering);
   await cli('import', poolName(address), '--as', other.key('web'), '--yes');
+  expect(JSON.stringify((await poolOf(address)).metadata.annotations ?? {})).not.toContain('stranger');
   await other.untilReason('web', 'Bound', 'Bound');
 });
 

@@ -8,7 +8,7 @@ import type { AzureSettings } from '../../config/schema.ts';
 import { type Clock, withDeadline } from '../../runtime/clock.ts';
 import { counter, log } from '../../runtime/telemetry.ts';
 import { azureReasons } from '../reasons.ts';
-import { type AzureAnswer, AzureError, claimsChallengeIn, isThrottling, isTransient } from './errors.ts';
+import { type AzureAnswer, AzureError, claimsChallengeIn, isThrottling, isTransient, retryAfterOf } from './errors.ts';
 import { claimOf, CLOUDS, DEADLINE_MS } from './ids.ts';
 import { RateLimiter, type RequestKind } from './rate-limiter.ts';
 
@@ -20,6 +20,8 @@ interface PipelineSettings extends Pick<AzureSettings, 'cloud' | 'endpoint'> {
   afterAnswer?: (refusal?: AzureError) => void;
   /** How often to repeat a read after a transient error. The operator leaves that to its work queue. */
   readRetries?: number;
+  /** Waits out the request limit, after which the request is sent again, or throws. The operator leaves that to its queue too. */
+  whenThrottled?: (retryAfterMs: number, waitedMs: number) => Promise<void>;
 }
 
 /** Both generations of the management SDKs take these, though each reads the scope from another key. */
@@ -45,7 +47,7 @@ export function clientOptions(settings: PipelineSettings): ClientOptions {
     name: PROGRAM,
     // A write is never repeated here: it may have landed, and only a fresh read can tell.
     sendRequest: (request, next) =>
-      pRetry(() => send(request, next, limiter, settings), {
+      pRetry(() => sendWhenAllowed(request, next, limiter, settings), {
         retries: request.method === 'GET' ? readRetries : 0,
         shouldRetry: ({ error }) => isTransient(error),
       }),
@@ -60,6 +62,26 @@ export function clientOptions(settings: PipelineSettings): ClientOptions {
     limiter,
     clock,
   };
+}
+
+/** A request that was throttled has had no effect, so even a write is safe to repeat. */
+async function sendWhenAllowed(
+  request: PipelineRequest,
+  next: SendRequest,
+  limiter: RateLimiter,
+  settings: PipelineSettings,
+): Promise<PipelineResponse> {
+  const { clock, whenThrottled } = settings;
+  const startedAt = clock.monotonic();
+  for (;;) {
+    try {
+      return await send(request, next, limiter, settings);
+    } catch (error) {
+      const isThrottled = error instanceof Failure && error.finding.reason === azureReasons.Throttled.reason;
+      if (!isThrottled || !whenThrottled) throw error;
+      await whenThrottled(retryAfterOf(error), clock.monotonic() - startedAt);
+    }
+  }
 }
 
 async function send(

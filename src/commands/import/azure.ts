@@ -13,6 +13,8 @@ import {
   OWNER_TAG,
   ownerOf,
   type PublicIP,
+  SERVICES_TAG,
+  tagOf,
   type Tags,
 } from '../../azure/ip/model.ts';
 import { type ClusterIdentity, ownershipOf } from '../../azure/ip/ownership.ts';
@@ -24,6 +26,7 @@ import { changeTags, readExisting, tagsWith } from '../shared/change-ip.ts';
 import { type AzureInstallation, environmentFor } from '../shared/installation.ts';
 import { type AzureEntry, isInNodeGroup } from '../shared/inventory.ts';
 import { howToRescue } from '../shared/rescue.ts';
+import { groupScopeOf, requireRights, rightsToWrite } from '../shared/rights.ts';
 import { retrying, uninterruptible } from '../shared/steps.ts';
 import { isOwned, tagsLeftByAKS, type TakeContext, takeIP } from '../shared/take-ip.ts';
 import { type Import, IMPORT_UNFINISHED, type NewOwner } from './import.ts';
@@ -44,11 +47,17 @@ export async function checkIPImport(
   await refuseIfUnusable(ip, azure);
   const others = await otherIPsOfOwner(asImported(ip, wanted, azure), azure);
   if (others.length > 0) throw secondIP(others, wanted);
+  if (!isOwned(ip, owner) || environmentOf(ip) !== wanted.environment || tagsLeftByAKS(ip).length > 0)
+    await requireRights(azure.arm, 'import', rightsToWrite(groupScopeOf(ip), ip));
 
   const takesFrom = whoLosesEnvironment(ip, { ...azure.clusterInfo, environment: wanted.environment });
   const asItWas = (now: PublicIP): Tags | undefined =>
     ownerOf(now) === owner && (entry.owner !== owner || environmentOf(now) !== entry.environment)
-      ? tagsWith(now, { [OWNER_TAG]: entry.owner, [ENVIRONMENT_TAG]: entry.environment })
+      ? tagsWith(now, {
+          [OWNER_TAG]: entry.owner,
+          [ENVIRONMENT_TAG]: entry.environment,
+          [SERVICES_TAG]: tagOf(ip, SERVICES_TAG),
+        })
       : undefined;
   let isUndone = false;
   return {
@@ -57,6 +66,13 @@ export async function checkIPImport(
     takesFrom,
     isFoundBy: (reservation) => isFoundBy(reservation, ip, azure),
     apply: async () => {
+      await retrying(`Azure to take a change to ${ip.name}`, azure, () =>
+        changeTags(azure.arm, location, (now) =>
+          ownerOf(now) === entry.owner && remembersStrangers(now, owner)
+            ? tagsWith(now, { [SERVICES_TAG]: undefined })
+            : undefined,
+        ),
+      );
       await takeIP({ ip, owner, className, from: entry }, azure);
       // A list that shows this import also shows any that came just before it.
       const earlier = await otherIPsOfOwner(asImported(ip, wanted, azure), azure);
@@ -69,6 +85,11 @@ export async function checkIPImport(
     },
     unfinished: () => (isUndone ? '' : IMPORT_UNFINISHED),
   };
+}
+
+/** The tag lists Services by name alone, and in another namespace those names are strangers'. */
+function remembersStrangers(ip: PublicIP, newOwner: string): boolean {
+  return tagOf(ip, SERVICES_TAG) !== undefined && ownerOf(ip)?.split('/')[0] !== newOwner.split('/')[0];
 }
 
 async function refuseIfUnusable(ip: PublicIP, scope: AzureInstallation): Promise<void> {
@@ -113,6 +134,7 @@ function stepsOf(ip: PublicIP, wanted: WantedOwnership, takesFrom: string | unde
     (!isOwned(ip, owner) || removed.length > 0) && `Make ${owner} the owner of ${ip.name}`,
     environmentOf(ip) !== environment && `${retag}${takesFrom ? `, which takes it from ${takesFrom}` : ''}`,
     oldOwner !== owner && `Leave ${oldOwner} without the address. A live Service that is on it stays there`,
+    remembersStrangers(ip, owner) && `Have it forget the Services that were served on it (${tagOf(ip, SERVICES_TAG)})`,
     "Wait until Azure's lists show the owner",
   ].filter((step) => typeof step === 'string');
 }

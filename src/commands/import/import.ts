@@ -46,7 +46,7 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
   const inventory = await openInventory(installation);
   const { config, kube, ui } = installation;
 
-  const change = await runChange(ui, {}, async (ui) => {
+  const change = await runChange(ui, flags, async (ui) => {
     const entry = await inventory.find(reference);
     const className = chooseClass(entry, config, metadata.namespace, flags.class);
     const affected = (await listReservations(kube)).filter((it) => [owner, entry.owner].includes(keyOf(it)));
@@ -60,11 +60,13 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
             { owner, className },
             { ...(await installation.azure()), ui, flags },
           );
+    await Promise.all(affected.map((it) => kube!.patch(RESERVED_IPS, keyOf(it), {}, { dryRun: true })));
     await warnOfMissingNamespace(metadata.namespace, { ...installation, ui });
     const losers = [entry.owner !== owner && entry.owner, change.takesFrom].filter(Boolean);
     const question = losers.length > 0 ? `Take ${entry.address} from ${losers.join(' in ')}?` : undefined;
     return { ...change, question, address: entry.address, className, affected, existing };
   });
+  if (flags.dryRun) return;
   const { address, className, affected, existing } = change;
   await Promise.all(affected.map((it) => requestFreshRead(kube!, keyOf(it))));
 

@@ -3,7 +3,7 @@ import { Failure } from '../../api/finding.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { NODES } from '../../kube/resources.ts';
 import { whyNobodyMayReserve } from '../../metallb/plan.ts';
-import { classOf, ownerOf, type Pool, poolFor, POOLS } from '../../metallb/pool.ts';
+import { classOf, ownerOf, type Pool, poolFor, POOLS, SERVICES_ANNOTATION } from '../../metallb/pool.ts';
 import type { InventoryEntry } from '../shared/inventory.ts';
 import { type MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
 import { type Import, IMPORT_UNFINISHED, type NewOwner } from './import.ts';
@@ -14,12 +14,17 @@ export async function checkPoolImport(
   inventory: MetalLBInventory,
 ): Promise<Import> {
   const write = await planImport(inventory, entry, owner);
+  const store = (pool: Pool, options = {}): Promise<Pool> =>
+    pool.metadata.uid
+      ? inventory.kube.replace(POOLS, pool, undefined, options)
+      : inventory.kube.create(POOLS, pool, options);
+  if (write) await store(write, { dryRun: true });
   const step = entry.owner
     ? `Give the pool ${entry.name} to ${owner}, and leave ${entry.owner} without it. A live Service that is on it stays there`
     : `Create the pool ${entry.name} for ${owner}`;
   const apply = async (): Promise<void> => {
     const pool = await planImport(inventory, entry, owner);
-    if (pool) await (pool.metadata.uid ? inventory.kube.replace(POOLS, pool) : inventory.kube.create(POOLS, pool));
+    if (pool) await store(pool);
   };
   const isFoundBy = ({ spec }: ReservedIP): Promise<boolean> =>
     Promise.resolve(!spec.address || sameAddress(spec.address, entry.address));
@@ -52,5 +57,8 @@ async function planImport(
   const className = (stored && classOf(stored)) ?? entry.classes[0]!;
   const pool = poolFor({ address, namespace, name, className }, base);
   // Within a namespace only the owner changes, which costs no Service its address.
-  return entry.owner?.startsWith(`${namespace}/`) ? { ...pool, spec: stored!.spec } : pool;
+  if (entry.owner?.startsWith(`${namespace}/`)) return { ...pool, spec: stored!.spec };
+  // The pool remembers Services by name alone, and in another namespace those names are strangers'.
+  const { [SERVICES_ANNOTATION]: remembered, ...annotations } = pool.metadata.annotations ?? {};
+  return { ...pool, metadata: { ...pool.metadata, annotations } };
 }

@@ -1,4 +1,5 @@
 // Deleting a public IP, which Azure cannot give back. It is read again just before, and a failure leaves it locked.
+import { sameAddress } from '../../api/address.ts';
 import { command, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
@@ -8,13 +9,16 @@ import { groupIn, locationOf, sameName } from '../../azure/arm/ids.ts';
 import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
 import { attachmentOf, describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { ownershipOf } from '../../azure/ip/ownership.ts';
-import { asksFor } from '../../azure/service/fields.ts';
+import { asksFor, requestedIPs } from '../../azure/service/fields.ts';
+import { dnsTargetOf } from '../../binding/dns-target.ts';
+import { isParked } from '../../binding/parking.ts';
 import { usesAddress } from '../../binding/view.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { AzureState, type Grantee, leftBehindAmong, liveGrantees, otherIPsOfOwner } from '../shared/azure-state.ts';
 import { changedMeanwhile, readAtRest, readExisting } from '../shared/change-ip.ts';
 import { type AzureInstallation, environmentFor } from '../shared/installation.ts';
 import type { AzureEntry } from '../shared/inventory.ts';
+import { groupScopeOf, IPS, LOCKS } from '../shared/rights.ts';
 import { atomic, retrying, sharedRead, uninterruptible } from '../shared/steps.ts';
 import type { Release } from './release.ts';
 
@@ -23,7 +27,8 @@ const RELOCK_TIMEOUT_MS = 5 * 3_600_000;
 const RELOCK_POLL_MS = 3000;
 
 export async function checkIPRelease(entry: AzureEntry, scope: ReleaseScope): Promise<Release> {
-  const ip = await readUnchanged(entry, scope);
+  const ip = await readExisting(scope.arm, locationOf(entry.resourceID));
+  requireUnchanged(ip, entry);
   await refuseIfAnothers(ip, scope);
   await refuseIfAwaited(entry, scope);
   const isLocked = await hasOnlyOurLock(ip, scope);
@@ -35,9 +40,18 @@ export async function checkIPRelease(entry: AzureEntry, scope: ReleaseScope): Pr
       ...(isLocked ? [`Remove the lock on ${name}`] : []),
       `Delete ${name} (${address}${owner ? `, last owned by ${owner}` : ''}) from ${groupIn(ip.id)}. Azure cannot give the address back`,
     ],
+    // The lock is put back if the deletion fails.
+    rights: [
+      {
+        scope: groupScopeOf(ip),
+        actions: [`${IPS}/delete`, ...(isLocked ? [`${LOCKS}/delete`, `${LOCKS}/write`] : [])],
+      },
+    ],
     apply: async () => {
       await refuseIfAwaited(entry, scope);
-      const current = await readUnchanged(entry, scope);
+      const current = await readAtRest(scope.arm, locationOf(ip.id));
+      if (!current) return scope.ui.say(`Someone else has deleted ${name} meanwhile.`);
+      requireUnchanged(current, entry);
       await atomic(
         scope.ui,
         () => cutShort(current, isLocked),
@@ -47,15 +61,13 @@ export async function checkIPRelease(entry: AzureEntry, scope: ReleaseScope): Pr
   };
 }
 
-async function readUnchanged(entry: AzureEntry, { arm }: AzureInstallation): Promise<PublicIP> {
-  const ip = await readExisting(arm, locationOf(entry.resourceID));
+function requireUnchanged(ip: PublicIP, entry: AzureEntry): void {
   const isUnchanged =
     ip.ipAddress === entry.address &&
     ownerOf(ip) === entry.owner &&
     holderOf(ip) === entry.holder &&
     environmentOf(ip) === entry.environment;
   if (!isUnchanged || attachmentOf(ip)) throw changedMeanwhile(entry);
-  return ip;
 }
 
 export async function refuseIfAnothers(ip: PublicIP, scope: AzureInstallation): Promise<void> {
@@ -76,15 +88,29 @@ export async function refuseIfAnothers(ip: PublicIP, scope: AzureInstallation): 
   throw new Error(`${holds}, and may still have its ReservedIP. Run this with that cluster's --context.`);
 }
 
-/** An IP is unattached while a Service is on its way to it, or has been taken off it by a sharer's move. */
+/** An IP is unattached while a Service is on its way to it, is parked, or has been taken off it by a sharer's move. */
 async function refuseIfAwaited({ resourceID, address, name }: AzureEntry, { lists }: ReleaseScope): Promise<void> {
-  const service = (await lists.services()).find((it) =>
+  const services = await lists.services();
+  const parked = services.find((it) => isParked(it) && isToReturnTo(it, name, address));
+  if (parked) {
+    throw new Error(
+      `The Service ${keyOf(parked)} is a NodePort for the moment, and is to come back to ${address ?? name}. Run the adopt or handover that was cut short again.`,
+    );
+  }
+  const service = services.find((it) =>
     usesAddress(it, address, (asker) => asksFor(asker, locationOf(resourceID), address)),
   );
   if (!service) return;
   throw new Error(
     `The Service ${keyOf(service)} still shows or asks for ${address ?? name}. Delete it, or move it, first.`,
   );
+}
+
+/** In whichever group, because a rescue moves the IP while its Service is parked. Its DNS target is what it last showed. */
+function isToReturnTo(service: Service, name: string, address: string | undefined): boolean {
+  const requests = requestedIPs(service);
+  const addresses = [...requests.map((it) => it.address), ...(dnsTargetOf(service)?.targets ?? [])];
+  return requests.some((it) => sameName(it.name, name)) || addresses.some((it) => sameAddress(it, address));
 }
 
 /** False if the IP has no lock. Throws if it has anyone else's. */

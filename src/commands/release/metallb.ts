@@ -9,7 +9,7 @@ export async function checkPoolRelease(
   entry: InventoryEntry,
   ui: UserInterface,
 ): Promise<Release> {
-  await releasable(inventory, entry);
+  await inventory.kube.delete(POOLS, await releasable(inventory, entry), { dryRun: true });
   return {
     steps: [
       `Delete the pool ${entry.name}, last owned by ${entry.owner}. Any ReservedIP can then take ${entry.address}`,

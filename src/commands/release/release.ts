@@ -5,6 +5,7 @@ import { command, kubectlOn, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import { isTransient } from '../../azure/arm/errors.ts';
+import { sameName } from '../../azure/arm/ids.ts';
 import { listReservations } from '../../kube/resources.ts';
 import { type Change, runChange } from '../shared/change.ts';
 import { type Installation, openInstallation } from '../shared/installation.ts';
@@ -19,7 +20,8 @@ import {
   openInventory,
 } from '../shared/inventory.ts';
 import { MetalLBInventory } from '../shared/metallb-inventory.ts';
-import { listOf, sharedRead, sideBySide, type UserInterface } from '../shared/steps.ts';
+import { type NeededRights, requireRights } from '../shared/rights.ts';
+import { eachByItself, listOf, sharedRead, sideBySide, type UserInterface } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
 import { checkIPRelease, releaseLists } from './azure.ts';
 import { checkPoolRelease } from './metallb.ts';
@@ -27,7 +29,7 @@ import { checkPoolRelease } from './metallb.ts';
 const AT_ONCE = 10;
 
 /** The provider's part in releasing one address. */
-export type Release = Pick<Change, 'steps' | 'apply'>;
+export type Release = Pick<Change, 'steps' | 'apply'> & { rights?: NeededRights[] };
 
 interface ReleaseSet extends Change {
   entries: InventoryEntry[];
@@ -72,6 +74,9 @@ export async function release(references: string[], flags: Flags<'release'>): Pr
     if (releases.size === 0) ui.say('There is nothing to release.');
 
     const passed = entries.filter((entry) => releases.has(entry));
+    const rights = passed.flatMap((entry) => releases.get(entry)!.rights ?? []);
+    if (rights.length > 0) await requireRights((await installation.azure()).arm, 'release', rights);
+
     const left = new Set(passed);
     const releaseOne = async (entry: InventoryEntry): Promise<void> => {
       refuseIfReserved(entry, await reservations());
@@ -85,7 +90,7 @@ export async function release(references: string[], flags: Flags<'release'>): Pr
       question: inBulk
         ? `Release ${passed.length} address${passed.length > 1 ? 'es' : ''}?`
         : `Release ${nameOf(passed[0]!)}?`,
-      apply: async () => void (await sideBySide(passed, releaseOne, AT_ONCE)),
+      apply: () => eachByItself(passed, releaseOne, AT_ONCE),
       unfinished: () =>
         inBulk
           ? `Released ${passed.length - left.size} of ${passed.length}, and not: ${[...left].map(nameOf).join(' ')}\nTo go on, run the same command ${references.length > 0 ? 'with only those' : 'again'}.`
@@ -156,18 +161,19 @@ function refuseIfReserved(entry: InventoryEntry, reservations: ReservedIP[]): vo
   );
 }
 
-/** Whether the ReservedIP has the address, or will look for it, be it the owner or not. */
-function wants(reservation: ReservedIP, { address, owner }: InventoryEntry): boolean {
+/** Whether the ReservedIP has the address, names it, or will look for it, be it the owner or not. */
+function wants(reservation: ReservedIP, { name, address, owner }: InventoryEntry): boolean {
   const its = knownAddress(reservation) ?? reservation.spec.address;
-  return its ? sameAddress(its, address) : keyOf(reservation) === owner;
+  if (its) return sameAddress(its, address);
+  return keyOf(reservation) === owner || sameName(reservation.spec.azure?.name, name);
 }
 
-/** In the middle of a rebuild, production's addresses look unused too. */
-function refuseUnlessHeldHere({ name, address = name, heldHere, leftBehind }: ListedEntry): void {
-  if (heldHere) return;
-  const cause = leftBehind
-    ? 'was left behind by an earlier cluster, so a rebuild may still want it'
-    : 'is not held by this cluster';
+/** In the middle of a rebuild, production's addresses look unused too. So do those of a rescue that was cut short. */
+function refuseUnlessHeldHere({ name, address = name, heldHere, leftBehind, reservedAt }: ListedEntry): void {
+  if (heldHere && reservedAt) return;
+  let cause = 'is not held by this cluster';
+  if (heldHere) cause = 'has never been in the care of an operator, so it may be on its way to a ReservedIP';
+  if (leftBehind) cause = 'was left behind by an earlier cluster, so a rebuild may still want it';
   throw new Error(
     `${address} ${cause}. To give it up all the same, run by itself: ${command('reserved-ip', 'release', address)}`,
   );

@@ -16,7 +16,7 @@ import type { ConnectionOptions } from '../../kube/kubeconfig.ts';
 import { type Clock, systemClock } from '../../runtime/clock.ts';
 import { TIMEOUT_SECONDS } from './flags.ts';
 import type { WaitOptions } from './steps.ts';
-import { terminalUI, warn } from './terminal.ts';
+import { progressLine, terminalUI, warn } from './terminal.ts';
 
 export type InstallationFlags = ConnectionOptions & AzureFlags & { yes?: boolean; timeout?: number };
 
@@ -132,6 +132,8 @@ export function groupsOf(classes: AzureClass[]): string[] {
 }
 
 const READ_RETRIES = 2;
+/** Twice the window of Microsoft.Network's limit on writes, which is the longest. */
+const THROTTLING_MINUTES = 10;
 
 /** Resource Manager, with the rights of the person who runs the command. */
 export function armForPerson(
@@ -141,7 +143,22 @@ export function armForPerson(
 ): Arm {
   const credential =
     credentialFromEnvironment(settings.cloud, clock) ?? azureCliLogin(subscriptionID, settings.cloud, clock);
-  return new Arm(credential, subscriptionID, clientOptions({ ...settings, clock, readRetries: READ_RETRIES }));
+  return new Arm(credential, subscriptionID, clientOptions({ ...settings, ...patienceOfCommands(clock) }));
+}
+
+/** A command has no queue to come back to a request later, so each request waits. */
+export function patienceOfCommands(clock: Clock) {
+  const whenThrottled = async (retryAfterMs: number, waitedMs: number): Promise<void> => {
+    if (waitedMs + retryAfterMs > THROTTLING_MINUTES * 60_000) {
+      throw new Error(
+        `Azure's request limit would hold this up for over ${THROTTLING_MINUTES} minutes. Something else may be using the same login. Run this again later.`,
+      );
+    }
+    const progress = progressLine.start("Azure's request limit");
+    await clock.sleep(retryAfterMs);
+    progress.end();
+  };
+  return { clock, readRetries: READ_RETRIES, whenThrottled };
 }
 
 /** Each token costs a run of `az`, and each of the SDK's clients would ask for its own. */

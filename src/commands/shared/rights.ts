@@ -2,10 +2,11 @@
 // told at once, as a request to send to an Owner. Azure's answer shows no deny assignment and no condition on a role,
 // so a write can still be refused.
 import type { Permission, PermissionGetResult } from '@azure/arm-authorization';
+import type { PublicIPAddress } from '@azure/arm-network';
 import { command } from '../../api/finding.ts';
 import type { Arm } from '../../azure/arm/client.ts';
 import { ifForbidden } from '../../azure/arm/errors.ts';
-import { claimOf } from '../../azure/arm/ids.ts';
+import { claimOf, groupID, groupIn, subscriptionIn } from '../../azure/arm/ids.ts';
 import { OUR_API_VERSION } from '../../azure/arm/pipeline.ts';
 import { listOf, sideBySide } from './steps.ts';
 
@@ -13,6 +14,23 @@ export interface NeededRights {
   /** The id of a subscription, or of a group or a resource that exists. */
   scope: string;
   actions: string[];
+}
+
+export const IPS = 'Microsoft.Network/publicIPAddresses';
+export const LOCKS = 'Microsoft.Authorization/locks';
+
+/** Every write to an IP, even of a tag, names its prefix and its DDoS plan, and needs the right to join those. */
+export function rightsToWrite(groupScope: string, { publicIPPrefix, ddosSettings }: PublicIPAddress): NeededRights[] {
+  const links = { publicIPPrefixes: publicIPPrefix?.id, ddosProtectionPlans: ddosSettings?.ddosProtectionPlan?.id };
+  const joins = Object.entries(links).flatMap(([type, scope]) =>
+    scope ? { scope, actions: [`Microsoft.Network/${type}/join/action`] } : [],
+  );
+  return [{ scope: groupScope, actions: [`${IPS}/write`] }, ...joins];
+}
+
+/** The id of the group that a resource is in. */
+export function groupScopeOf({ id }: { id: string }): string {
+  return groupID(subscriptionIn(id)!, groupIn(id)!);
 }
 
 /** For an action, the first of these built-in roles that has it. */

@@ -159,6 +159,13 @@ export async function sideBySide<T, R>(items: T[], work: (item: T) => Promise<R>
   return results;
 }
 
+/** Like `sideBySide`, for items that have nothing to do with each other: a failure holds up no other, and is thrown at the end. */
+export async function eachByItself<T>(items: T[], work: (item: T) => Promise<void>, width = WIDTH): Promise<void> {
+  const failures: unknown[] = [];
+  await sideBySide(items, (item) => work(item).catch((error: unknown) => void failures.push(error)), width);
+  if (failures.length > 0) throw new Error([...new Set(failures.map(messageOf))].join('\n'), { cause: failures[0] });
+}
+
 const SHORTEST_PAUSE_MS = 100;
 
 /**

@@ -16,7 +16,11 @@ const stateOf = ({ id, name }) => {
 };
 
 async function lockedIP(name) {
-  const tags = { 'reservedip-owner': `gone/${name}`, 'reservedip-holder': shared.cluster.aks.nodeResourceGroup };
+  const tags = {
+    'reservedip-owner': `gone/${name}`,
+    'reservedip-holder': shared.cluster.aks.nodeResourceGroup,
+    'reservedip-since': new Date().toISOString(),
+  };
   const ip = shared.azure.createIP('my-ips', name, { tags });
   await shared.azure.call('admin', 'PUT', ip.id + LOCK, { properties: { level: 'CanNotDelete' } });
   return ip;
