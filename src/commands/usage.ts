@@ -17,12 +17,17 @@ export const USAGE = {
   setup: {
     summary: 'Prepare Azure for the operator, and print the Helm values',
     details:
-      "Makes the resource group, the operator's identity, its federated credential for the cluster, and its rights. It is safe to repeat. Run it once for each class, and again for a rebuilt cluster.",
+      "Makes the resource group, the operator's identity, its federated credential for the cluster, and its rights. It asks Azure what you may do before it writes, and is safe to repeat. Run it again for a rebuilt cluster, and it offers to remove the grants and credentials of deleted ones.",
     options: [
-      new Option('--cluster <id|name>', 'the AKS cluster').makeOptionMandatory(),
+      new Option('--cluster <id|name>', 'the AKS cluster').argParser(flags.trimmed).makeOptionMandatory(),
       new Option('--cluster-resource-group <name>', "the cluster's own group, if --cluster is a name"),
-      new Option('-g, --resource-group <name>', 'the group for the addresses').makeOptionMandatory(),
-      new Option('--class <name>', 'the class that uses the group').default('default'),
+      new Option('-g, --resource-group <name>', 'a group for addresses, which gets a class; can be repeated')
+        .argParser(flags.repeated)
+        .makeOptionMandatory(),
+      new Option(
+        '--class <name>',
+        'the class of each group, in their order; by default the first is default, and the others are named after their groups',
+      ).argParser(flags.repeated),
       new Option('--environment <name>', 'required: the same for every cluster that is to have the same addresses'),
       new Option('-n, --namespace <name>', 'where the chart will be installed').default(PROGRAM),
       new Option('--identity-name <name>', "the operator's identity, on a cluster's first setup").default(PROGRAM),
@@ -32,6 +37,7 @@ export const USAGE = {
       new Option('--ddos-plan-id <id>', 'a DDoS protection plan to put the addresses under'),
       new Option('--principal-id <id>', "the object id of the cluster's service principal, if it uses one"),
       flags.dryRunFlag(),
+      new Option('-y, --yes', 'remove what deleted clusters have left without asking'),
       flags.outputFlag().default('yaml'),
       ...flags.cloudFlags(),
     ],
@@ -162,6 +168,7 @@ export const USAGE = {
       ),
       flags.environmentFlag('required: the environment of the clusters that are to have the address'),
       flags.timeoutFlag('how long to wait for any one step'),
+      flags.dryRunFlag(),
       flags.outputFlag().default('yaml'),
       ...flags.cloudFlags(),
     ],

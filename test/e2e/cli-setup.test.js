@@ -54,6 +54,35 @@ test('--least-privilege stays for a rebuilt cluster, until --no-least-privilege'
   expect(widened.values.classes.default).toEqual({ resourceGroup: 'strict-ips' });
 });
 
+test('several groups get a class each, one identity, and the role that each had before', async () => {
+  const cluster = newCluster('several');
+  const { values: before } = await setup(cluster, 'Terraform_IPs', '--least-privilege');
+  const groups = ['several-ips', '-g', 'Terraform_IPs', '-g', 'more'];
+  expect((await setup(cluster, ...groups)).values).toEqual({
+    ...before,
+    classes: {
+      default: { resourceGroup: 'several-ips' },
+      'terraform-ips': before.classes.default,
+      more: { resourceGroup: 'more' },
+    },
+  });
+  for (const group of ['several-ips', 'more'])
+    expect(shared.azure.assignments(shared.azure.groupID(group))).toHaveLength(1);
+  expect((await setup(cluster, ...groups)).writes).toEqual([]);
+});
+
+test('a Contributor learns all that is missing from a dry run, and a real run writes nothing', async () => {
+  const { azure } = shared;
+  const { principalID, env } = azure.createLogin();
+  azure.grant(principalID, 'Contributor', `/subscriptions/${azure.subscriptionID}`);
+  const args = ['--cluster', newCluster('contributor').id, '-g', 'contributor-ips'];
+  for (const flags of [['--dry-run'], []]) {
+    const { status, stderr } = await run([...args, ...flags], { env, allowFailure: true });
+    expect([status, stderr.match(/^ {2}- .*/gm)]).toEqual([1, ['  - Microsoft.Authorization/roleAssignments/write']]);
+  }
+  expect(azure.requests.filter((it) => it.write && it.principalID === principalID)).toEqual([]);
+});
+
 test('a second class finds the identity while the list of assignments lags', async () => {
   const cluster = newCluster('lagging');
   const { values } = await setup(cluster, 'lagging-a');
@@ -82,7 +111,7 @@ test('a dry run and a repeat write nothing, and a group keeps its tags', async (
     azure: { clientID: expect.any(String), endpoint: shared.azure.url },
     classes: { default: { resourceGroup: 'tagged' } },
   });
-  expect(await setup({ id: cluster.id.toUpperCase() }, 'TAGGED')).toMatchObject({ status: 0, writes: [] });
+  expect(await setup({ id: `${cluster.id.toUpperCase()}\r` }, 'TAGGED')).toMatchObject({ status: 0, writes: [] });
   const byName = ['--cluster-resource-group', cluster.group, '--subscription', shared.azure.subscriptionID];
   expect(await setup({ id: cluster.name }, 'tagged', ...byName)).toMatchObject({ values: first.values, writes: [] });
   expect((await shared.azure.call('admin', 'GET', shared.azure.groupID('tagged'))).body.tags).toEqual({ team: 'net' });
@@ -149,12 +178,12 @@ test('it rides out a lost answer and a role that has not spread', async () => {
   expect((await setup(cluster, 'bumpy')).writes).toEqual([]);
 });
 
-test('a person who may not assign roles is told who can', async () => {
+test('a person whose role turns out to have a condition is told who can go on', async () => {
   const when = ({ method, kind }) => method === 'PUT' && kind === 'assignment';
   shared.azure.fault({ when, then: { status: 403, code: 'AuthorizationFailed' } });
   const { status, stdout, stderr } = await setup(newCluster('humble'), 'humble-ips');
   expect({ status, stdout }).toEqual({ status: 1, stdout: '' });
-  expect(stderr).toContain('an Owner of the subscription must run it');
+  expect(stderr).toContain('Have an Owner of the subscription run this');
 });
 
 test('a cluster with a service principal is told what to set', async () => {
@@ -180,8 +209,13 @@ test('what cannot work is refused, with its fix, before any write', async () => 
     [[newCluster('plain', { workloadIdentity: false }), 'ips'], '--enable-workload-identity'],
     [[{ id: `${cluster.id}-typo` }, 'ips'], 'does not exist'],
     [[{ id: cluster.name }, 'ips'], 'needs --cluster-resource-group'],
+    [
+      [{ id: cluster.name }, 'ips', '--subscription', azure.subscriptionID],
+      `-g GROUP --subscription ${azure.subscriptionID}`,
+    ],
+    [[{ id: `C:/Program Files/Git${cluster.id}` }, 'ips'], `is 'C:/Program Files/Git${cluster.id}'. Git Bash`],
     [[cluster, azure.groupID('ips')], '--resource-group must be the name of a resource group'],
-    [[cluster, 'full'], 'az identity federated-credential delete -g full'],
+    [[cluster, 'full'], 'az identity federated-credential list -g full'],
   ]) {
     expect(await setup(...args)).toMatchObject({
       status: 1,

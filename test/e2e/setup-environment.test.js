@@ -6,12 +6,15 @@ beforeAll(async () => void (sandbox = await Sandbox.start()));
 afterAll(() => sandbox?.stop());
 
 /** Sets up a new cluster on a group in which another holds an address. */
-async function setupBeside({ environment, isDeleted }, ...flags) {
+async function setupBeside({ environment, isDeleted, location }, ...flags) {
   const { azure } = sandbox;
   const id = crypto.randomUUID().slice(0, 8);
   const [blue, green] = ['blue', 'green'].map((name) => azure.createCluster({ name: `${name}-${id}` }));
   const tags = { 'reservedip-owner': 'shop/web', 'reservedip-holder': blue.nodeResourceGroup };
-  azure.createIP(id, 'shop_web', { tags: { ...tags, ...(environment && { 'reservedip-environment': environment }) } });
+  azure.createIP(id, 'shop_web', {
+    location,
+    tags: { ...tags, ...(environment && { 'reservedip-environment': environment }) },
+  });
   if (isDeleted) azure.deleteCluster(blue.id);
   const args = ['setup', '--endpoint', azure.url, '--cluster', green.id, '-g', id, ...flags];
   return { ...(await sandbox.cli(args, { allowFailure: true })), blue };
@@ -34,6 +37,13 @@ test.each([
     status: 0,
     stderr: expect.stringMatching(explanation),
   });
+});
+
+test('a cluster in another region is told that it can never use the addresses', async () => {
+  const neighbour = { environment: 'production', location: 'japaneast' };
+  const { stderr } = await setupBeside(neighbour, '--environment', 'production', '--dry-run');
+  expect(stderr).toMatch(/warning: .* are in japaneast.* can never use them/);
+  expect(stderr).not.toContain('takes over');
 });
 
 test('with no environment it changes nothing, and says what one is for', async () => {

@@ -6,9 +6,9 @@ import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGro
 import { familyOf, sameAddress } from '../../api/address.ts';
 import { command, Failure, printable } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
-import { manifestOf, type ReservedIP, type ReservedIPManifest, type ReservedIPSpec } from '../../api/reserved-ip.ts';
+import { manifestOf, type ReservedIP, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { IP_NAME_PATTERN, specSchema } from '../../api/schema.ts';
-import { Arm } from '../../azure/arm/client.ts';
+import type { Arm } from '../../azure/arm/client.ts';
 import {
   groupID,
   groupIn,
@@ -34,13 +34,13 @@ import { whyUnusable } from '../../azure/ip/plan.ts';
 import { azureSpecOf, newIP, type Wanted } from '../../azure/ip/settings.ts';
 import { checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import { azureClassSchema, type AzureConfig } from '../../config/schema.ts';
-import { systemClock as clock } from '../../runtime/clock.ts';
 import { AzureState } from '../shared/azure-state.ts';
 import { ownerFrom } from '../shared/flags.ts';
-import { armForPerson } from '../shared/installation.ts';
+import { type Change, runChange } from '../shared/change.ts';
+import { installationOf } from '../shared/installation.ts';
+import { GROUPS, LOCKS, requireRights, rightsToWrite } from '../shared/rights.ts';
 import { printManifests } from '../shared/output.ts';
-import { resumable, waitFor, type WaitOptions } from '../shared/steps.ts';
-import { terminalUI } from '../shared/terminal.ts';
+import { retrying, waitFor, type WaitOptions } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
 
 export async function reserve(owner: string, options: Flags<'reserve'>): Promise<void> {
@@ -51,10 +51,21 @@ export async function reserve(owner: string, options: Flags<'reserve'>): Promise
   checkFlag('--prefix-id', options.prefixId, azureClassSchema.shape.prefixID);
   Object.assign(config.classes.default!, { tags: options.tag, prefixID: options.prefixId });
 
-  const ui = terminalUI();
-  const waiting = { clock, ui, timeoutMs: options.timeout * 1000 };
-  const { manifest, settings } = await reserveIP({ reservation, config, location: options.location }, waiting);
-  printManifests([manifest], options.output);
+  const environment = requireEnvironment(config);
+  const azure = await installationOf({ config }, options).azure();
+  const { arm, ui, clock } = azure;
+  const classSettings = config.classes.default!;
+  const { hasGroup, location } = await readGroup(arm, classSettings.resourceGroup, options.location);
+  const clusterInfo = { subscriptionID: arm.subscriptionID, location, nodeResourceGroup: '' };
+  const wanted = { reservation, settings: classSettings, clusterInfo, environment, now: new Date(clock.now()) };
+  const reserver = new Reserver(arm, wanted, { ...azure, pollMs: POLL_MS });
+  await runChange(ui, options, () => reserver.check(hasGroup));
+  const { ip } = reserver;
+  if (!ip) return;
+
+  const spec = { ...reservation.spec, address: ip.ipAddress, azure: azureSpecOf(ip) };
+  printManifests([manifestOf({ ...reservation, spec })], options.output);
+  const settings = spec.outbound ? clusterSettings(ip) : [];
   if (settings.length === 0) return;
   if (options.output === 'json') ui.say(settings.join('\n'));
   else console.log(['', ...settings.map((line) => `# ${printable(line)}`.trimEnd())].join('\n'));
@@ -94,48 +105,6 @@ function specFrom({
 const POLL_MS = 1000;
 const MOST_WRITES = 3;
 
-export interface ReserveRequest {
-  reservation: ReservedIP;
-  /** Its one class has the group. */
-  config: AzureConfig;
-  /** By default the group's. With it, a missing group is made. */
-  location?: string;
-}
-
-export interface Reserved {
-  manifest: ReservedIPManifest;
-  /** How to create a cluster whose traffic leaves from the address, line by line. */
-  settings: string[];
-}
-
-/** Makes and locks the IP, unless the owner has it already. It needs no cluster, and is safe to stop and repeat. */
-export async function reserveIP(request: ReserveRequest, options: WaitOptions): Promise<Reserved> {
-  const { reservation, config } = request;
-  const { clock, ui } = options;
-  const environment = requireEnvironment(config);
-  const subscriptionID = config.azure.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
-  if (!subscriptionID) throw new Error('Give --subscription, or set AZURE_SUBSCRIPTION_ID.');
-  const arm = armForPerson(subscriptionID, config.azure, clock);
-  const settings = config.classes.default!;
-  const { hasGroup, location } = await readGroup(arm, settings.resourceGroup, request.location);
-  const clusterInfo = { subscriptionID, location, nodeResourceGroup: '' };
-  const wanted = { reservation, settings, clusterInfo, environment, now: new Date(clock.now()) };
-  const reserver = new Reserver(arm, wanted, { ...options, pollMs: POLL_MS });
-  // What is refused here has changed nothing, so its message needs no word on going on.
-  if (hasGroup) await reserver.plan();
-
-  const unfinished = 'The address is not ready to use yet. Run the same command to go on: it makes no second one.';
-  const ip = await resumable(ui, unfinished, async () => {
-    if (!hasGroup) {
-      await putGroup(arm.resources, settings.resourceGroup, { location });
-      ui.say(`Made the resource group ${settings.resourceGroup} in ${location}.`);
-    }
-    return reserver.run();
-  });
-  const spec = { ...reservation.spec, address: ip.ipAddress, azure: azureSpecOf(ip) };
-  return { manifest: manifestOf({ ...reservation, spec }), settings: spec.outbound ? clusterSettings(ip) : [] };
-}
-
 async function readGroup(arm: Arm, name: string, given?: string): Promise<{ hasGroup: boolean; location: string }> {
   const group = await arm.getGroup(name);
   if (isNodeGroup(group, undefined)) {
@@ -148,7 +117,10 @@ async function readGroup(arm: Arm, name: string, given?: string): Promise<{ hasG
   );
 }
 
+/** Makes and locks the IP, unless the owner has it already. */
 class Reserver {
+  /** Set once it is ready to use. */
+  ip: PublicIP | undefined;
   readonly #arm: Arm;
   readonly #wanted: Wanted;
   readonly #options: WaitOptions;
@@ -164,13 +136,39 @@ class Reserver {
     this.#owner = keyOf(wanted.reservation);
   }
 
-  async plan(): Promise<ReservePlan> {
-    return planReserve(await this.#find(), this.#wanted);
+  async check(hasGroup: boolean): Promise<Change> {
+    const [arm, { group, name }, { location }] = [this.#arm, this.#location, this.#wanted.clusterInfo];
+    const plan = planReserve(hasGroup ? await this.#find() : { owned: [], named: undefined }, this.#wanted);
+    const isLocked = plan.step === 'done' && (await this.#isLocked(plan.ip));
+    const scope = hasGroup ? groupID(arm.subscriptionID, group) : `/subscriptions/${arm.subscriptionID}`;
+    await requireRights(arm, 'reserve', [
+      { scope, actions: hasGroup ? [] : [`${GROUPS}/write`] },
+      ...(plan.step === 'write' ? rightsToWrite(scope, plan.body) : []),
+      { scope, actions: isLocked ? [] : [`${LOCKS}/read`, `${LOCKS}/write`] },
+    ]);
+    return {
+      steps: [
+        !hasGroup && `Create the resource group ${group} in ${location}`,
+        plan.step === 'write' && `Create the IP ${name} in ${group} for ${this.#owner}`,
+        !isLocked && 'Lock the IP',
+        "Wait until Azure's lists show the address",
+      ].filter((step) => typeof step === 'string'),
+      apply: async () => {
+        if (!hasGroup) {
+          await putGroup(arm.resources, group, { location });
+          this.#options.ui.say(`Made the resource group ${group} in ${location}.`);
+        }
+        this.ip = await this.#run();
+      },
+      unfinished: () => 'The address is not ready to use yet. Run the same command to go on: it makes no second one.',
+    };
   }
 
-  async run(): Promise<PublicIP> {
+  async #run(): Promise<PublicIP> {
     const ip = await this.#provide();
-    await this.#lock(ip);
+    await retrying('the lock', this.#options, async () => {
+      if (!(await this.#isLocked(ip))) await this.#arm.lockIP(locationOf(ip.id));
+    });
     // The operator finds an IP by its owner only in a list, and would otherwise create a second one.
     await waitFor(`Azure's list of ${this.#location.group} to show the address`, this.#options, async () => {
       const listed = await this.#arm.listIPs(this.#location.group);
@@ -178,7 +176,7 @@ class Reserver {
       return isShown ? undefined : 'Lists can lag by minutes.';
     });
     // A list that shows this IP also shows any that the owner got just before it.
-    await this.plan();
+    planReserve(await this.#find(), this.#wanted);
     const is = this.#writes > 0 ? 'is now' : 'was already';
     this.#options.ui.say(`${ip.ipAddress} ${is} reserved for ${this.#owner} in ${ip.location}, and is locked.`);
     return ip;
@@ -208,12 +206,8 @@ class Reserver {
     return ip!;
   }
 
-  #lock(ip: PublicIP): Promise<void> {
-    return waitFor('the lock', this.#options, async () => {
-      const locks = scopesOf(await this.#arm.listLocks(this.#location.group));
-      if (!isLockedBy(locks, ip)) await this.#arm.lockIP(locationOf(ip.id));
-      return undefined;
-    });
+  async #isLocked(ip: PublicIP): Promise<boolean> {
+    return isLockedBy(scopesOf(await this.#arm.listLocks(this.#location.group)), ip);
   }
 }
 

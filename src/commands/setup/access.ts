@@ -36,7 +36,7 @@ export class Access {
   readonly #arm: Arm;
   readonly #wanted: Wanted;
   readonly #ui: UserInterface;
-  readonly #msi: ManagedServiceIdentityClient;
+  readonly msi: ManagedServiceIdentityClient;
   readonly #subscription: string;
   #identity: OperatorIdentity | undefined;
 
@@ -44,7 +44,7 @@ export class Access {
     this.#arm = arm;
     this.#ui = ui;
     this.#wanted = wanted;
-    this.#msi = new ManagedServiceIdentityClient(arm.credential, arm.subscriptionID, arm.options);
+    this.msi = new ManagedServiceIdentityClient(arm.credential, arm.subscriptionID, arm.options);
     this.#subscription = `/subscriptions/${arm.subscriptionID}`;
   }
 
@@ -53,8 +53,10 @@ export class Access {
     return this.#identity?.clientID;
   }
 
-  async observe(): Promise<Omit<Existing, 'hasGroup'>> {
-    const roles = await Promise.all(rolesOf(this.#wanted).map((role) => this.#getRole(role)));
+  async observe(): Promise<Existing> {
+    // An earlier run's choice of the cluster's role is not known yet.
+    const candidates = [...rolesOf(this.#wanted), customRole(this.#arm.subscriptionID, 'address user')];
+    const roles = await Promise.all(candidates.map((role) => this.#getRole(role)));
     this.#identity = await this.#onceReplicated(
       async () => (await this.#identityOfCluster()) ?? (await this.#identityOfGroup()),
     );
@@ -63,12 +65,12 @@ export class Access {
 
   /** Each step has a fixed name and content, so repeating it is safe. */
   apply(step: Step): Promise<unknown> {
-    return this.#onceReplicated(() => this.#make(step));
-  }
-
-  async liveIssuers(): Promise<(string | undefined)[]> {
-    const clusters = await this.#arm.listClusters();
-    return clusters.map(({ oidcIssuerProfile }) => oidcIssuerProfile?.issuerURL);
+    return this.#onceReplicated(() => this.#make(step)).catch((error: unknown) => {
+      if (!hasCode(error, 'AuthorizationFailed', 'LinkedAuthorizationFailed')) throw error;
+      throw new Error(
+        `Azure lists this right as yours, but refused it, as it does under a condition on your role. Have an Owner of the subscription run this.\n  Azure said: ${error.answer.detail}`,
+      );
+    });
   }
 
   async #onceReplicated<T>(request: () => Promise<T>): Promise<T> {
@@ -101,7 +103,7 @@ export class Access {
   async #identityOfCluster(): Promise<OperatorIdentity | undefined> {
     const observer = customRole(this.#arm.subscriptionID, 'observer');
     const setUp = (await this.#arm.listAssignments(this.#subscription)).filter((found) => hasRole(found, observer));
-    for await (const identity of this.#msi.userAssignedIdentities.listBySubscription()) {
+    for await (const identity of this.msi.userAssignedIdentities.listBySubscription()) {
       const isListed = setUp.some(({ principalId }) => sameName(principalId, identity.principalId));
       if (!isListed && !(await this.#wasJustSetUp(identity, observer))) continue;
       const described = await this.#describe(identity);
@@ -121,9 +123,12 @@ export class Access {
   }
 
   async #identityOfGroup(): Promise<OperatorIdentity | undefined> {
-    const request = this.#msi.userAssignedIdentities.get(this.#wanted.group, this.#wanted.identityName);
-    const identity = await unlessMissing(request, 'ResourceNotFound', 'ResourceGroupNotFound');
-    return identity && this.#describe(identity);
+    for (const { name } of this.#wanted.groups.filter(({ exists }) => exists)) {
+      const request = this.msi.userAssignedIdentities.get(name, this.#wanted.identityName);
+      const identity = await unlessMissing(request, 'ResourceNotFound');
+      if (identity) return this.#describe(identity);
+    }
+    return undefined;
   }
 
   async #describe(identity: Identity): Promise<OperatorIdentity> {
@@ -133,19 +138,19 @@ export class Access {
     );
     const scopes = [this.#subscription, ...elsewhere.map(({ scope }) => scope)];
     const [credentials, ...assignments] = await Promise.all([
-      Array.fromAsync(this.#msi.federatedIdentityCredentials.list(groupIn(id)!, lastSegment(id))),
+      Array.fromAsync(this.msi.federatedIdentityCredentials.list(groupIn(id)!, lastSegment(id))),
       ...scopes.map((scope) => this.#arm.listAssignments(scope, principalID)),
     ]);
     return { id, clientID, principalID, credentials, assignments: assignments.flat() };
   }
 
   async #make(step: Step): Promise<unknown> {
-    const { group, location, identityName, issuer, subject } = this.#wanted;
+    const { location, identityName, issuer, subject } = this.#wanted;
     switch (step.make) {
       case 'group':
-        return putGroup(this.#arm.resources, group, { location });
+        return putGroup(this.#arm.resources, step.group, { location });
       case 'identity': {
-        const made = await this.#msi.userAssignedIdentities.createOrUpdate(group, identityName, { location });
+        const made = await this.msi.userAssignedIdentities.createOrUpdate(step.group, identityName, { location });
         return (this.#identity = { ...idsOf(made), credentials: [], assignments: [] });
       }
       case 'role':
@@ -155,7 +160,7 @@ export class Access {
       case 'credential': {
         const { id } = this.#identity!;
         const trust = { issuer, subject, audiences: [AUDIENCE] };
-        return this.#msi.federatedIdentityCredentials.createOrUpdate(groupIn(id)!, lastSegment(id), step.name, trust);
+        return this.msi.federatedIdentityCredentials.createOrUpdate(groupIn(id)!, lastSegment(id), step.name, trust);
       }
     }
   }

@@ -2,8 +2,8 @@ import type { ResourceGroup } from '@azure/arm-resources';
 import type { Arm, ManagedCluster } from '../../azure/arm/client.ts';
 import { azCommandOn, hasCode } from '../../azure/arm/errors.ts';
 import { groupIn, lastSegment } from '../../azure/arm/ids.ts';
-import { isNodeGroup } from '../../azure/cluster.ts';
-import { environmentOf, holderOf, ownerOf } from '../../azure/ip/model.ts';
+import { isNodeGroup, regionName } from '../../azure/cluster.ts';
+import { environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { type ClusterIdentity, HAND_OVER_ALL, otherHolderOf } from '../../azure/ip/ownership.ts';
 import { AzureState } from '../shared/azure-state.ts';
 import type { UserInterface } from '../shared/steps.ts';
@@ -55,18 +55,26 @@ function azAKS(verb: string, id: string, ...flags: string[]): string {
 }
 
 /** Says what this cluster will get of the addresses that others have in the group. Only a person knows if that is meant. */
-export async function explainEnvironments(
+export async function explainHolders(
   arm: Arm,
   group: string,
-  { nodeResourceGroup, environment: ours }: ClusterIdentity,
+  { nodeResourceGroup, environment: ours, location }: ClusterIdentity & { location: string },
   ui: UserInterface,
 ): Promise<void> {
   const state = new AzureState(arm);
   const others = (await state.ips(group)).filter((ip) => ownerOf(ip) && otherHolderOf(ip, nodeResourceGroup));
-  for (const [ip] of Map.groupBy(others, (it) => `${holderOf(it)!.toLowerCase()} ${environmentOf(it)}`).values()) {
+  const kindOf = (ip: PublicIP): string => [holderOf(ip)!.toLowerCase(), environmentOf(ip), ip.location].join();
+  for (const [ip] of Map.groupBy(others, kindOf).values()) {
     const [holder, theirs] = [holderOf(ip!)!, environmentOf(ip!)];
     const isLive = ['alive', 'unreadable'].includes(await state.holderState(holder));
     const has = `The ${isLive ? 'live' : 'deleted'} cluster with the node resource group ${holder} holds addresses in ${group}`;
+    const region = regionName(ip!.location ?? location);
+    if (region !== regionName(location)) {
+      ui.warn(
+        `${has}. They are in ${region}, and an address cannot leave its region, so this cluster in ${location} can never use them.\n  Give it a group and an environment of its own.`,
+      );
+      continue;
+    }
     if (theirs === ours) {
       const then = isLive ? 'stands by for them, and takes over unaided once that one is deleted' : 'gets them back';
       ui.say(`${has}, for the environment ${theirs}. This cluster ${then}.`);

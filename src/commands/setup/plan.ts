@@ -3,18 +3,39 @@ import type { FederatedIdentityCredential } from '@azure/arm-msi';
 import { PROGRAM } from '../../api/names.ts';
 import { derivedGUID, groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
 import { NETWORK_CONTRIBUTOR } from '../../azure/ip/grant.ts';
+import { GROUPS, IPS, LOCKS, type NeededRights } from '../shared/rights.ts';
 
 export const MAX_CREDENTIALS = 20;
 
+export const ASSIGNMENTS = 'Microsoft.Authorization/roleAssignments';
+const DEFINITIONS = 'Microsoft.Authorization/roleDefinitions';
+const IDENTITIES = 'Microsoft.ManagedIdentity/userAssignedIdentities';
+export const CREDENTIALS = `${IDENTITIES}/federatedIdentityCredentials`;
+const CLUSTERS = 'Microsoft.ContainerService/managedClusters';
+
+/** What every run reads, all over the subscription. */
+export const READS = [GROUPS, CLUSTERS, IPS, DEFINITIONS, ASSIGNMENTS, IDENTITIES, CREDENTIALS].map(
+  (it) => `${it}/read`,
+);
+/** What a first run writes. */
+export const WRITES = [GROUPS, DEFINITIONS, ASSIGNMENTS, IDENTITIES, CREDENTIALS].map((it) => `${it}/write`);
+
+export interface WantedGroup {
+  name: string;
+  className: string;
+  exists: boolean;
+  leastPrivilege?: boolean;
+}
+
 export interface Wanted {
   subscriptionID: string;
-  group: string;
+  /** A new identity is made in the first. */
+  groups: WantedGroup[];
   location: string;
   identityName: string;
   clusterName: string;
   issuer: string;
   subject: string;
-  leastPrivilege: boolean;
   prefixID?: string;
   ddosPlanID?: string;
 }
@@ -28,7 +49,6 @@ export interface OperatorIdentity {
 }
 
 export interface Existing {
-  hasGroup: boolean;
   roles: RoleDefinition[];
   identity?: OperatorIdentity;
 }
@@ -41,33 +61,37 @@ export interface Right {
 }
 
 export type Step = { text: string } & (
-  | { make: 'group' | 'identity' }
+  | { make: 'group' | 'identity'; group: string }
   | { make: 'role'; role: CustomRole }
   | { make: 'assignment'; right: Right; name?: string }
   | { make: 'credential'; name: string }
 );
 
 /** The role that the operator grants to the cluster, unless that is Network Contributor. */
-export function clusterRoleOf({ subscriptionID, leastPrivilege }: Wanted): CustomRole | undefined {
+export function clusterRoleOf({ leastPrivilege }: WantedGroup, subscriptionID: string): CustomRole | undefined {
   return leastPrivilege ? customRole(subscriptionID, 'address user') : undefined;
 }
 
 /** Whether an earlier run chose the read-and-join role for this group. Installed values name that role. */
-export function hasLeastPrivilege({ subscriptionID, group }: Wanted, identity: OperatorIdentity | undefined): boolean {
+export function hasLeastPrivilege(
+  group: string,
+  subscriptionID: string,
+  identity: OperatorIdentity | undefined,
+): boolean {
   const { guid } = customRole(subscriptionID, 'address user');
   const onGroup = identity?.assignments.filter(({ scope }) => sameName(scope, groupID(subscriptionID, group))) ?? [];
   return onGroup.some(({ condition }) => condition?.includes(guid));
 }
 
 export function rightsOf(wanted: Wanted): Right[] {
-  const { subscriptionID, group, prefixID, ddosPlanID } = wanted;
+  const { subscriptionID, groups, prefixID, ddosPlanID } = wanted;
   return [
     { role: customRole(subscriptionID, 'observer'), scope: `/subscriptions/${subscriptionID}` },
-    {
+    ...groups.map((group) => ({
       role: customRole(subscriptionID, 'operator'),
-      scope: groupID(subscriptionID, group),
-      mayAssign: clusterRoleOf(wanted)?.guid ?? NETWORK_CONTRIBUTOR,
-    },
+      scope: groupID(subscriptionID, group.name),
+      mayAssign: clusterRoleOf(group, subscriptionID)?.guid ?? NETWORK_CONTRIBUTOR,
+    })),
     ...(prefixID ? [{ role: customRole(subscriptionID, 'prefix user'), scope: prefixID }] : []),
     // One plan usually serves a whole tenant, from a subscription of its own.
     ...(ddosPlanID ? [{ role: customRole(subscriptionIn(ddosPlanID)!, 'DDoS plan user'), scope: ddosPlanID }] : []),
@@ -75,7 +99,9 @@ export function rightsOf(wanted: Wanted): Right[] {
 }
 
 export function rolesOf(wanted: Wanted): CustomRole[] {
-  return [...rightsOf(wanted).map(({ role }) => role), clusterRoleOf(wanted) ?? []].flat();
+  const ofCluster = wanted.groups.flatMap((group) => clusterRoleOf(group, wanted.subscriptionID) ?? []);
+  const roles = [...rightsOf(wanted).map(({ role }) => role), ...ofCluster];
+  return [...new Map(roles.map((role) => [role.guid, role])).values()];
 }
 
 export function trusts(credentials: FederatedIdentityCredential[], { issuer, subject }: Wanted): boolean {
@@ -87,18 +113,49 @@ export function hasRole({ roleDefinitionId = '' }: RoleAssignment, role: CustomR
 }
 
 /** Only what is missing or different. A group that exists is never written, since that would replace its tags. */
-export function planSetup(wanted: Wanted, { hasGroup, roles, identity }: Existing): Step[] {
-  const { group, location, identityName, clusterName, issuer, subject } = wanted;
-  const steps: Step[] = [];
-  if (!hasGroup) steps.push({ make: 'group', text: `Create the resource group ${group} in ${location}` });
-  if (!identity) steps.push({ make: 'identity', text: `Create the managed identity ${identityName} in ${group}` });
+export function planSetup(wanted: Wanted, { roles, identity }: Existing): Step[] {
+  const { groups, location, identityName, clusterName, issuer, subject } = wanted;
+  const steps: Step[] = groups
+    .filter(({ exists }) => !exists)
+    .map(({ name }) => ({ make: 'group', group: name, text: `Create the resource group ${name} in ${location}` }));
+  if (!identity) {
+    const group = groups[0]!.name;
+    steps.push({ make: 'identity', group, text: `Create the managed identity ${identityName} in ${group}` });
+  }
   steps.push(...rolesOf(wanted).flatMap((role) => roleStep(role, roles)));
   steps.push(...rightsOf(wanted).flatMap((right) => assignmentStep(right, identity)));
   if (!trusts(identity?.credentials ?? [], wanted)) {
-    const name = `${clusterName}-${derivedGUID(issuer, subject).slice(0, 8)}`;
+    const name = clusterName + credentialSuffix(issuer, subject);
     steps.push({ make: 'credential', name, text: `Let ${subject} of the cluster ${clusterName} use the identity` });
   }
   return steps;
+}
+
+/** Ends the name of each credential that `setup` makes, which tells it from anyone else's. */
+export function credentialSuffix(issuer: string, subject: string): string {
+  return `-${derivedGUID(issuer, subject).slice(0, 8)}`;
+}
+
+/** What the person who takes a step must be allowed. What is yet to be made gets its rights from above. */
+export function rightsForStep(step: Step, { subscriptionID, groups }: Wanted, { identity }: Existing): NeededRights {
+  const subscription = `/subscriptions/${subscriptionID}`;
+  const home = groupID(subscriptionID, groups[0]!.name);
+  const writing = (type: string, scope: string): NeededRights => {
+    const isNew = groups.some(({ name, exists }) => !exists && sameName(groupID(subscriptionID, name), scope));
+    return { scope: isNew ? subscription : scope, actions: [`${type}/write`] };
+  };
+  switch (step.make) {
+    case 'group':
+      return writing(GROUPS, subscription);
+    case 'identity':
+      return writing(IDENTITIES, home);
+    case 'role':
+      return writing(DEFINITIONS, `/subscriptions/${step.role.subscriptionID}`);
+    case 'assignment':
+      return writing(ASSIGNMENTS, step.right.scope);
+    case 'credential':
+      return writing(CREDENTIALS, identity?.id ?? home);
+  }
 }
 
 function roleStep(role: CustomRole, definitions: RoleDefinition[]): Step[] {
@@ -119,14 +176,14 @@ function assignmentStep(right: Right, identity: OperatorIdentity | undefined): S
   return [{ make: 'assignment', right, name: stored?.name, text }];
 }
 
-/** The groups, besides this one, that an identity shared with other clusters has rights on. */
+/** The groups, besides these, that an identity shared with other clusters has rights on. */
 export function sharedGroups(wanted: Wanted, identity: OperatorIdentity | undefined): string[] {
   if (!identity?.credentials.some(({ issuer }) => issuer !== wanted.issuer)) return [];
   const operator = customRole(wanted.subscriptionID, 'operator');
   return identity.assignments
     .filter((assignment) => hasRole(assignment, operator))
     .map(({ scope = '' }) => lastSegment(scope))
-    .filter((group) => !sameName(group, wanted.group));
+    .filter((group) => !wanted.groups.some(({ name }) => sameName(name, group)));
 }
 
 export interface CustomRole {
@@ -137,10 +194,6 @@ export interface CustomRole {
   /** The subscription that defines it, and the only one in which it can be assigned. */
   subscriptionID: string;
 }
-
-const IPS = 'Microsoft.Network/publicIPAddresses';
-const LOCKS = 'Microsoft.Authorization/locks';
-const ASSIGNMENTS = 'Microsoft.Authorization/roleAssignments';
 
 export const ROLES = {
   operator: {
@@ -153,11 +206,7 @@ export const ROLES = {
   },
   observer: {
     description: "Find a cluster's identity and its outbound path, and tell whether a cluster still exists.",
-    actions: [
-      'Microsoft.Resources/subscriptions/resourceGroups/read',
-      'Microsoft.ContainerService/managedClusters/read',
-      'Microsoft.Network/natGateways/read',
-    ],
+    actions: [`${GROUPS}/read`, `${CLUSTERS}/read`, 'Microsoft.Network/natGateways/read'],
   },
   'prefix user': {
     description: 'Draw addresses from a public IP prefix.',

@@ -1,123 +1,184 @@
-// Prepares Azure for the operator: a group, an identity that the cluster can sign in as, and that identity's rights. It
+// Prepares Azure for the operator: groups, an identity that the cluster can sign in as, and that identity's rights. It
 // compares what there is with what is wanted, and makes only the difference.
-import type { ManagedCluster } from '@azure/arm-containerservice';
 import { command, Failure, messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
-import { Arm } from '../../azure/arm/client.ts';
-import { AzureError, hasCode } from '../../azure/arm/errors.ts';
+import type { Arm, ManagedCluster } from '../../azure/arm/client.ts';
 import { groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
 import { controlPlanePrincipal, unsupportedLoadBalancer } from '../../azure/cluster.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
-import { checkAzureFlags, checkFlag, requireEnvironment } from '../../config/load.ts';
+import { checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
-import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { type Change, runChange } from '../shared/change.ts';
-import { armForPerson } from '../shared/installation.ts';
+import { installationOf } from '../shared/installation.ts';
 import { printValues } from '../shared/output.ts';
+import { missingRights, requireRights } from '../shared/rights.ts';
 import type { UserInterface } from '../shared/steps.ts';
-import { say, terminalUI } from '../shared/terminal.ts';
 import type { Flags } from '../usage.ts';
 import { Access } from './access.ts';
-import { explainEnvironments, issuerOf, refuseBlockedWebhooks, refuseNodeGroup } from './checks.ts';
+import { explainHolders, issuerOf, refuseBlockedWebhooks, refuseNodeGroup } from './checks.ts';
+import { removeLeftovers } from './leftovers.ts';
 import {
   clusterRoleOf,
   hasLeastPrivilege,
   MAX_CREDENTIALS,
   type OperatorIdentity,
   planSetup,
+  READS,
+  rightsForStep,
   sharedGroups,
   type Step,
   trusts,
   type Wanted,
+  type WantedGroup,
+  WRITES,
 } from './plan.ts';
 
-export async function setup(options: Flags<'setup'>): Promise<void> {
-  const values = await setUp(options, terminalUI(), clock);
-  if (!values) return;
-  say(`Next, install the chart in the namespace ${options.namespace} with the printed values.`);
-  printValues(values, options.output);
+const DNS_LABEL = azureConfigSchema.shape.classes.keyType;
+
+export async function setup(flags: Flags<'setup'>): Promise<void> {
+  const environment = requireEnvironment(flags);
+  checkFlags(flags);
+  const classNames = classNamesOf(flags);
+  const clusterID = clusterIDOf(flags);
+  const place = { ...flags, resourceGroup: flags.resourceGroup[0], subscription: subscriptionIn(clusterID) };
+  const azure = await installationOf({ config: withAzureFlags(undefined, place)! }, place).azure();
+  const { arm, ui } = azure;
+
+  await requireReads(arm);
+  const cluster = await readCluster(arm, clusterID, ui);
+  const asked = await wantedFor(cluster, clusterID, classNames, arm, flags);
+  const access = new Access(arm, asked, ui);
+  const existing = await access.observe();
+  const { identity } = existing;
+  const groups = asked.groups.map((group) => ({
+    ...group,
+    leastPrivilege: flags.leastPrivilege ?? hasLeastPrivilege(group.name, arm.subscriptionID, identity),
+  }));
+  const wanted = { ...asked, groups };
+  const steps = planSetup(wanted, existing);
+  const rights = steps.map((step) => rightsForStep(step, wanted, existing));
+  await requireRights(arm, 'setup', rights);
+
+  if (identity) {
+    ui.say(`Using the managed identity ${lastSegment(identity.id)} in ${groupIn(identity.id)}.`);
+    const removed = await removeLeftovers({ ...azure, msi: access.msi, wanted, cluster, identity }, flags);
+    requireRoomForCredential(wanted, identity, removed);
+  }
+  if (steps.length === 0) ui.say('Everything is in place already.');
+  await runChange(ui, flags, () => Promise.resolve(changeOf(steps, access, ui)));
+
+  if (steps.length > 0) warnOfSharedIdentity(wanted, identity, ui);
+  const thisCluster = { nodeResourceGroup: cluster.nodeResourceGroup!, location: cluster.location, environment };
+  for (const { name, exists } of groups) {
+    if (sameName(name, groupIn(clusterID)))
+      ui.warn(`${name} also holds the cluster. Addresses are safer in a group that is never torn down.`);
+    if (exists) await explainHolders(arm, name, thisCluster, ui);
+  }
+  if (!flags.principalId) warnOfUnknownPrincipal(cluster, ui);
+  if (flags.dryRun) return;
+  ui.say(`Next, install the chart in the namespace ${flags.namespace} with the printed values.`);
+  printValues(helmValues(flags, wanted, access.clientID!), flags.output);
 }
 
-/** Gives the Helm values, or undefined for a dry run. */
-export async function setUp(request: Flags<'setup'>, ui: UserInterface, clock: Clock): Promise<object | undefined> {
-  checkRequest(request);
-  const clusterID = clusterIDOf(request);
-  const { cloud = 'AzurePublicCloud', endpoint } = request;
-  try {
-    return await converge(armForPerson(subscriptionIn(clusterID)!, { cloud, endpoint }, clock), clusterID, request, ui);
-  } catch (error) {
-    const denial = [error, (error as Error).cause].find(isDenied);
-    if (!denial) throw error;
-    const ofPlan = request.ddosPlanId ? ", and of the DDoS plan's," : '';
+function checkFlags(flags: Flags<'setup'>): void {
+  for (const group of flags.resourceGroup) checkFlag('--resource-group', group, azureClassSchema.shape.resourceGroup);
+  checkFlag('--subscription', flags.subscription, azureSettingsSchema.shape.subscriptionID);
+  checkFlag('--namespace', flags.namespace, DNS_LABEL);
+  checkFlag('--identity-name', flags.identityName, DNS_LABEL.min(3, 'must have at least 3 characters'));
+  checkFlag('--prefix-id', flags.prefixId, azureClassSchema.shape.prefixID);
+  checkFlag('--ddos-plan-id', flags.ddosPlanId, azureClassSchema.shape.ddosPlanID);
+  checkFlag('--principal-id', flags.principalId, azureSettingsSchema.shape.principalID);
+}
+
+/** One for each group, in their order. */
+export function classNamesOf({
+  resourceGroup: groups,
+  class: given,
+}: Pick<Flags<'setup'>, 'resourceGroup' | 'class'>): string[] {
+  const repeated = groups.find((group, index) => groups.slice(0, index).some((it) => sameName(it, group)));
+  if (repeated) throw new Error(`--resource-group names ${repeated} twice.`);
+  for (const name of given ?? []) checkFlag('--class', name, DNS_LABEL);
+  const labelOf = (group: string): string => (group.toLowerCase().match(/[a-z0-9]+/g) ?? []).join('-');
+  const names = given ?? ['default', ...groups.slice(1).map(labelOf)];
+  const usable = new Set(names.filter((name) => DNS_LABEL.safeParse(name).success));
+  if (names.length === groups.length && usable.size === groups.length) return names;
+  throw new Error('Give --class once for each --resource-group, in the same order, and each time another name.');
+}
+
+function clusterIDOf({ cluster, clusterResourceGroup, subscription }: Flags<'setup'>): string {
+  if (cluster.includes('/')) {
+    if (!azureSettingsSchema.shape.clusterID.safeParse(cluster).success) {
+      const rewriting = /.\/subscriptions\//i.test(cluster)
+        ? ' Git Bash puts its own folder in front of an id, unless you set MSYS_NO_PATHCONV=1.'
+        : '';
+      throw new Error(
+        `--cluster must be the name or the resource id of an AKS cluster, and is ${command(cluster)}.${rewriting}`,
+      );
+    }
+    if (!subscription || sameName(subscription, subscriptionIn(cluster))) return cluster;
+    throw new Error("Leave out --subscription: a load balancer takes addresses only from its cluster's subscription.");
+  }
+  const subscriptionID = subscription ?? process.env.AZURE_SUBSCRIPTION_ID;
+  if (!clusterResourceGroup || !subscriptionID) {
+    const where = ['-g', clusterResourceGroup ?? 'GROUP', '--subscription', subscriptionID ?? 'SUBSCRIPTION_ID'];
+    const lookUp = command('az', 'aks', 'show', '-n', cluster, ...where, '--query', 'id', '-o', 'tsv');
     throw new Error(
-      `setup defines and assigns roles, so an Owner of the subscription${ofPlan} must run it. It is safe to repeat.\n  Azure said: ${denial.answer.detail}`,
-      { cause: error },
+      `A cluster's name needs --cluster-resource-group and --subscription. Or give --cluster the id that this prints: ${lookUp}`,
     );
   }
+  return `${groupID(subscriptionID, clusterResourceGroup)}/providers/Microsoft.ContainerService/managedClusters/${cluster}`;
 }
 
-function isDenied(error: unknown): error is AzureError {
-  return hasCode(error, 'AuthorizationFailed', 'LinkedAuthorizationFailed');
+/** Without these nothing can be planned, so the one request to an Owner then has all that a first run needs. */
+async function requireReads(arm: Arm): Promise<void> {
+  const scope = `/subscriptions/${arm.subscriptionID}`;
+  const missing = await missingRights(arm, [{ scope, actions: READS }]);
+  if (missing.length > 0) await requireRights(arm, 'setup', [{ scope, actions: [...READS, ...WRITES] }]);
 }
 
-async function converge(
-  arm: Arm,
-  clusterID: string,
-  request: Flags<'setup'>,
-  ui: UserInterface,
-): Promise<object | undefined> {
-  const [cluster, group] = await Promise.all([arm.getCluster(clusterID), arm.getGroup(request.resourceGroup)]);
+async function readCluster(arm: Arm, id: string, ui: UserInterface): Promise<ManagedCluster> {
+  const cluster = await arm.getCluster(id);
   if (!cluster) {
     const search = command('az', 'aks', 'list', '--subscription', arm.subscriptionID, '--query', '[].id', '-o', 'tsv');
-    throw new Error(`The cluster ${clusterID} does not exist. Find its id with: ${search}`);
+    throw new Error(`The cluster ${id} does not exist. Find its id with: ${search}`);
   }
-  refuseNodeGroup(request.resourceGroup, group, cluster);
   const unsupported = unsupportedLoadBalancer(cluster);
   if (unsupported) throw new Failure(unsupported);
-  await refuseBlockedWebhooks(arm, cluster, clusterID, ui);
-  const asked = wantedFor(cluster, clusterID, request);
-  const access = new Access(arm, asked, ui);
-  const existing = { hasGroup: !!group, ...(await access.observe()) };
-  const wanted = { ...asked, leastPrivilege: request.leastPrivilege ?? hasLeastPrivilege(asked, existing.identity) };
-  await requireRoomForCredential(access, wanted, existing.identity);
-  if (existing.identity) {
-    const { id } = existing.identity;
-    ui.say(`Using the managed identity ${lastSegment(id)} in ${groupIn(id)}.`);
-  }
-
-  const steps = planSetup(wanted, existing);
-  if (steps.length === 0) ui.say('Everything is in place already.');
-  await runChange(ui, request, () => Promise.resolve(changeOf(steps, access, ui)));
-
-  if (steps.length > 0) warnOfSharedIdentity(wanted, existing.identity, ui);
-  if (sameName(wanted.group, groupIn(clusterID))) {
-    ui.warn(`${wanted.group} also holds the cluster. Addresses are safer in a group that is never torn down.`);
-  }
-  if (group)
-    await explainEnvironments(
-      arm,
-      wanted.group,
-      { nodeResourceGroup: cluster.nodeResourceGroup!, environment: requireEnvironment(request) },
-      ui,
-    );
-  if (!request.principalId) warnOfUnknownPrincipal(cluster, ui);
-  return request.dryRun ? undefined : helmValues(request, wanted, access.clientID!);
+  await refuseBlockedWebhooks(arm, cluster, id, ui);
+  return cluster;
 }
 
-function wantedFor(cluster: ManagedCluster, clusterID: string, request: Flags<'setup'>): Wanted {
+async function wantedFor(
+  cluster: ManagedCluster,
+  clusterID: string,
+  classNames: string[],
+  arm: Arm,
+  flags: Flags<'setup'>,
+): Promise<Wanted> {
+  const groups = flags.resourceGroup.map(async (name, index) => {
+    const group = await arm.getGroup(name);
+    refuseNodeGroup(name, group, cluster);
+    return { name, className: classNames[index]!, exists: !!group };
+  });
   return {
-    subscriptionID: subscriptionIn(clusterID)!,
-    group: request.resourceGroup,
+    subscriptionID: arm.subscriptionID,
+    groups: await Promise.all(groups),
     location: cluster.location,
-    identityName: request.identityName,
+    identityName: flags.identityName,
     clusterName: lastSegment(clusterID),
     issuer: issuerOf(cluster, clusterID),
-    subject: `system:serviceaccount:${request.namespace}:${PROGRAM}`,
-    // Until an earlier run's choice is known, so that its role is looked for.
-    leastPrivilege: request.leastPrivilege ?? true,
-    prefixID: request.prefixId,
-    ddosPlanID: request.ddosPlanId,
+    subject: `system:serviceaccount:${flags.namespace}:${PROGRAM}`,
+    prefixID: flags.prefixId,
+    ddosPlanID: flags.ddosPlanId,
   };
+}
+
+function requireRoomForCredential(wanted: Wanted, { id, credentials }: OperatorIdentity, removed: number): void {
+  if (credentials.length - removed < MAX_CREDENTIALS || trusts(credentials, wanted)) return;
+  const place = ['-g', groupIn(id)!, '--identity-name', lastSegment(id), '--subscription', wanted.subscriptionID];
+  throw new Error(
+    `The identity has ${MAX_CREDENTIALS} federated credentials, which is Azure's limit. Make another with --identity-name, or delete one of those that this lists: ${command('az', 'identity', 'federated-credential', 'list', ...place)}`,
+  );
 }
 
 /** It takes nothing from anyone, so it has no question. */
@@ -139,70 +200,9 @@ function changeOf(steps: Step[], access: Access, ui: UserInterface): Change {
 function warnOfSharedIdentity(wanted: Wanted, identity: OperatorIdentity | undefined, ui: UserInterface): void {
   const shared = sharedGroups(wanted, identity);
   if (shared.length === 0) return;
+  const groups = [...wanted.groups.map(({ name }) => name), ...shared].join(' and ');
   ui.warn(
-    `Other clusters use the identity ${identity?.id}, and each of them can manage ${[wanted.group, ...shared].join(' and ')}. To keep a cluster apart, set it up with an --identity-name of its own from the start.`,
-  );
-}
-
-function checkRequest(request: Flags<'setup'>): void {
-  const dnsLabel = azureConfigSchema.shape.classes.keyType;
-  checkAzureFlags(request);
-  checkFlag('--class', request.class, dnsLabel);
-  requireEnvironment(request);
-  checkFlag('--namespace', request.namespace, dnsLabel);
-  checkFlag('--identity-name', request.identityName, dnsLabel.min(3, 'must have at least 3 characters'));
-  checkFlag('--prefix-id', request.prefixId, azureClassSchema.shape.prefixID);
-  checkFlag('--ddos-plan-id', request.ddosPlanId, azureClassSchema.shape.ddosPlanID);
-  checkFlag('--principal-id', request.principalId, azureSettingsSchema.shape.principalID);
-}
-
-function clusterIDOf({ cluster, clusterResourceGroup, subscription }: Flags<'setup'>): string {
-  if (cluster.includes('/')) {
-    checkFlag('--cluster', cluster, azureSettingsSchema.shape.clusterID);
-    if (!subscription || sameName(subscription, subscriptionIn(cluster))) return cluster;
-    throw new Error("Leave out --subscription: a load balancer takes addresses only from its cluster's subscription.");
-  }
-  const subscriptionID = subscription ?? process.env.AZURE_SUBSCRIPTION_ID;
-  if (!clusterResourceGroup || !subscriptionID) {
-    const lookUp = command(
-      'az',
-      'aks',
-      'show',
-      '-n',
-      cluster,
-      '-g',
-      clusterResourceGroup ?? 'GROUP',
-      '--query',
-      'id',
-      '-o',
-      'tsv',
-    );
-    throw new Error(
-      `A cluster's name needs --cluster-resource-group and --subscription. Or give --cluster the id that this prints: ${lookUp}`,
-    );
-  }
-  return `${groupID(subscriptionID, clusterResourceGroup)}/providers/Microsoft.ContainerService/managedClusters/${cluster}`;
-}
-
-/** Deletes no credential itself: a list of clusters shows only those that the caller may see. */
-async function requireRoomForCredential(access: Access, wanted: Wanted, identity?: OperatorIdentity): Promise<void> {
-  if (!identity || identity.credentials.length < MAX_CREDENTIALS || trusts(identity.credentials, wanted)) return;
-  const live = await access.liveIssuers();
-  const place = [
-    '-g',
-    groupIn(identity.id)!,
-    '--identity-name',
-    lastSegment(identity.id),
-    '--subscription',
-    wanted.subscriptionID,
-  ];
-  const removals = identity.credentials
-    .filter(({ issuer }) => !live.includes(issuer))
-    .map(({ name = '' }) => `\n  ${command('az', 'identity', 'federated-credential', 'delete', ...place, '-n', name)}`);
-  const stale =
-    removals.length > 0 ? ` Or delete one that no cluster of the subscription uses:${removals.join('')}` : '';
-  throw new Error(
-    `The identity has ${MAX_CREDENTIALS} federated credentials, which is Azure's limit. Make another with --identity-name.${stale}`,
+    `Other clusters use the identity ${identity?.id}, and each of them can manage ${groups}. To keep a cluster apart, set it up with an --identity-name of its own from the start.`,
   );
 }
 
@@ -214,15 +214,18 @@ function warnOfUnknownPrincipal(cluster: ManagedCluster, ui: UserInterface): voi
   }
 }
 
-function helmValues(request: Flags<'setup'>, wanted: Wanted, clientID: string): object {
-  const { cloud, endpoint, principalId: principalID } = request;
-  const clusterRole = clusterRoleOf(wanted);
-  const role = clusterRole && roleDefinitionID(wanted.subscriptionID, clusterRole.guid);
-  const { group: resourceGroup, prefixID, ddosPlanID } = wanted;
+function helmValues(flags: Flags<'setup'>, wanted: Wanted, clientID: string): object {
+  const { environment, cloud, endpoint, principalId: principalID } = flags;
+  const { subscriptionID, groups, prefixID, ddosPlanID } = wanted;
   const ddos = ddosPlanID && { ddosProtection: 'Enabled', ddosPlanID };
+  const classOf = (group: WantedGroup): [string, object] => {
+    const clusterRole = clusterRoleOf(group, subscriptionID);
+    const role = clusterRole && roleDefinitionID(subscriptionID, clusterRole.guid);
+    return [group.className, { resourceGroup: group.name, role, prefixID, ...ddos }];
+  };
   return {
-    environment: request.environment,
+    environment,
     azure: { clientID, cloud, endpoint, principalID },
-    classes: { [request.class]: { resourceGroup, role, prefixID, ...ddos } },
+    classes: Object.fromEntries(groups.map(classOf)),
   };
 }

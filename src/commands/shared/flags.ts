@@ -61,6 +61,11 @@ function notEmpty(text: string): string {
   return text;
 }
 
+/** Windows's `az` ends its output with a carriage return, which a shell's `$(…)` keeps. */
+export function trimmed(text: string): string {
+  return text.trim();
+}
+
 export function seconds(text: string): number {
   if (!/^\d+s?$/.test(text)) throw new InvalidArgumentError('Give a whole number of seconds.');
   return Number.parseInt(text);

@@ -17,6 +17,7 @@ export interface NeededRights {
 }
 
 export const IPS = 'Microsoft.Network/publicIPAddresses';
+export const GROUPS = 'Microsoft.Resources/subscriptions/resourceGroups';
 export const LOCKS = 'Microsoft.Authorization/locks';
 
 /** Every write to an IP, even of a tag, names its prefix and its DDoS plan, and needs the right to join those. */

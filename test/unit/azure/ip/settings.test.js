@@ -117,7 +117,7 @@ test.each([
 });
 
 test("setup defines the role for a DDoS plan in the plan's own subscription", () => {
-  const wanted = { subscriptionID: 'spoke', group: 'my-ips', issuer: 'i', subject: 's', ddosPlanID: PLAN };
-  const { right } = planSetup(wanted, { hasGroup: true, roles: [] }).find((step) => step.right?.scope === PLAN);
+  const wanted = { subscriptionID: 'spoke', groups: [{ name: 'my-ips' }], issuer: 'i', subject: 's', ddosPlanID: PLAN };
+  const { right } = planSetup(wanted, { roles: [] }).find((step) => step.right?.scope === PLAN);
   expect(right.role).toMatchObject({ subscriptionID: 'hub', actions: [expect.stringMatching(/Plans\/join\/action$/)] });
 });
