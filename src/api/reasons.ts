@@ -64,7 +64,7 @@ export const reasons = defineReasons({
     severity: 'stalled',
     meaning:
       "This cluster has as many of the namespace's addresses with no ReservedIP as the class allows, so the namespace gets no new one.",
-    fix: 'Release some, apply their ReservedIPs again, or raise `classes.N.maxRetainedPerNamespace`.',
+    fix: 'Apply their ReservedIPs again, or raise `classes.N.maxRetainedPerNamespace`.',
   },
   InvalidClaim: {
     severity: 'stalled',

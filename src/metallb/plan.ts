@@ -205,8 +205,7 @@ function whyNotCreate(address: string, reservation: ReservedIP, observed: Observ
     return metallbReasons.OtherAddressRetained(
       `${retained} is retained for this name, and spec.address is ${address}.`,
       {
-        fix: 'Recreate the ReservedIP with the retained address, or give that up with:',
-        command: command(PROGRAM, 'release', retained),
+        fix: 'Recreate the ReservedIP with the retained address, or under another name.',
       },
     );
   }

@@ -39,7 +39,7 @@ export const metallbReasons = defineReasons({
   OtherAddressRetained: {
     severity: 'stalled',
     meaning: 'An earlier ReservedIP of this name retained another address.',
-    fix: 'Recreate the ReservedIP with that address, or give it up with `reserved-ip release`.',
+    fix: 'Recreate the ReservedIP with that address, or under another name.',
   },
   AddressShownElsewhere: {
     severity: 'wait',

@@ -55,7 +55,7 @@ groups:
           severity: warning
         annotations:
           summary: The cluster of {{ $labels.address }} is gone, and no ReservedIP here claims it. It belongs to {{ $labels.owner }}.
-          description: 'Apply that ReservedIP, or release the address. Run: reserved-ip list'
+          description: 'To get it back, commit and apply what this prints: reserved-ip export --from-azure'
 
       - alert: ReservedIPDuplicateOwner
         expr: max by (owner) (reservedip_duplicate_address)
@@ -64,7 +64,7 @@ groups:
           severity: warning
         annotations:
           summary: More than one address belongs to {{ $labels.owner }}, so a rebuild may give the wrong one.
-          description: 'Release one, or import it under another name. Run: reserved-ip list'
+          description: 'Import all but one under another name. To see them, run: reserved-ip list'
 
       # Only the leader reports on objects, so without one the alerts above fall silent.
       - alert: ReservedIPOperatorAbsent

@@ -42,8 +42,8 @@ export function holderStatusOf(ip: PublicIP, situation: Situation): HolderStatus
   return { mayBeHolder: true, active: reasons.HeldHere('This cluster has the address.') };
 }
 
-/** `outbound` is this cluster's, or that of a gateway of the user's, which outlives every cluster. */
-type Use = 'servedHere' | 'outbound' | 'elsewhere';
+/** `outbound` is this cluster's. A gateway of the user's, for either direction, outlives every cluster. */
+type Use = 'servedHere' | 'outbound' | 'usersGateway' | 'elsewhere';
 
 function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo, outbound }: Situation): Use {
   const { path, isOnManagedGateway } = outbound;
@@ -52,12 +52,13 @@ function useOf(ip: PublicIP, attachment: Attachment, { reservation, clusterInfo,
     return servesOutbound(ip, attachment, path) ? 'outbound' : 'servedHere';
   }
   const isAnotherClusters = isOnManagedGateway || sameName(group, holderOf(ip));
-  return !isAnotherClusters && isUsersGateway(attachment, reservation, path) ? 'outbound' : 'elsewhere';
+  return !isAnotherClusters && isUsersGateway(attachment, reservation, path) ? 'usersGateway' : 'elsewhere';
 }
 
 /** Routes may lead to any machine, so there the spec is believed. */
 function isUsersGateway(attachment: Attachment, { spec }: ReservedIP, path: OutboundPath | undefined): boolean {
-  return isGateway(attachment) || (!!spec.outbound && path?.kind === 'routed' && !attachment.loadBalancerGroup);
+  if (isGateway(attachment) || attachment.kind === 'applicationGateway') return true;
+  return !!spec.outbound && path?.kind === 'routed' && !attachment.loadBalancerGroup;
 }
 
 interface Standby {
@@ -87,8 +88,8 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
   }
   const { then, advice } = whenHolderGoes(holder, inherits);
   const cause = `${other} has the address. ${then}`;
-  // A handover refuses an address that traffic leaves from.
-  if (use === 'outbound' || spec.outbound) {
+  // A handover refuses an address that traffic leaves from, or that a gateway has.
+  if (use === 'outbound' || use === 'usersGateway' || spec.outbound) {
     return azureReasons.HeldByAnotherCluster(cause, { fix: advice.trim() || 'Nothing needs doing until then.' });
   }
   return azureReasons.HeldByAnotherCluster(cause, {

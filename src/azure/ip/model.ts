@@ -118,6 +118,12 @@ export function isGateway(attachment: Attachment | undefined): boolean {
   return attachment?.kind === 'natGateway' || attachment?.kind === 'firewall';
 }
 
+/** The group of the IP's NAT gateway or Application Gateway. AKS makes both kinds too, in a node resource group. */
+export function gatewayGroupOf(ip: PublicIPAddress): string | undefined {
+  const { id = '', kind } = attachmentOf(ip) ?? {};
+  return kind === 'natGateway' || kind === 'applicationGateway' ? groupIn(id) : undefined;
+}
+
 const NOUNS: Partial<Record<Attachment['kind'], string>> = {
   natGateway: 'NAT gateway',
   firewall: 'firewall',

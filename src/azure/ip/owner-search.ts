@@ -52,7 +52,7 @@ export function severalOwnedIPs(candidates: PublicIP[], reservation: ReservedIP)
   return azureReasons.SeveralOwnedIPs(
     `${candidates.length} IPs could be this ReservedIP's, so none is used or created: ${describeIPs(candidates)}.`,
     {
-      fix: `Recreate the ReservedIP with spec.azure.name set to the right one. Release each of the others, or give it another owner than ${keyOf(reservation)} with:`,
+      fix: `Recreate the ReservedIP with spec.azure.name set to the right one. Give each of the others another owner than ${keyOf(reservation)} with:`,
       command: command('reserved-ip', 'import', 'IP', '--as', 'NAMESPACE/NAME'),
     },
   );
@@ -64,7 +64,6 @@ function whyNotTake(
 ): Finding | undefined {
   const ownership = ownershipOf(ip, cluster, holder);
   const { publicIPAddressVersion: family = 'IPv4' } = ip;
-  const release = command('reserved-ip', 'release', ip.ipAddress ?? ip.name);
 
   if (ownership === 'otherEnvironment') {
     return azureReasons.OtherEnvironment(
@@ -78,15 +77,13 @@ function whyNotTake(
     return azureReasons.OwnedInAnotherGroup(
       `${describeIP(ip)} is this ReservedIP's, but class ${reservation.spec.className} has the group ${resourceGroup}. So nothing is created.`,
       {
-        fix: `Recreate the ReservedIP with a className that has the group ${groupIn(ip.id)}. To give that address up, delete the ReservedIP and run:`,
-        command: release,
+        fix: `Recreate the ReservedIP with a className that has the group ${groupIn(ip.id)}. For a new address, give it another name.`,
       },
     );
   }
   if (family !== reservation.spec.ipFamily) {
     return azureReasons.UnusableIP(`${describeIP(ip)} is this ReservedIP's, but is ${family}. So nothing is created.`, {
-      fix: `Recreate the ReservedIP with ipFamily: ${family}. To give that address up, delete the ReservedIP and run:`,
-      command: release,
+      fix: `Recreate the ReservedIP with ipFamily: ${family}. For a new address, give it another name.`,
     });
   }
   if (ownership !== 'unknownEnvironment') return undefined;

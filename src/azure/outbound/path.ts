@@ -11,7 +11,7 @@ import type { Arm, ManagedCluster } from '../arm/client.ts';
 import { ifForbidden, isTransient } from '../arm/errors.ts';
 import { groupIn, sameName } from '../arm/ids.ts';
 import { type ClusterInfo, discoverCluster, isNodeGroup } from '../cluster.ts';
-import { type Attachment, attachmentOf, isFrontendOf, isGateway, type PublicIP } from '../ip/model.ts';
+import { type Attachment, attachmentOf, gatewayGroupOf, isFrontendOf, isGateway, type PublicIP } from '../ip/model.ts';
 
 /** The way by which a cluster's traffic leaves. */
 export interface OutboundPath {
@@ -149,7 +149,7 @@ export interface OutboundFacts {
   path?: OutboundPath;
   /** Why the path could not be read. */
   unreadable?: string;
-  /** Whether the IP is on a NAT gateway that is deleted with some cluster. */
+  /** Whether the IP is on a gateway that is deleted with some cluster. */
   isOnManagedGateway?: boolean;
 }
 
@@ -170,10 +170,10 @@ export class OutboundObserver {
   }
 
   async factsFor(ip: PublicIP | undefined, task: Task): Promise<OutboundFacts> {
-    if (!ip || !this.#mayServeOutbound(ip, task)) return {};
-    const gatewayGroup = groupIn(ip.natGateway?.id ?? '');
+    if (!ip) return {};
+    const gatewayGroup = gatewayGroupOf(ip);
     const isOnManagedGateway = !!gatewayGroup && (await this.#isNodeGroup(gatewayGroup));
-    return { ...(await this.#readPath(task.fresh)), isOnManagedGateway };
+    return { ...(this.#mayServeOutbound(ip, task) && (await this.#readPath(task.fresh))), isOnManagedGateway };
   }
 
   /** A Service's frontend hides that the cluster also sends traffic from it, so this is asked before that Service moves. */

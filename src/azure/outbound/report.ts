@@ -30,6 +30,19 @@ export function outboundFinding(situation: OutboundSituation): Finding | undefin
   if (path && leavesFrom(path, ip)) return inUse(path, situation);
   if (!isWanted) return undefined;
   const cause = `The cluster's traffic does not leave from ${ip.ipAddress}.`;
+  const gateway = ip.natGateway?.id ?? '';
+  if (
+    path!.kind === 'managedGateway' &&
+    sameName(groupIn(gateway), path!.nodeResourceGroup) &&
+    !namesIP(path!, ip.id)
+  ) {
+    return azureReasons.OutboundNotUsed(
+      `${ip.ipAddress} was put by hand on the NAT gateway that AKS manages. Traffic leaves from it for now, but the cluster's settings lack it, so AKS takes it off at its next update.`,
+      {
+        fix: `To keep it, use a NAT gateway of your own, with the outbound type userAssignedNATGateway. ${ONLY_WITH_THE_SKU}`,
+      },
+    );
+  }
   if (isActive) return azureReasons.OutboundNotUsed(cause, howToAdd(ip, path!, grant));
   return azureReasons.OutboundNotUsed(`${cause} Another cluster or resource has the address.`, {
     fix: 'Clusters that run side by side need an outbound address each, or one NAT gateway of your own.',

@@ -176,7 +176,11 @@ const HARMLESS: Annotation[] = [
   harmless('azure-allowed-ip-ranges', RANGES, 'Who may connect. Not together with `spec.loadBalancerSourceRanges`.'),
   harmless('load-balancer-source-ranges', RANGES, 'The same, under its older name.'),
   harmless('azure-allowed-service-tags', text('service tags separated by commas'), 'Who may connect, by service tag.'),
-  harmless('azure-deny-all-except-load-balancer-source-ranges', FLAG, 'Shuts out the virtual network too.'),
+  harmless(
+    'azure-deny-all-except-load-balancer-source-ranges',
+    FLAG,
+    'Shuts out the virtual network too. The cloud provider drops that rule if a Service without this shares the address, which gives the warning `SourceRangesConflict`.',
+  ),
   harmless('azure-disable-load-balancer-nsg-rule', FLAG, 'Leaves the security group to you.'),
   harmless('azure-disable-load-balancer-floating-ip', FLAG, "Sends traffic to the nodes' own addresses."),
   harmless('azure-load-balancer-tcp-idle-timeout', wholeNumber(4, 100), 'Minutes until an idle connection is dropped.'),

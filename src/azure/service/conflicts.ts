@@ -48,7 +48,7 @@ function outboundOnly({ metadata, status }: ReservedIP): Conflict | undefined {
   const attachment = attachmentWithID(attachedTo);
   const isOnGateway = !!attachedTo && !attachment.loadBalancerGroup;
   if (!isOnGateway && sku !== 'StandardV2') return undefined;
-  const why = isOnGateway ? `serves outbound traffic on ${describeAttachment(attachment)}` : 'has the SKU StandardV2';
+  const why = isOnGateway ? `is on ${describeAttachment(attachment)}` : 'has the SKU StandardV2';
   return azureReasons.OutboundOnly(`ReservedIP ${metadata.name} ${why}, so the load balancer cannot have it.`, {
     fix: 'Claim another ReservedIP.',
   });

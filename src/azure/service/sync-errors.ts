@@ -1,9 +1,9 @@
 // Azure's cloud provider says why it cannot serve a Service only in the text of an Event. This file finds the cause in
 // that text, and explains it.
-import { clipped, copyOf, identityOf } from '../../api/trim.ts';
 import { type Finding, kubectlOn } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import type { Service } from '../../api/service.ts';
+import { clipped, copyOf, identityOf } from '../../api/trim.ts';
 import { byTime } from '../../kube/events.ts';
 import type { InformerOptions } from '../../kube/informer.ts';
 import type { KubeEvent } from '../../kube/resources.ts';
@@ -22,6 +22,7 @@ const PATTERNS = {
   invalidAddress: /(invalid|non-public) LoadBalancer IP/,
   ipInUse: /PublicIPAddressInUse|PublicIPReferencedByMultipleIPConfigs/,
   portConflict: /checkLoadBalancerResourcesConflicts/,
+  basicLoadBalancer: /PublicIPAndLBSkuDoNotMatch.*\bBasic (sku )?load ?balancer/is,
   skuMismatch: /PublicIPAndLBSkuDoNotMatch/,
   dnsLabelTaken: /DnsRecordInUse/,
   privateAddressTaken: /PrivateIPAddressIsAllocated|PrivateIPAddressInUse/,
@@ -142,6 +143,13 @@ const EXPLANATIONS: Partial<Record<SyncCause, (error: SyncError) => Finding>> = 
     azureReasons.IPWriteRefused(
       "The cloud provider tries to write the public IP, most likely for the Service's azure-dns-label-name, and the cluster's rights on the IP or on its DDoS plan do not allow that.",
       { fix: 'Remove that annotation, and set the label on the IP itself: in a ReservedIP, with spec.azure.dnsLabel.' },
+    ),
+  basicLoadBalancer: () =>
+    azureReasons.UnsupportedLoadBalancer(
+      "The cluster's load balancer has the Basic SKU, and cannot take a Standard IP.",
+      {
+        fix: 'Upgrade the cluster to the standard load balancer.',
+      },
     ),
   dnsLabelTaken: ({ summary }) =>
     azureReasons.DNSLabelInUse(`Another IP has the label in the Service's azure-dns-label-name (${summary}).`, {

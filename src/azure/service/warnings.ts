@@ -1,5 +1,6 @@
 // What a Service asks for and does not get, where that is no cause to withhold its address.
 import type { Finding } from '../../api/finding.ts';
+import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import { readField, type Service } from '../../api/service.ts';
 import { claims } from '../../binding/claim.ts';
@@ -21,6 +22,11 @@ export function warningsFor(change: ServiceChange, boundTo: ReservedIP[], lister
     ...labelOnOldIP(change, listers),
     ...annotationsOf(service).flatMap(([key]) => ignored(annotationNamed(key))),
     ...mistakesIn(service),
+    ...denyAllLostBySharing(
+      service,
+      boundTo.flatMap(({ status }) => status?.address ?? []),
+      listers,
+    ),
   ];
 }
 
@@ -99,6 +105,28 @@ function sourceRangeMistakes(service: Service): Finding[] {
   const cause =
     'The Service has both spec.loadBalancerSourceRanges and azure-allowed-service-tags. The nodes enforce only the ranges, and so drop the traffic that the tags allow.';
   return [azureReasons.SourceRangesConflict(cause, { fix })];
+}
+
+const DENY_ALL = 'azure-deny-all-except-load-balancer-source-ranges';
+
+/** The cloud provider keeps one such rule for each address, and the Service that it syncs last decides on it. */
+export function denyAllLostBySharing(
+  service: Service,
+  addresses: string[],
+  listers: Pick<Listers, 'servicesShowing'>,
+): Finding[] {
+  const denies = isOn(service, DENY_ALL);
+  const other = addresses
+    .flatMap((address) => listers.servicesShowing(address))
+    .find((it) => keyOf(it) !== keyOf(service) && isOn(it, DENY_ALL) !== denies);
+  if (!other) return [];
+  const [closed, open] = (denies ? [service, other] : [other, service]).map(keyOf);
+  const cause = `Service ${closed} has ${DENY_ALL}, and shares its address with ${open}, which has not. Each sync of ${open} drops that rule, and so opens ${closed} to the virtual network.`;
+  return [
+    azureReasons.SourceRangesConflict(cause, {
+      fix: 'Give them an address each, or both that annotation and source ranges.',
+    }),
+  ];
 }
 
 function privateLinkMistakes(service: Service): Finding[] {

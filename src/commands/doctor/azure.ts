@@ -6,10 +6,10 @@ import { sameName } from '../../azure/arm/ids.ts';
 import { unsupportedLoadBalancer } from '../../azure/cluster.ts';
 import { attachmentOf } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
-import { DNS_LABEL } from '../../azure/service/fields.ts';
+import { DNS_LABEL, type Listers } from '../../azure/service/fields.ts';
 import { azureRules } from '../../azure/service/rules.ts';
 import { currentSyncError, type SyncError } from '../../azure/service/sync-errors.ts';
-import { mistakesIn } from '../../azure/service/warnings.ts';
+import { denyAllLostBySharing, mistakesIn } from '../../azure/service/warnings.ts';
 import { isHeld } from '../../binding/decision.ts';
 import { azureWithoutChart, withAzureFlags } from '../../config/load.ts';
 import { ENVIRONMENT_PURPOSE } from '../../config/schema.ts';
@@ -72,18 +72,21 @@ function looksLikeAzure(evidence: Evidence): boolean {
 export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Settings): ProviderChecks {
   const { reservations = [], services, now } = evidence;
   const syncErrorOf = (service: Service): SyncError | undefined => currentSyncError(eventsOf(service, evidence));
-  const rules = azureRules({
+  const listers: Listers = {
     config,
     reservations: () => reservations,
     ipsIn: (group) => azure.ips.get(group.toLowerCase()),
     servicesShowing: (address) => servicesShowing(address, evidence),
     syncErrorOf,
-  });
+  };
+  const rules = azureRules(listers);
   const serves = ({ spec }: Service): boolean => spec.type === 'LoadBalancer' && !spec.loadBalancerClass;
 
   const claim = claimsIn(evidence);
   const warningsOf = (service: Service): Finding[] => {
-    if (!claim(service) || rules.refusal(service)) return mistakesIn(service);
+    if (!claim(service) || rules.refusal(service)) {
+      return [...mistakesIn(service), ...denyAllLostBySharing(service, addressesOf(service), listers)];
+    }
     const boundTo = reservations.filter((it) => rules.pointsAt(service, it));
     return rules.warnings?.({ service, before: service }, boundTo) ?? [];
   };

@@ -18,7 +18,7 @@ import {
 } from '../../azure/arm/ids.ts';
 import { type HolderState, principalsOf, readHolderState } from '../../azure/cluster.ts';
 import { granteeOf } from '../../azure/ip/grant.ts';
-import { attachmentOf, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
+import { attachmentOf, environmentOf, gatewayGroupOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { duplicatesOf, isClaimedBy, isLeftBehind, otherHolderOf } from '../../azure/ip/ownership.ts';
 import { readIsNodeGroup } from '../../azure/outbound/path.ts';
 import type { AzureClass } from '../../config/schema.ts';
@@ -113,8 +113,8 @@ export class AzureState {
     return this.#once(`holder ${nodeResourceGroup}`, () => readHolderState(this.arm, nodeResourceGroup));
   }
 
-  async isOnManagedGateway({ natGateway }: PublicIP): Promise<boolean> {
-    const group = groupIn(natGateway?.id ?? '');
+  async isOnManagedGateway(ip: PublicIP): Promise<boolean> {
+    const group = gatewayGroupOf(ip);
     return !!group && (await this.#once(`gateway ${group}`, () => readIsNodeGroup(this.arm, group))) !== false;
   }
 

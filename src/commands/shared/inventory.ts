@@ -198,5 +198,5 @@ export function matches({ attachment, owner }: ListedEntry, { unused, namespace 
 
 export function duplicateWarning({ name, owner, duplicates }: ListedEntry): string {
   const names = [name, ...duplicates].sort().join(' and ');
-  return `${names} have one owner, ${owner}, so a rebuild may give it the wrong one. Release each that is not wanted, or import it under another name.`;
+  return `${names} have one owner, ${owner}, so a rebuild may give it the wrong one. Import all but one under another name.`;
 }

@@ -73,6 +73,13 @@ test.each([
     'OutboundNotUsed',
     `--nat-gateway-outbound-ips ${SECOND},${OURS}`,
   ],
+  [
+    "an IP that was put on AKS's gateway by hand",
+    managedGateway(MANAGED),
+    { ip: { ...ON_GATEWAY, natGateway: { id: MANAGED.replace(/publicIPAddresses.*/, 'natGateways/aks') } } },
+    'OutboundNotUsed',
+    /for now.*AKS takes it off.*gateway of your own/,
+  ],
   ["the user's gateway", OWN_GATEWAY, { ip: ON_GATEWAY, gateways: [gateway([OURS])] }, 'Outbound', 'network/out'],
   [
     "the user's gateway without it",

@@ -23,12 +23,17 @@ function reservation(name, ipFamily) {
   return { ...reservedIP('shop', name, { ipFamily, className: 'default', azure: { dnsLabel: 'shop' } }), status };
 }
 
-function viewWith({ reservations = [reservation('v4', 'IPv4'), reservation('v6', 'IPv6')], ips, prefixID } = {}) {
+function viewWith({
+  reservations = [reservation('v4', 'IPv4'), reservation('v6', 'IPv6')],
+  ips,
+  prefixID,
+  sharers = [],
+} = {}) {
   const rules = azureRules({
     config: { classes: { default: { resourceGroup: 'my-ips', prefixID } }, azure: { setLoadBalancerIP: true } },
     reservations: () => reservations,
     ipsIn: () => ips,
-    servicesShowing: () => [],
+    servicesShowing: () => sharers,
   });
   return viewOf({ rules, families: ['IPv4', 'IPv6'] }, reservations, []);
 }
@@ -51,6 +56,21 @@ function outcome(service, stored, view = viewWith()) {
   const { decision, warnings } = admit({ service, stored }, view);
   return [decision, ...warnings.map((warning) => warning.split(':')[0])];
 }
+
+test.each([
+  [true, false, ['SourceRangesConflict']],
+  [false, true, ['SourceRangesConflict']],
+  [true, true, []],
+  [false, false, []],
+])('a Service that denies all (%s) joins one that does (%s)', (first, second, warnings) => {
+  const denying = (isOn) => (isOn ? { [key('azure-deny-all-except-load-balancer-source-ranges')]: 'true' } : {});
+  const admin = showing(loadBalancer('shop', 'admin', { port: 8443, annotations: denying(second) }), RESERVED.IPv4);
+  expect(outcome(manifest(denying(first)), undefined, viewWith({ sharers: [admin] }))).toEqual(['bind', ...warnings]);
+
+  const evidence = { services: [admin, showing(manifest(denying(first), { claim: undefined }), RESERVED.IPv4)] };
+  const results = azureChecks(evidence, unreadAzure(), { classes: {}, azure: {} }).checkService(admin);
+  expect(results.flatMap(({ reason }) => reason ?? [])).toEqual(warnings);
+});
 
 const withEffect = (effect) => ANNOTATIONS.filter((annotation) => annotation.effect === effect);
 const conflictingValue = (name) => (name.endsWith('-internal') ? 'True' : 'something-else');

@@ -22,6 +22,14 @@ test.each([
   ['privateAddressTaken', armError('PrivateIPAddressInUse', 'It is in use.')],
   ['privateAddressOutsideSubnet', armError('PrivateIPAddressNotInSubnet', 'It is outside.')],
   ['privateAddressKeptByAzure', armError('PrivateIPAddressInReservedRange', 'It is reserved.')],
+  [
+    'basicLoadBalancer',
+    armError('PublicIPAndLBSkuDoNotMatch', 'Basic sku load balancer k cannot use Standard sku publicIP a.'),
+  ],
+  [
+    'skuMismatch',
+    armError('PublicIPAndLBSkuDoNotMatch', 'Standard sku load balancer k cannot use Basic sku publicIP a.'),
+  ],
   ['dnsLabelTaken', armError('DnsRecordInUse', 'The record is in use.')],
   ['frontendInUse', armError('InvalidResourceReference', `${NETWORK}/loadBalancers/k/frontendIPConfigurations/a1`)],
   ['other', armError('InvalidResourceReference', `${NETWORK}/loadBalancers/k/probes/a1`)],
