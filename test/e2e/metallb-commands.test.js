@@ -89,8 +89,8 @@ test('adopt prints steps that keep each Service on its address, and succeeds onl
   const { api, cluster, sandbox } = shared;
   const tenant = await newTenant();
   const only = { autoAssign: false };
-  await api.create(foreignPool('wide', ['192.0.2.200-192.0.2.203'], only));
-  await api.create(foreignPool('single', ['192.0.2.210/32'], only));
+  await api.create(foreignPool('wide', ['192.0.2.100-192.0.2.103'], only));
+  await api.create(foreignPool('single', ['192.0.2.110/32'], only));
   await api.create(foreignPool('unclassed', ['198.51.100.0/30'], only));
   const addresses = {};
   for (const pool of ['wide', 'single', 'unclassed']) {
@@ -114,7 +114,7 @@ test('adopt prints steps that keep each Service on its address, and succeeds onl
   const commands = stderr.match(/(?<=kubectl )(patch|delete) ipaddresspool.*/g);
   expect(commands.toSorted()).toEqual([
     expect.stringMatching(/^delete.*single/),
-    expect.stringMatching(/wide.*192.0.2.201-192.0.2.203/),
+    expect.stringMatching(/wide.*192.0.2.101-192.0.2.103/),
   ]);
   for (const words of commands) await cluster.kubectl(words.replaceAll("'", '').split(' '));
   for (const name of ['wide', 'single']) await tenant.untilServiceReason(name, 'Bound');
