@@ -204,7 +204,7 @@ export const USAGE = {
   handover: {
     summary: 'Move addresses to another cluster',
     details:
-      'It checks them all before it changes anything. Each is down from when the old load balancer lets go until the new one has it. If it is interrupted, run it again. To roll back, swap --from and --to.',
+      'It checks them all before it changes anything. Each is down from when the old load balancer lets go until the new one has it, and goes back if that does not come about. If it is interrupted, run it again. To roll back, swap --from and --to.',
     argument: ['[name...]', 'the ReservedIPs, which the --to cluster must have'],
     options: [
       new Option('--from <context>', 'the cluster that has the address; not needed once that is gone'),
@@ -216,9 +216,9 @@ export const USAGE = {
       new Option('--except <namespace/name>', 'leave these out; takes a list with commas').argParser(
         flags.commaSeparated,
       ),
-      new Option('--parallel <count>', 'how many may be down at once; fewer make each gap shorter')
+      new Option('--parallel <count>', 'how many may be down at once; more end sooner, and make each gap longer')
         .argParser(flags.count)
-        .default(5),
+        .default(1),
       flags.timeoutFlag('how long to wait for any one step'),
       flags.dryRunFlag(),
       flags.yesFlag(),

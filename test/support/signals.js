@@ -38,3 +38,11 @@ export async function interruptAt(when, signal, { sandbox, cluster }, args) {
   hold.release();
   return isReached ? command.ended : undefined;
 }
+
+/** Spares a test the wait for the Leases of a command that it has killed. */
+export async function expireLeases(...clusters) {
+  for (const { api } of clusters) {
+    const leases = (await api.list('Lease')).filter(({ metadata }) => metadata.name === 'reserved-ip-commands');
+    for (const { metadata } of leases) await api.delete('Lease', `${metadata.namespace}/${metadata.name}`);
+  }
+}

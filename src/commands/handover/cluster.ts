@@ -5,6 +5,7 @@ import type { Service } from '../../api/service.ts';
 import { type ClusterFamilies, discoverFamilies } from '../../binding/families.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
 import { type ClusterView, indexed } from '../../binding/view.ts';
+import type { Selection } from '../../kube/client.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES, WEBHOOK_CONFIGURATIONS } from '../../kube/resources.ts';
 import type { AzureCluster } from '../shared/installation.ts';
 import type { Parker } from '../shared/parker.ts';
@@ -35,21 +36,22 @@ export function requireWebhook({ context, webhook }: Snapshot, namespace: string
   );
 }
 
-/** Services of every namespace are read, since one with hand-written annotations can be on the address. */
+/** By default Services of every namespace are read, since one with hand-written annotations can be on the address. */
 export async function snapshot(
   cluster: HandoverCluster,
   namespace: string | undefined,
   holders: Holders,
+  services: Selection = {},
 ): Promise<Snapshot> {
   const {
     context,
     azure: { kube },
   } = cluster;
-  const [webhooks, families, reservations, services] = await Promise.all([
+  const [webhooks, families, reservations, listed] = await Promise.all([
     kube.get(WEBHOOK_CONFIGURATIONS, PROGRAM),
     discoverFamilies(kube),
     kube.list(RESERVED_IPS, { namespace }),
-    kube.list(SERVICES),
+    kube.list(SERVICES, services),
   ]);
   const rules = holders.rulesOf(cluster.azure, reservations);
   return {
@@ -58,7 +60,7 @@ export async function snapshot(
     families,
     reservations,
     index: indexed(reservations),
-    services,
+    services: listed,
     webhook: webhooks?.webhooks?.[0],
   };
 }

@@ -1,16 +1,17 @@
 // `handover` moves addresses from one cluster to another. It checks the whole set, makes the target the holder of each,
-// and then has the source's load balancer let go of a few at a time. move.ts has the steps for one address.
+// and then has the source's load balancer let go of one after another. move.ts has the steps for one address.
 import { keyOf, readyEndpointsIn, serviceOfSlice } from '../../api/object.ts';
 import { ENDPOINT_SLICES } from '../../kube/resources.ts';
 import { type Change, runChange } from '../shared/change.ts';
-import { openCluster } from '../shared/installation.ts';
+import { type AzureCluster, openCluster } from '../shared/installation.ts';
+import { withLease } from '../shared/lease.ts';
 import { printLine } from '../shared/output.ts';
-import { sideBySide } from '../shared/steps.ts';
+import { errorOfAll, sideBySide, type UserInterface } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
 import { HandoverCluster, type HandoverContext } from './cluster.ts';
 import { Holders } from './holder.ts';
 import { outcomeOf, overviewOf, questionOf, stateOf, stepsOf, summaryOf } from './messages.ts';
-import { Move, type MoveResult } from './move.ts';
+import { CannotMove, Move, type MoveResult } from './move.ts';
 import { checkSet, isBulk, isDone, type Plan, type Selection } from './plan.ts';
 
 interface Handover extends Change {
@@ -30,7 +31,23 @@ export async function handover(references: string[], flags: Flags<'handover'>): 
     : (flags.namespace ?? (source ?? target).azure.kube.connection.namespace);
   const selection = { namespace, names, except: flags.except ?? [] };
 
-  await runChange<Handover>(ui, flags, (ui, agreed) => checkHandover(selection, agreed, { ...context, ui }));
+  const clusters = source ? [source.azure, target.azure] : [target.azure];
+  await withLeases(clusters, ui, flags, (ui) =>
+    runChange<Handover>(ui, flags, (ui, agreed) => checkHandover(selection, agreed, { ...context, ui })),
+  );
+}
+
+/** Takes them in one order, whichever way the handover goes, so that of two opposite runs one gets both. */
+function withLeases(
+  clusters: AzureCluster[],
+  ui: UserInterface,
+  { dryRun }: Flags<'handover'>,
+  work: (ui: UserInterface) => Promise<unknown>,
+): Promise<unknown> {
+  const nameOf = ({ clusterInfo }: AzureCluster): string => clusterInfo.nodeResourceGroup.toLowerCase();
+  const [first, second] = clusters.toSorted((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
+  const run = { command: 'handover', dryRun };
+  return withLease({ ...first!, ui }, run, (ui) => (second ? withLease({ ...second, ui }, run, work) : work(ui)));
 }
 
 function namesIn(references: string[], { all, allNamespaces }: Flags<'handover'>): string[] {
@@ -84,7 +101,7 @@ async function checkHandover(
     question: questionOf(plans, context),
     apply: async () => {
       const results = await rollOut(moves, report, context);
-      if (isBulk(selection)) ui.say(summaryOf(results, skipped.length));
+      if (isBulk(selection)) ui.say(summaryOf(results, skipped.length, context));
     },
     unfinished: () => stateOf(moves, context),
   };
@@ -117,45 +134,48 @@ async function warnOfRisks(
 type Report = (plan: Plan, result?: MoveResult) => void;
 
 /**
- * A cloud controller takes one Service at a time, so parking all at once would end no sooner, and keep the last
- * address down throughout. Only a few are down at a time, and none more after a failure.
+ * A cloud controller takes one Service at a time, so each address that is down beside another lengthens that one's gap.
+ * One that cannot move holds up no other. But if the clusters fail with one, they would with the next, and no more are
+ * taken down.
  */
 async function rollOut(all: Move[], report: Report, { target, ui, flags }: HandoverContext): Promise<MoveResult[]> {
   const results: MoveResult[] = [];
-  const tidyings: Promise<void>[] = [];
+  const failures: unknown[] = [];
+  const tidyings: Promise<unknown>[] = [];
+  const noteFailure = (error: unknown): undefined => void failures.push(error);
+  let hasClusterFailed = false;
 
   const carryOut = async (moves: Move[], width?: number): Promise<void> => {
-    if (moves.length === 0) return;
+    if (moves.length === 0 || hasClusterFailed) return;
     ui.say(`Making ${target.context} the holder`);
-    await sideBySide(moves, (move) => move.moveHolder());
+    const retagged = await sideBySide(moves, (move) => move.moveHolder().then(() => move, noteFailure));
     ui.say(`Moving the address${moves.length > 1 ? 'es' : ''} to ${target.context}`);
     const progress = all.length > 1 ? ui.progress('the addresses to move') : undefined;
-    const showProgress = (): void => progress?.update(`${results.length} of ${all.length} are done.`);
-    const moveAddress = async (move: Move): Promise<void> => {
-      const result = await move.moveAddress();
-      results.push(result);
-      report(move.plan, result);
-      showProgress();
-      // Tidying can wait a minute for an Ingress, which must not hold up the next address. Its failure is thrown below.
-      const tidying = move.tidy();
-      tidying.catch(() => {});
-      tidyings.push(tidying);
+    const moveAddress = async (move: Move | undefined): Promise<void> => {
+      if (!move || (hasClusterFailed && move.takesDown)) return;
+      progress?.update(`${results.length} of ${all.length} are done.`);
+      try {
+        const result = await move.moveAddress();
+        results.push(result);
+        report(move.plan, result);
+        // Tidying can wait a minute for an Ingress, which must not hold up the next address.
+        tidyings.push(move.tidy().catch(noteFailure));
+      } catch (error) {
+        noteFailure(error);
+        hasClusterFailed ||= !(error instanceof CannotMove);
+      }
     };
-    showProgress();
-    await sideBySide(moves, moveAddress, width).finally(() => progress?.end());
+    await sideBySide(retagged, moveAddress, width);
+    progress?.end();
   };
 
-  const down = all.filter(({ stage }) => stage === 'parked');
-  try {
-    // What an earlier run left down cannot wait for its turn.
-    await carryOut(down);
-    await carryOut(
-      all.filter((move) => !down.includes(move)),
-      flags.parallel,
-    );
-  } finally {
-    await Promise.allSettled(tidyings);
-  }
-  await Promise.all(tidyings);
+  // What is down already has no reason to wait for its turn.
+  const { down = [], served = [] } = Object.groupBy(all, (move) => (move.takesDown ? 'served' : 'down'));
+  await carryOut(down);
+  await carryOut(served, flags.parallel);
+  // What stays with the source is not left with the target as its holder.
+  const staying = ui.signal.aborted ? [] : all.filter(({ stage }) => stage === 'retagged');
+  await Promise.all([sideBySide(staying, (move) => move.goBack()), ...tidyings]);
+  if (failures.length > 0) throw errorOfAll(failures);
   return results;
 }

@@ -33,6 +33,7 @@ import { AzureState, otherIPsOfOwner } from '../shared/azure-state.ts';
 import { changedMeanwhile, changeTags, readExisting, tagsWith } from '../shared/change-ip.ts';
 import { type AzureCluster, environmentFor } from '../shared/installation.ts';
 import { OutboundUses } from '../shared/outbound.ts';
+import { groupScopeOf, type NeededRights, rightsToWrite } from '../shared/rights.ts';
 import { sharedRead } from '../shared/steps.ts';
 
 export type Side = 'source' | 'target';
@@ -46,6 +47,8 @@ export interface Placement {
   tags: { holder?: string; environment?: string };
   /** What changes besides the holder, for a person to agree to. */
   sideEffects: string[];
+  /** What moving the tags needs. */
+  rights: NeededRights[];
 }
 
 /** The address cannot move, because a cluster's traffic leaves from it. */
@@ -281,7 +284,8 @@ export function staysWithTarget(attachment: Attachment, target: ClusterIdentity,
 function placementOf(ip: PublicIP, target: ClusterIdentity, sides: Sides): Placement {
   const environment = environmentOf(ip);
   const sideEffects = [...sides.sideEffects, ...changeOfEnvironment(ip, target)];
-  return { ...sides, tags: { holder: holderOf(ip), environment }, sideEffects };
+  const rights = rightsToWrite(groupScopeOf(ip), ip);
+  return { ...sides, tags: { holder: holderOf(ip), environment }, sideEffects, rights };
 }
 
 function changeOfEnvironment(ip: PublicIP, { environment: to }: ClusterIdentity): string[] {

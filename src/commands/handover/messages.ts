@@ -20,19 +20,32 @@ export function stepsOf({ addresses, leaving, arriving }: Plan, { source, target
 
 /** For a set, one line stands for the usual steps of each address. */
 export function overviewOf(plans: Plan[], context: HandoverContext): string[] {
-  if (plans.length === 1) return stepsOf(plans[0]!, context);
-  const { target, flags } = context;
+  const gap = gapOf(plans, context);
+  if (plans.length === 1) return [...stepsOf(plans[0]!, context), ...gap];
+  const { target } = context;
   const lineOf = ({ reservations, arriving }: Plan): string => {
     const names = reservations.map((it) => `${keyOf(it)} (${it.status?.address})`).join(' and ');
     return `Give ${names} to ${target.context}, ${arriving.length > 0 ? `for ${namesOf(arriving)}` : 'where no Service claims it'}`;
   };
   const sideEffects = plans.flatMap(({ addresses }) => addresses.flatMap(({ placement }) => placement.sideEffects));
-  const downtime = `Move up to ${flags.parallel} at a time. Each is down until ${target.context} serves it`;
+  return [...plans.map(lineOf), ...new Set(sideEffects), ...gap];
+}
+
+/** What the outage of each address is made of. Nothing if none is taken down. */
+function gapOf(plans: Plan[], { source, target, flags }: HandoverContext): string[] {
+  const count = plans.filter(({ leaving }) => leaving.length > 0).length;
+  if (count === 0) return [];
+  const parts = `one write to the load balancer of ${source?.context}, which lets it go, one to that of ${target.context}, which attaches it, and about a second in between`;
+  const atOnce = Math.min(count, flags.parallel);
+  if (count === 1) return [`The gap is ${parts}`];
+  if (atOnce === 1) return [`Move one at a time. The gap of each is ${parts}`];
   return [
-    ...plans.map(lineOf),
-    ...new Set(sideEffects),
-    ...(plans.some(({ arriving }) => arriving.length > 0) ? [downtime] : []),
+    `Move up to ${atOnce} at a time. The gap of each is ${parts}. A cluster makes one write at a time, so each also waits for those of up to ${atOnce - 1} more`,
   ];
+}
+
+export function callsFromElsewhere({ target }: HandoverContext): string {
+  return `The traffic of ${target.context} leaves from another address, so have your partners allow that one.`;
 }
 
 export function questionOf(plans: Plan[], { source, target }: HandoverContext): string {
@@ -45,6 +58,7 @@ export function stateOf(moves: Pick<Move, 'plan' | 'stage'>[], { source, target 
   const [from, to] = [source?.context ?? 'the old cluster', target.context];
   const labels: Record<Stage, string> = {
     parked: 'May be DOWN, with Services left as NodePorts, until you go on or back',
+    returning: `DOWN until ${from} has attached it again, which needs no help`,
     freed: `Free for ${to}, whose operator needs no help to attach it`,
     retagged: `Not taken down, though ${to} may be the holder`,
     untouched: `With ${from}`,
@@ -58,10 +72,11 @@ export function stateOf(moves: Pick<Move, 'plan' | 'stage'>[], { source, target 
   return [`The handover is unfinished. Run the same command to go on${back}.`, ...lines].join('\n');
 }
 
-export function summaryOf(results: MoveResult[], skipped: number): string {
+export function summaryOf(results: MoveResult[], skipped: number, context: HandoverContext): string {
   const gaps = results.flatMap(({ gapMs }) => gapMs ?? []);
   const longest = gaps.length > 0 ? ` The longest gap was ${secondsOf(Math.max(...gaps))}.` : '';
-  return `Done: ${results.length} handed over${skipped > 0 ? `, ${skipped} skipped for outbound use` : ''}.${longest}`;
+  if (skipped === 0) return `Done: ${results.length} handed over.${longest}`;
+  return `Done: ${results.length} handed over, ${skipped} skipped for outbound use.${longest} ${callsFromElsewhere(context)}`;
 }
 
 /** With no result, there was nothing to do. */

@@ -1,17 +1,19 @@
 // Hands one address over: the target becomes its holder, the source's Services are parked until their load balancer
-// lets go, and are then restored as pending. The target's operator attaches the address by itself.
+// lets go, and are then restored as pending. The target's operator attaches the address by itself. If that does not
+// come about, the address goes back to the source.
+import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { type Condition, conditionOf, isTrue } from '../../api/reserved-ip.ts';
 import { addressesOf, type FieldValues, readFields, type Service, withFields } from '../../api/service.ts';
 import { isHeld } from '../../binding/decision.ts';
 import { isParked, recordOf } from '../../binding/parking.ts';
 import type { ServiceRules } from '../../binding/provider.ts';
-import { firstParkedAt, gapSince } from '../shared/parker.ts';
-import { Interrupted, retrying, uninterruptible, waitFor } from '../shared/steps.ts';
+import { firstParkedAt, gapSince, isLiveLoadBalancer } from '../shared/parker.ts';
+import { retrying, uninterruptible, waitFor } from '../shared/steps.ts';
 import { otherAddressOf } from './checks.ts';
 import type { HandoverCluster, HandoverContext } from './cluster.ts';
 import type { Placement } from './holder.ts';
-import type { Plan } from './plan.ts';
+import { checkAgain, type Plan } from './plan.ts';
 
 export interface MoveResult {
   /** How long nothing served the address. Undefined if the source had nothing to stop. */
@@ -19,7 +21,13 @@ export interface MoveResult {
 }
 
 /** How far a move has come. In `parked` the address is down, and stays so unless the command goes on. */
-export type Stage = 'untouched' | 'retagged' | 'parked' | 'freed' | 'served';
+export type Stage = 'untouched' | 'retagged' | 'parked' | 'freed' | 'returning' | 'served';
+
+/** One address cannot move, for a cause of its own that says nothing about the others. */
+export class CannotMove extends Error {}
+
+/** On the way back, the target may be the very thing that has failed. */
+const TARGET_PATIENCE_MS = 10_000;
 
 /** The steps of a handover. Each works out from the provider and the clusters what is left to do, so any can be repeated. */
 export class Move {
@@ -58,17 +66,29 @@ export class Move {
     if (!this.plan.leaving.some(isParked)) this.stage = 'retagged';
   }
 
-  /** An interruption ends it with no Service parked: back in the source if that has yet to let go, or else on its way. */
+  /** Whether the source serves the address, so that moving it begins an outage. */
+  get takesDown(): boolean {
+    return this.plan.leaving.length > 0 && ['untouched', 'retagged'].includes(this.stage);
+  }
+
+  /** A failure or an interruption ends it with no Service parked: back in the source, or else on its way. */
   async moveAddress(): Promise<MoveResult> {
-    const { source, target } = this.#context;
-    if (this.stage !== 'parked') this.#context.ui.signal.throwIfAborted();
+    const { source, target, ui } = this.#context;
+    if (this.stage !== 'parked') ui.signal.throwIfAborted();
+    if (this.takesDown) await this.#checkAgain();
     if (source) await this.#free(source);
 
-    // The webhook holds the source's Services as they are restored.
-    await source?.parkerFor(this.#keys, this.#steady).restore();
-    this.stage = 'freed';
-    await target.refresh(this.#keys, (it) => !!it, this.#context);
-    const bound = await this.#untilServed();
+    let bound: (Condition | undefined)[] = [];
+    try {
+      // The webhook holds the source's Services as they are restored.
+      await source?.parkerFor(this.#keys, this.#steady).restore();
+      this.stage = 'freed';
+      await target.refresh(this.#keys, () => true, this.#context);
+      if (this.plan.arriving.length > 0) bound = await this.#untilServed(target, this.#context);
+    } catch (error) {
+      await this.goBack();
+      throw error;
+    }
     this.stage = 'served';
 
     const now = this.#context.clock.now();
@@ -104,42 +124,77 @@ export class Move {
     ]);
   }
 
+  async #checkAgain(): Promise<void> {
+    const keys = this.#keys.join(' and ');
+    await this.#context.target.refresh(this.#keys, () => true, this.#context);
+    await retrying(`the last check of ${keys}`, this.#context, () => checkAgain(this.#keys, this.#context)).catch(
+      (error: unknown) => {
+        throw new CannotMove(`${keys} was not taken down. ${messageOf(error)}`, { cause: error });
+      },
+    );
+  }
+
   async #free(source: HandoverCluster): Promise<void> {
     if (this.plan.leaving.length > 0) this.stage = 'parked';
     try {
       await this.#detach(source, this.#context);
     } catch (error) {
-      if (!(error instanceof Interrupted) || (await this.#goBack(source))) throw error;
+      if (await this.goBack()) throw error;
       await this.#detach(source, this.#steady);
     }
   }
 
-  /** Waiting for the source's load balancer could take minutes. Gives false if the only way is forward. */
-  async #goBack(source: HandoverCluster): Promise<boolean> {
-    const { target } = this.#context;
+  /** Gives the address back to the source. Gives false if the only way is forward. */
+  async goBack(): Promise<boolean> {
+    const { source, ui } = this.#context;
+    try {
+      return !!source && (await this.#returnTo(source));
+    } catch (error) {
+      ui.warn(`${this.#keys.join(' and ')} did not get back to ${source?.context}. ${messageOf(error)}`);
+      return true;
+    }
+  }
+
+  async #returnTo(source: HandoverCluster): Promise<boolean> {
     const [keys, steady] = [this.#keys, this.#steady];
-    const isStillInSource = (await this.#placement()).every(({ placement }) => placement.attached === 'source');
-    if (!isStillInSource || (await source.reservations(keys)).includes(undefined)) return false;
+    const sides = (await this.#placement()).map(({ placement }) => placement.attached);
+    const isStillInSource = sides.every((side) => side === 'source');
+    // An interruption says nothing against the target, which needs no help with an address that is free.
+    if (sides.includes('target') || (this.#context.ui.signal.aborted && !isStillInSource)) return false;
+    if ((await source.reservations(keys)).includes(undefined)) return false;
 
     for (const reservation of this.plan.reservations) {
       await retrying(`Azure to take the old holder of ${keyOf(reservation)}`, steady, () =>
         steady.holders.moveBack(reservation),
       );
     }
-    await target.refresh(keys, () => true, steady);
     // The source may have let go just then, and the target's Services been given the address.
-    const isTaken = (await target.claimantsOf(keys)).some((service) => this.#rules.isBound(service));
+    const isTaken = (await this.#isBoundInTarget()) && isStillInSource;
     const now = await this.#placement();
-    if (isTaken || now.some(({ placement }) => placement.holder === 'target')) {
+    if (isTaken || now.some(({ placement }) => placement.holder === 'target' || placement.attached === 'target')) {
       await this.#makeTargetHolder(steady, now);
       return false;
     }
     await source.refresh(keys, (it) => !it || isTrue(it, 'Active'), steady);
     const parker = source.parkerFor(keys, steady);
     await parker.restore();
+    this.stage = 'returning';
+    if (!isStillInSource && this.plan.leaving.length > 0) await this.#untilServed(source, steady);
     this.stage = 'untouched';
     await parker.tidy(this.#rules.fields);
     return true;
+  }
+
+  /** Once its operator has seen the holder. False if the target does not answer. */
+  async #isBoundInTarget(): Promise<boolean> {
+    const { target, timeoutMs } = this.#context;
+    const briefly = { ...this.#steady, timeoutMs: Math.min(timeoutMs, TARGET_PATIENCE_MS) };
+    try {
+      await target.refresh(this.#keys, () => true, briefly);
+      return (await target.claimantsOf(this.#keys)).some((service) => this.#rules.isBound(service));
+    } catch {
+      return false;
+    }
   }
 
   #placement(): Promise<Plan['addresses']> {
@@ -169,16 +224,20 @@ export class Move {
     });
   }
 
-  /** Gives the Bound conditions of the target's ReservedIPs. */
-  async #untilServed(): Promise<(Condition | undefined)[]> {
-    const { target } = this.#context;
+  /** Gives the Bound conditions of the cluster's ReservedIPs. */
+  async #untilServed(cluster: HandoverCluster, context: HandoverContext): Promise<(Condition | undefined)[]> {
+    const keys = this.#keys.join(' and ');
     let bound: (Condition | undefined)[] = [];
-    if (this.plan.arriving.length === 0) return bound;
-    await waitFor(`${target.context} to serve ${this.#keys.join(' and ')}`, this.#context, async () => {
-      const reservations = await target.reservations(this.#keys);
-      bound = reservations.map((reservation) => reservation && conditionOf(reservation, 'Bound'));
-      const waiting = reservations.findIndex((it) => !it || !isTrue(it, 'Bound') || !isTrue(it, 'Active'));
-      return waiting < 0 ? undefined : (bound[waiting]?.message ?? 'Its ReservedIP is gone.');
+    await waitFor(`${cluster.context} to serve ${keys}`, context, async () => {
+      const [reservations, claimants] = await Promise.all([
+        cluster.reservations(this.#keys),
+        cluster.claimantsOf(this.#keys),
+      ]);
+      if (reservations.includes(undefined) || !claimants.some(isLiveLoadBalancer))
+        throw new CannotMove(`${keys} has lost its ReservedIP or its Services in ${cluster.context}.`);
+      bound = reservations.map((reservation) => conditionOf(reservation!, 'Bound'));
+      const waiting = reservations.findIndex((it) => !isTrue(it!, 'Bound') || !isTrue(it!, 'Active'));
+      return waiting < 0 ? undefined : (bound[waiting]?.message ?? '');
     });
     return bound;
   }

@@ -6,7 +6,9 @@ import { type Service, showsAddress } from '../../api/service.ts';
 import { keysClaimedBy } from '../../binding/claim.ts';
 import { dnsTargetOf } from '../../binding/dns-target.ts';
 import { isParked, recordOf, requireSoundRecords } from '../../binding/parking.ts';
-import { tiedTogether } from '../shared/parker.ts';
+import { RESERVED_IPS } from '../../kube/resources.ts';
+import { isLiveLoadBalancer, requireParkable, tiedTogether } from '../shared/parker.ts';
+import { requireRights } from '../shared/rights.ts';
 import { listOf, sideBySide } from '../shared/steps.ts';
 import {
   refuseUnclaimedUse,
@@ -18,6 +20,7 @@ import {
 } from './checks.ts';
 import { type HandoverContext, namespaceOf, requireWebhook, snapshot, type Snapshot } from './cluster.ts';
 import { type Holders, InOutboundUse, type Placement } from './holder.ts';
+import { callsFromElsewhere } from './messages.ts';
 
 /** A handover that has passed every check. */
 export interface Plan {
@@ -32,14 +35,39 @@ export interface Plan {
 }
 
 /** What one check of a set has read. */
-export interface Observed {
+interface Observed {
   source?: Snapshot;
   target: Snapshot;
   placementOf: Holders['placementOf'];
 }
 
 /** Throws unless these reservations, which are tied to each other, can move. It changes nothing. */
-export async function planHandover(keys: string[], observed: Observed, holders: Holders): Promise<Plan> {
+async function checkOne(keys: string[], observed: Observed, context: HandoverContext): Promise<Plan> {
+  const plan = await planHandover(keys, observed, context.holders);
+  if (isDone(plan)) return plan;
+  // The API servers' dry runs meet the rights, quotas and policies that the real writes will.
+  const { source, target } = context;
+  for (const key of keys) {
+    const isInSource = observed.source?.index.get(key);
+    for (const { azure } of source && isInSource ? [source, target] : [target])
+      await azure.kube.patch(RESERVED_IPS, key, {}, { dryRun: true });
+  }
+  for (const service of plan.leaving.filter(isLiveLoadBalancer)) await requireParkable(service, source!.azure.kube);
+  return plan;
+}
+
+/** For just before an address is taken down, which may be long after its set was checked. It reads one namespace. */
+export async function checkAgain(keys: string[], context: HandoverContext): Promise<void> {
+  const { holders } = context;
+  const namespace = namespaceOf(keys);
+  const [source, target] = await Promise.all([
+    context.source && snapshot(context.source, namespace, holders, { namespace }),
+    snapshot(context.target, namespace, holders, { namespace }),
+  ]);
+  await checkOne(keys, { source, target, placementOf: (it) => holders.placementOf(it) }, context);
+}
+
+async function planHandover(keys: string[], observed: Observed, holders: Holders): Promise<Plan> {
   const { source, target, placementOf } = observed;
   for (const cluster of [source, target]) if (cluster) requireWebhook(cluster, namespaceOf(keys));
   const reservations = await Promise.all(keys.map((key) => reservationIn(target, key, holders)));
@@ -130,14 +158,19 @@ export async function checkSet(selection: Selection, context: HandoverContext): 
   const skipped: string[] = [];
   const findings = new Map<string, string>();
   const plans = await sideBySide(groups, (keys) =>
-    planHandover(keys, observed, holders).catch((error: unknown) => {
+    checkOne(keys, observed, context).catch((error: unknown) => {
       if (!isBulk(selection)) throw error;
-      if (error instanceof InOutboundUse) skipped.push(`Skipping ${keys.join(' and ')}. ${error.message}`);
+      if (error instanceof InOutboundUse)
+        skipped.push(`Skipping ${keys.join(' and ')}. ${error.message} ${callsFromElsewhere(context)}`);
       else findings.set(keys[0]!, messageOf(error));
     }),
   );
   if (findings.size > 0) throw refusal(findings, groups.length);
-  return { plans: plans.filter((plan) => !!plan), skipped: skipped.sort() };
+  const passed = plans.filter((plan) => !!plan);
+  const placements = passed.filter((plan) => !isDone(plan)).flatMap(({ addresses }) => addresses);
+  const rights = placements.flatMap(({ placement }) => placement.rights);
+  await requireRights(context.target.azure.arm, 'handover', rights);
+  return { plans: passed, skipped: skipped.sort() };
 }
 
 /** The keys of the reservations, grouped by what has to move together. */

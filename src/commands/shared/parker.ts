@@ -7,7 +7,7 @@ import { keyOf } from '../../api/object.ts';
 import type { Condition } from '../../api/reserved-ip.ts';
 import type { Field, FieldValues, Service } from '../../api/service.ts';
 import { isParked, parked, recordOf, restored, withoutTrace } from '../../binding/parking.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { type ExternalDNS, isCaughtUp, nameOfSource } from './external-dns.ts';
 import { retrying, waitFor, type WaitOptions } from './steps.ts';
@@ -153,6 +153,20 @@ export class Parker {
 
   async #recorded(): Promise<Service[]> {
     return (await this.#context.listServices()).filter((it) => recordOf(it) && !it.metadata.deletionTimestamp);
+  }
+}
+
+/** Throws if a missing right, a quota or a policy would keep the Service from being parked, or put back. It stores nothing. */
+export async function requireParkable(service: Service, kube: KubeClient): Promise<void> {
+  // Whatever version is stored by now will do.
+  const away = parked({ ...service, metadata: { ...service.metadata, resourceVersion: undefined } }, {}, new Date(0));
+  for (const [type, version] of Object.entries({ NodePort: away, LoadBalancer: restored(away) })) {
+    await kube.replace(SERVICES, version, undefined, { dryRun: true }).catch((error: unknown) => {
+      if (!hasStatus(error, 400, 403, 422)) throw error;
+      throw new Error(
+        `To free its address, ${keyOf(service)} must be a NodePort for a moment and then a LoadBalancer again, and ${kube.connection.context} refuses the write that makes it a ${type}: ${messageOf(error)}`,
+      );
+    });
   }
 }
 

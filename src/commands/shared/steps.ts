@@ -151,19 +151,22 @@ export async function sideBySide<T, R>(items: T[], work: (item: T) => Promise<R>
     }
   };
   await Promise.all(Array.from({ length: Math.min(width, items.length) }, lane));
-  const messages = new Set(failures.map(messageOf));
-  // Transient errors stay what they are, so that the caller can wait them out.
-  if (messages.size > 1 && !failures.every(isTransientError))
-    throw new Error([...messages].join('\n'), { cause: failures[0] });
-  if (failures.length > 0) throw failures[0];
+  if (failures.length > 0) throw errorOfAll(failures);
   return results;
+}
+
+/** One error that says what each does. Transient ones stay what they are, so that the caller can wait them out. */
+export function errorOfAll(failures: unknown[]): unknown {
+  const messages = new Set(failures.map(messageOf));
+  if (messages.size === 1 || failures.every(isTransientError)) return failures[0];
+  return new Error([...messages].join('\n'), { cause: failures[0] });
 }
 
 /** Like `sideBySide`, for items that have nothing to do with each other: a failure holds up no other, and is thrown at the end. */
 export async function eachByItself<T>(items: T[], work: (item: T) => Promise<void>, width = WIDTH): Promise<void> {
   const failures: unknown[] = [];
   await sideBySide(items, (item) => work(item).catch((error: unknown) => void failures.push(error)), width);
-  if (failures.length > 0) throw new Error([...new Set(failures.map(messageOf))].join('\n'), { cause: failures[0] });
+  if (failures.length > 0) throw errorOfAll(failures);
 }
 
 const SHORTEST_PAUSE_MS = 100;

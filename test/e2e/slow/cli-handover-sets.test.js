@@ -1,7 +1,7 @@
 import { until } from '../../sandbox/until.ts';
 import { installGatewayKind } from '../../support/foreign-kinds.js';
 import { sharedInstallation } from '../../support/installation.js';
-import { holdAnswer, startCommand } from '../../support/signals.js';
+import { expireLeases, holdAnswer, startCommand } from '../../support/signals.js';
 import { Tenant } from '../../support/tenant.js';
 
 const TARGET = 'external-dns.alpha.kubernetes.io/target';
@@ -50,6 +50,8 @@ const argsFor = ({ name, blue }) => [name, '-n', blue.namespace];
 const serverOf = ({ key }) =>
   Object.keys(clusters).find((name) => clusters[name].cloudController.servedAddresses(key).length > 0);
 const holderOf = ({ name, blue }) => /blue|green/.exec(blue.ip(name).tags['reservedip-holder'])[0];
+const historyOf = ({ name, blue }) =>
+  shared.azure.history.filter(({ id }) => id === blue.ip(name).id).map(({ what }) => what);
 const isParked = async ({ name, blue }) => (await blue.service(name)).spec.type === 'NodePort';
 const parkedAmong = async (items) => (await Promise.all(items.map(isParked))).filter(Boolean).length;
 
@@ -70,6 +72,7 @@ test('-A checks the whole set before it changes anything, prints each gap, and r
 
   const dry = await expectSuccess(run(...FORTH, '-A', ...except, '--dry-run'));
   for (const { key, address } of set) expect(dry.stderr).toContain(`Give ${key} (${address}) to green`);
+  expect(dry.stderr).toMatch(/one at a time. The gap of each is one write to .* blue.*one to that of green/);
   expect(set.map(holderOf)).toEqual(['blue', 'blue', 'blue']);
 
   const { stdout } = await expectSuccess(run(...FORTH, '-A', ...except));
@@ -106,28 +109,70 @@ test.each([
     ),
   );
 
+  await expireLeases(clusters.blue, clusters.green);
   clusters.blue.cloudController.resume();
   await until(() => set.slice(0, 2).every((it) => serverOf(it) === 'green'));
   await expectSuccess(run(...command, ...all));
   expect([set.map(serverOf), await parkedAmong(set)]).toEqual([[server, server, server], 0]);
 });
 
-test('when the target does not attach one address, no other is taken down', async () => {
+test('when the target does not attach an address, that goes back, and no other is taken down', async () => {
   const set = await blueServing('a', 'b');
   await clusters.green.cloudController.pause();
-  const { status, stderr } = await run(
-    ...FORTH,
-    'a',
-    'b',
-    '-n',
-    set[0].blue.namespace,
-    '--parallel',
-    '1',
-    '--timeout',
-    '10',
-  );
-  expect([status, set.map(serverOf)]).toEqual([1, [undefined, 'blue']]);
-  expect(stderr).toMatch(`Waited 10 s for green to serve ${set[0].key}`);
+  const { status, stderr } = await run(...FORTH, 'a', 'b', '-n', set[0].blue.namespace, '--timeout', '6');
+  expect([status, set.map(serverOf), set.map(holderOf)]).toEqual([1, ['blue', 'blue'], ['blue', 'blue']]);
+  expect(stderr).toMatch(new RegExp(`Waited 6 s for green to serve ${set[0].key}.*With blue: ${set[0].key}, `, 's'));
+  expect(historyOf(set[1])).toEqual(['created', 'attached']);
+});
+
+test('an address whose Service in the target goes stays or goes back, the others move, and a second run is refused', async () => {
+  const set = await blueServing('a', 'b', 'c');
+  const all = ['--all', '-n', set[0].blue.namespace];
+  await clusters.blue.cloudController.pause();
+  const first = run(...FORTH, ...all);
+  await until(() => isParked(set[0]));
+  for (const { status, stderr } of await Promise.all([run(...FORTH, ...all), run(...BACK, ...all)]))
+    expect([status, stderr]).toEqual([
+      1,
+      expect.stringMatching(/Another run is at work in blue.*reserved-ip handover/),
+    ]);
+  for (const { name, green } of set.slice(0, 2)) await green.remove('Service', name);
+  clusters.blue.cloudController.resume();
+
+  const { status, stderr } = await first;
+  const clusterOfEach = ['blue', 'blue', 'green'];
+  expect([status, set.map(serverOf), set.map(holderOf)]).toEqual([1, clusterOfEach, clusterOfEach]);
+  expect(stderr).toContain(`${set[1].key} was not taken down. No LoadBalancer Service in green`);
+  expect(historyOf(set[1])).toEqual(['created', 'attached']);
+});
+
+test('a policy against NodePorts is found by a dry run, and a real run changes nothing', async () => {
+  const [web] = await blueServing('web');
+  const { api, namespace } = web.blue;
+  const [apiVersion, metadata] = ['admissionregistration.k8s.io/v1', { name: namespace }];
+  const matchConstraints = {
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
+    resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['services'] }],
+  };
+  const validations = [{ expression: "object.spec.type != 'NodePort'", message: 'no NodePorts here' }];
+  await api.create({
+    apiVersion,
+    kind: 'ValidatingAdmissionPolicy',
+    metadata,
+    spec: { matchConstraints, validations },
+  });
+  const binding = { policyName: namespace, validationActions: ['Deny'] };
+  await api.create({ apiVersion, kind: 'ValidatingAdmissionPolicyBinding', metadata, spec: binding });
+  await until(async () => (await run(...FORTH, ...argsFor(web), '--dry-run')).status === 1);
+
+  for (const flags of [['--dry-run'], []]) {
+    const { status, stderr } = await run(...FORTH, ...argsFor(web), ...flags);
+    expect([status, stderr]).toEqual([
+      1,
+      expect.stringMatching(/blue refuses the write that makes it a NodePort.*no NodePorts here/),
+    ]);
+  }
+  expect([holderOf(web), serverOf(web)]).toEqual(['blue', 'blue']);
 });
 
 describe('an interruption leaves no Service parked', () => {
@@ -186,7 +231,9 @@ test('an IP in outbound use is refused before any change, and skipped in a set',
     const refused = await run(...FORTH, ...argsFor(both));
     expect([refused.status, refused.stderr]).toEqual([1, expect.stringContaining('sends outbound traffic from it')]);
     const { stderr } = await expectSuccess(run(...FORTH, '-A'));
-    expect(stderr).toMatch(new RegExp(`Skipping ${both.key}.*outbound.*1 handed over, 1 skipped`, 's'));
+    expect(stderr).toMatch(
+      new RegExp(`Skipping ${both.key}.*outbound.*1 handed over, 1 skipped.*traffic of green leaves from another`, 's'),
+    );
     expect([holderOf(both), serverOf(both), await isParked(both), serverOf(web)]).toEqual([
       'blue',
       'blue',

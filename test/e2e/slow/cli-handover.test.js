@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { dirname } from 'node:path';
 import { parse, stringify } from 'yaml';
+import { Semaphore } from '../../../src/runtime/semaphore.ts';
 import { until } from '../../sandbox/until.ts';
 import { sharedInstallation } from '../../support/installation.js';
 import {
@@ -14,6 +15,7 @@ import {
   PIP_NAME,
   RECONCILE_AT,
 } from '../../support/manifests.js';
+import { expireLeases } from '../../support/signals.js';
 import { Tenant } from '../../support/tenant.js';
 
 const HANDOVER = 'reservedip.io/handover';
@@ -59,9 +61,12 @@ const argsFor = (from, to) => [
   '--to',
   contextOf(to),
 ];
-const handOver = (from, to, ...rest) => shared.sandbox.cli([...argsFor(from, to), '--yes', '--timeout', '90', ...rest]);
+/** A cluster takes one handover at a time, so the concurrent tests take turns with the command. */
+const turns = new Semaphore(1);
+const cli = (...args) => turns.run(() => shared.sandbox.cli(...args));
+const handOver = (from, to, ...rest) => cli([...argsFor(from, to), '--yes', '--timeout', '90', ...rest]);
 const refusal = async (from, to, rest = ['--yes']) => {
-  const { status, stderr } = await shared.sandbox.cli([...argsFor(from, to), ...rest], { allowFailure: true });
+  const { status, stderr } = await cli([...argsFor(from, to), ...rest], { allowFailure: true });
   expect(status).toBe(1);
   return stderr;
 };
@@ -87,6 +92,7 @@ async function interrupt(from, to, reached) {
   await until(reached);
   child.kill('SIGKILL');
   expect((await exited)[1]).toBe('SIGKILL');
+  await expireLeases(from.cluster, to.cluster);
 }
 
 const isParked = async (tenant) => (await tenant.service('web')).spec.type === 'NodePort';
@@ -251,7 +257,7 @@ test.concurrent("an add-on's Service is refused, and the printed order moves it"
 
   await blue.remove('Service', 'gateway');
   const [, printed] = /2\. .*: reserved-ip (.*)/.exec(stderr);
-  expect((await shared.sandbox.cli([...printed.split(' '), '--yes'])).stdout).toContain(`green holds ${address}`);
+  expect((await cli([...printed.split(' '), '--yes'])).stdout).toContain(`green holds ${address}`);
   await green.expose('gateway', { annotations: parse(stderr.split('these annotations:\n')[1]) });
   await green.untilShows('gateway', address);
 });
@@ -287,14 +293,15 @@ describe('when it is cut short', () => {
     expect((await blue.service('web')).spec.loadBalancerSourceRanges).toEqual(RANGES);
   });
 
-  test('a time-out says how to go on, and the reverse command rolls back', async () => {
+  test('when the source does not let go in time, the address stays with it', async () => {
     const { blue, green, address } = await blueServing({ loadBalancerSourceRanges: RANGES });
     await shared.cluster.cloudController.pause();
-    const stderr = await refusal(blue, green, ['--yes', '--timeout', '10']);
-    expect(stderr).toMatch(/for the load balancer of blue to let go.*\n.*swap --from and --to/);
+    const stderr = await refusal(blue, green, ['--yes', '--timeout', '6']);
+    expect(stderr).toMatch(/for the load balancer of blue to let go.*\n.*swap --from and --to.*\n +With blue/);
+    expect([holderOf(blue), await isParked(blue)]).toEqual([nodeGroupOf(blue), false]);
     shared.cluster.cloudController.resume();
 
-    await handOver(green, blue);
+    await blue.untilShows('web', address);
     await expectMoved(green, blue, [address]);
     expect((await blue.service('web')).spec.loadBalancerSourceRanges).toEqual(RANGES);
   });
