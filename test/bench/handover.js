@@ -7,6 +7,32 @@ import { countWhere, row, seconds } from './report.js';
 import { inParallel, NAMESPACE, namesOf, PATIENCE, Rig, withSandbox } from './rig.js';
 
 const TIMES_ONE = 5;
+const AT_ONCE = 5;
+const GAP_SIZE = 25;
+const WRITE_SECONDS = 2;
+
+/** With the default flags, and load balancer writes that take long enough for a queue of them to show. */
+export function measureGap() {
+  return withSandbox({}, async (sandbox) => {
+    const [blue, green] = await Promise.all(['blue', 'green'].map((name) => Rig.start(sandbox, { name })));
+    const names = namesOf('web', GAP_SIZE);
+    await prepare(blue, green, names);
+    sandbox.azure.settings.operationMs = WRITE_SECONDS * 1000;
+    const all = await timeHandover(blue, green, names);
+    await Promise.all([blue.close(), green.close()]);
+
+    const gaps = all.gaps.toSorted((a, b) => a - b);
+    const [median, target] = [gaps[GAP_SIZE >> 1], 2 * WRITE_SECONDS + 1];
+    return [
+      row(
+        `The median gap of ${GAP_SIZE} handovers, with writes of ${WRITE_SECONDS} s`,
+        `${seconds(median)}; the longest ${seconds(gaps.at(-1))}, and ${seconds(all.seconds)} in all`,
+        `${target} s`,
+        median <= target && gaps.length === GAP_SIZE,
+      ),
+    ];
+  });
+}
 
 /** Times the whole command, from its start to its exit, for one address and then for a set. */
 export function measureHandover(size) {
@@ -15,7 +41,7 @@ export function measureHandover(size) {
     const names = namesOf('web', size);
     await prepare(blue, green, ['single', ...names]);
     const one = await timeHandover(blue, green, ['single']);
-    const all = await timeHandover(blue, green, names);
+    const all = await timeHandover(blue, green, names, '--parallel', String(AT_ONCE));
     await Promise.all([blue.close(), green.close()]);
 
     // What the two impose on a single address is part of its time, so only the rest is taken off.
@@ -25,7 +51,7 @@ export function measureHandover(size) {
     return [
       row('Handing over one address', `${seconds(one.seconds)}, with a gap of ${seconds(one.gaps[0])}`),
       row(
-        `Handing over ${size}`,
+        `Handing over ${size}, ${AT_ONCE} at a time`,
         `${seconds(all.seconds)}, ${(all.seconds / one.seconds).toFixed(1)} × one; median gap ${seconds(gaps[size >> 1])}, longest ${seconds(gaps.at(-1))}`,
       ),
       row(
@@ -58,7 +84,7 @@ async function prepare(blue, green, names) {
   settings.operationMs = OPERATION_MS;
 }
 
-async function timeHandover(blue, green, names) {
+async function timeHandover(blue, green, names, ...flags) {
   const { azure, cluster } = blue;
   let firstParkedAt;
   const services = new Mirror(blue.api, 'Service', (after) => {
@@ -66,7 +92,7 @@ async function timeHandover(blue, green, names) {
   });
   await Promise.all([services.start(), sleep(REFILL_MS)]);
   const from = Date.now();
-  const args = ['handover', ...names, '-n', NAMESPACE, '--from', 'blue', '--to', 'green', '--yes'];
+  const args = ['handover', ...names, '-n', NAMESPACE, '--from', 'blue', '--to', 'green', '--yes', ...flags];
   const { stdout } = await cluster.sandbox.cli(args);
   const elapsed = (Date.now() - from) / 1000;
   services.stop();

@@ -8,7 +8,7 @@ import { measureChurn } from './churn.js';
 import { measureFaults } from './faults.js';
 import { measureGrant } from './grant.js';
 import { measureDeletions, measureLargeObjects } from './large-objects.js';
-import { measureHandover } from './handover.js';
+import { measureGap, measureHandover } from './handover.js';
 import { CHART_LIMIT } from './memory-limit.js';
 import { measurePace } from './pace.js';
 import { measureRace } from './race.js';
@@ -36,6 +36,7 @@ const MEASURES = {
   classes: measureClasses,
   sharers: measureSharers,
   handover: (size) => measureHandover(Math.min(size, HANDOVER_SIZE)),
+  gap: measureGap,
   burst: measureBurst,
   recovery: measureRecovery,
   grant: measureGrant,
