@@ -138,6 +138,11 @@ export const reasons = defineReasons({
     meaning: '`reserved-ip handover` has made the Service a NodePort for the moment.',
     fix: 'If the command has stopped, run it again.',
   },
+  DNSTargetRemoved: {
+    severity: 'good',
+    meaning: 'The Service has moved, so the operator removed the target that a handover had left for external-dns.',
+    fix: 'Run `reserved-ip doctor`, which finds such targets on Ingresses and Gateways.',
+  },
   OtherLoadBalancerClass: {
     severity: 'stalled',
     meaning: 'The Service has a `loadBalancerClass`, so another controller serves it.',

@@ -1,6 +1,7 @@
 // Keeps external-dns's records as they are while a Service is parked.
 // For a NodePort, external-dns publishes the nodes' addresses, and for a Service with no address it deletes the
 // record. Its target annotation overrides both, on Services, Ingresses and Gateways alike.
+import { sameAddress } from '../api/address.ts';
 import { DNS_PIN } from '../api/names.ts';
 import { annotationOf, keyOf, type KubeObject } from '../api/object.ts';
 import type { Service } from '../api/service.ts';
@@ -39,6 +40,16 @@ export function removingTarget(object: KubeObject): AnnotationChanges {
   if (!ours) return {};
   const unchanged = TARGETS.filter((key) => annotationOf(object, key) === ours.targets.join(','));
   return Object.fromEntries([...unchanged, DNS_PIN].map((key) => [key, null]));
+}
+
+export function sameTarget(a: string, b: string): boolean {
+  return a === b || sameAddress(a, b);
+}
+
+/** Whether the object shows an address that our target hides, so that DNS leads to where it no longer is. */
+export function hasLeftTarget(object: KubeObject, shown: string[]): boolean {
+  const ours = dnsTargetOf(object);
+  return !!ours && shown.some((it) => !ours.targets.some((target) => sameTarget(it, target)));
 }
 
 /** What external-dns publishes for a LoadBalancer. */

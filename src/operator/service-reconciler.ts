@@ -3,9 +3,10 @@ import { type Finding, findingFrom } from '../api/finding.ts';
 import { MARKER, PROMPTED_AT, SERVICE_CONDITION, SHARED_FRONTEND } from '../api/names.ts';
 import { keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
-import { hasFields, readFields, type Service } from '../api/service.ts';
+import { addressesOf, hasFields, readFields, type Service } from '../api/service.ts';
 import { decideStored } from '../binding/decide.ts';
 import { type Decision, isRequest, MARKER_FIELD, markerOf, requestFor } from '../binding/decision.ts';
+import { dnsTargetOf, hasLeftTarget, publishedFor, removingTarget } from '../binding/dns-target.ts';
 import { hasLeft } from '../binding/memory.ts';
 import { givenUp } from '../binding/provider.ts';
 import { decideWithRecheck } from '../binding/recheck.ts';
@@ -48,6 +49,7 @@ export class ServiceReconciler {
     const decision = decideStored(service, this.#context.view);
     if (!this.#isApplied(service, decision)) return this.#converge(service);
     const { view, events } = this.#context;
+    if (hasLeftTarget(service, addressesOf(service))) await this.#removeDNSTarget(key);
     const warnings = warningsOf(decision, { service, before: service }, view);
     await this.#report(service, withWarnings(serviceStatusOf(decision, view.rules)?.finding, warnings));
     for (const warning of warnings) await events.record(SERVICES, service, warning);
@@ -55,6 +57,24 @@ export class ServiceReconciler {
       if (hasLeft(service, address, view)) await updateMemory(address, service.metadata.namespace, this.#context);
     }
     return {};
+  }
+
+  /** A handover leaves the target on a pending Service, and it must not keep DNS on the old address after a move. */
+  async #removeDNSTarget(key: string): Promise<void> {
+    const { kube, events } = this.#context;
+    // The cache has neither the targets nor the external IPs.
+    const service = await kube.get(SERVICES, key);
+    if (!service || !hasLeftTarget(service, publishedFor(service))) return;
+    const { resourceVersion } = service.metadata;
+    await kube.patch(SERVICES, key, { metadata: { resourceVersion, annotations: removingTarget(service) } });
+    const removed = reasons.DNSTargetRemoved(
+      `The Service has left ${dnsTargetOf(service)!.targets.join(' and ')}, so external-dns no longer has that as its target.`,
+      {
+        fix: 'Ingresses and Gateways that follow it may still have. To find those, run:',
+        command: 'reserved-ip doctor',
+      },
+    );
+    await events.record(SERVICES, service, removed);
   }
 
   #isApplied(service: Service, decision: Decision): boolean {

@@ -24,6 +24,7 @@ import {
   checkUnclaimed,
   checkWithoutClaim,
 } from './claim.ts';
+import { checkDNSTargets } from './dns-targets.ts';
 import { checkEndpoints } from './endpoints.ts';
 import { claimsIn, type Evidence, involvesOperator, objectsIn, type Scope, type ScopedObjects } from './evidence.ts';
 import { FORBIDDEN, type Gap, gather, listAllServices, Reader } from './gather.ts';
@@ -141,6 +142,7 @@ function examineCluster(
     ...(providerChecks && concernsProvider ? providerChecks.checkCluster() : []),
     ...lifetimes.checkCluster(),
     ...checkPinning(objects.reservations, scope),
+    ...(scope.target ? [] : checkDNSTargets(evidence)),
   ];
   return { kind: 'Cluster', results: alongTheChain(results) };
 }

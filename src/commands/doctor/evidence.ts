@@ -8,6 +8,7 @@ import { isManaged } from '../../binding/decision.ts';
 import { indexed } from '../../binding/view.ts';
 import type { Config } from '../../config/schema.ts';
 import type { KubeEvent, Lease, Node, WebhookConfiguration } from '../../kube/resources.ts';
+import type { DNSSource } from '../shared/external-dns.ts';
 
 export interface Container {
   command?: string[];
@@ -72,6 +73,8 @@ export interface Evidence {
   events?: Map<string | undefined, KubeEvent[]>;
   fleets?: Fleet[];
   gameServers?: GameServer[];
+  /** Ingresses and Gateways. */
+  followers?: DNSSource[];
   operator: OperatorEvidence;
 }
 

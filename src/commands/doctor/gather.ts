@@ -26,6 +26,7 @@ import {
   WEBHOOK_CONFIGURATIONS,
 } from '../../kube/resources.ts';
 import type { Clock } from '../../runtime/clock.ts';
+import { FOLLOWERS, sourcesAmong } from '../shared/external-dns.ts';
 import {
   type Admission,
   type Evidence,
@@ -120,14 +121,15 @@ async function readWorkloads(reader: Reader): Promise<Workload[] | undefined> {
 async function readBackends(
   reader: Reader,
   namespace: string | undefined,
-): Promise<Pick<Evidence, 'pods' | 'slices' | 'events' | 'fleets' | 'gameServers'>> {
-  const [pods, slices, events, fleets, gameServers] = await Promise.all([
+): Promise<Pick<Evidence, 'pods' | 'slices' | 'events' | 'fleets' | 'gameServers' | 'followers'>> {
+  const [pods, slices, events, fleets, gameServers, ...followers] = await Promise.all([
     reader.list(PODS, { namespace, fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' }, 'Pods'),
     reader.list(ENDPOINT_SLICES, { namespace }, 'EndpointSlices'),
     reader.list(EVENTS, { namespace, fieldSelector: 'involvedObject.kind=Service' }, 'Events'),
     // RBAC refuses a kind that is not installed too, so a refusal here is no news.
     reader.list(FLEETS, { namespace }),
     reader.list(GAME_SERVERS, { namespace }),
+    ...FOLLOWERS.map(async (kind) => sourcesAmong(await reader.list(kind, { namespace }), kind)),
   ]);
   return {
     pods: pods && Map.groupBy(pods, ({ metadata }) => metadata.namespace),
@@ -135,6 +137,7 @@ async function readBackends(
     events: events && Map.groupBy(events.toSorted(byTime), ({ involvedObject }) => involvedObject.uid),
     fleets,
     gameServers,
+    followers: followers.flat(),
   };
 }
 

@@ -161,6 +161,10 @@ export const doctorReasons = defineReasons({
     'Correct `spec.interfaces` of the L2Advertisement.',
   ),
   NoBGPPeer: needsYou('A BGPAdvertisement has no peer to announce to.', 'Make a BGPPeer for your router.'),
+  DNSTargetStale: needsYou(
+    'An Ingress or a Gateway has moved, and still has the target that a handover left for external-dns.',
+    'Remove the annotations that the message names.',
+  ),
   ExternalIPInPool: needsYou(
     "An external IP is in one of MetalLB's pools, which may give it to another Service.",
     'Ask for it with a LoadBalancer Service.',

@@ -1,6 +1,5 @@
 // While a Service is parked, the Ingresses and Gateways that copy its address show a wrong one. This gives them
 // external-dns's target annotation meanwhile, so that their records stay.
-import { sameAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { keyOf, type KubeObject } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
@@ -9,6 +8,7 @@ import {
   dnsTargetOf,
   publishedFor,
   removingTarget,
+  sameTarget,
   settingTarget,
 } from '../../binding/dns-target.ts';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
@@ -35,7 +35,7 @@ export interface DNSSource {
 const DEPLOYMENTS = resource<Deployment>('apps/v1', 'Deployment', 'deployments');
 
 /** Their controllers copy a Service's address. For a NodePort, ingress-nginx gives the cluster IP, and Envoy Gateway the nodes. */
-const FOLLOWERS = [
+export const FOLLOWERS = [
   resource<Exposed>('networking.k8s.io/v1', 'Ingress', 'ingresses'),
   resource<Exposed>('gateway.networking.k8s.io/v1', 'Gateway', 'gateways'),
 ];
@@ -89,7 +89,7 @@ export class ExternalDNS {
 
   async #list(resource: Resource<Exposed>): Promise<DNSSource[]> {
     const objects = await this.#kube.list(resource).catch((error: unknown) => this.#goOnWithout(error));
-    return (objects ?? []).map((object) => ({ resource, object, shown: shownBy(object) }));
+    return sourcesAmong(objects, resource);
   }
 
   async #annotate({ resource, object }: DNSSource, annotations: AnnotationChanges): Promise<void> {
@@ -109,6 +109,10 @@ export class ExternalDNS {
   }
 }
 
+export function sourcesAmong(objects: Exposed[] | undefined, resource: Resource<Exposed>): DNSSource[] {
+  return (objects ?? []).map((object) => ({ resource, object, shown: shownBy(object) }));
+}
+
 /** Whether its records would stay as they are without the target. */
 export function isCaughtUp(source: DNSSource): boolean {
   const { targets } = dnsTargetOf(source.object)!;
@@ -120,7 +124,7 @@ export function nameOfSource({ resource, object }: DNSSource): string {
 }
 
 function shows({ shown }: DNSSource, target: string): boolean {
-  return shown.some((it) => it === target || sameAddress(it, target));
+  return shown.some((it) => sameTarget(it, target));
 }
 
 function shownBy({ status = {} }: Exposed): string[] {

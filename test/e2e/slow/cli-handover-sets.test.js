@@ -306,3 +306,32 @@ test('external-dns is given the address for as long as a Service, or an Ingress 
     await kubectl('delete', 'deployment', 'dns');
   }
 });
+
+test("a DNS target does not outlive its object's move: a Service's is removed, and doctor mends an Ingress's", async () => {
+  const [web] = await blueServing('web');
+  const { blue, key, address } = web;
+  const left = { [TARGET]: address, 'reservedip.io/dns-pin': `${key} ${address}` };
+  const ingress = await blue.api.create({
+    kind: 'Ingress',
+    metadata: { namespace: blue.namespace, name: 'shop', annotations: left },
+    spec: { defaultBackend: { service: { name: 'web', port: { number: 80 } } } },
+  });
+  await blue.annotate('Service', 'web', left);
+  const other = await blue.reserved('other');
+  expect((await blue.service('web')).metadata.annotations).toMatchObject(left);
+  await blue.annotate('Service', 'web', { 'reservedip.io/name': 'other', 'reservedip.io/replace-address': address });
+  await until(async () => (await blue.events('web')).some(({ reason }) => reason === 'DNSTargetRemoved'));
+  expect((await blue.service('web')).metadata.annotations).not.toHaveProperty([TARGET]);
+
+  const staleWhenShowing = async (ip) => {
+    const status = { loadBalancer: { ingress: [{ ip }] } };
+    await blue.api.patch('Ingress', blue.key(ingress.metadata.name), { status }, { subresource: 'status' });
+    const { stdout } = await run('doctor', '--context', 'blue', '-n', blue.namespace, '-o', 'json');
+    return JSON.parse(stdout).subjects[0].results.find(({ reason }) => reason === 'DNSTargetStale');
+  };
+  expect(await staleWhenShowing(address)).toBeUndefined();
+  const { status, paste } = await staleWhenShowing(other);
+  expect(status).toBe('fault');
+  await clusters.blue.kubectl(paste[0].split(' ').slice(1));
+  expect((await blue.api.get('Ingress', blue.key('shop'))).metadata.annotations).toBeUndefined();
+});
