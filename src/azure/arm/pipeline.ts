@@ -12,7 +12,7 @@ import { type AzureAnswer, AzureError, claimsChallengeIn, isThrottling, isTransi
 import { claimOf, CLOUDS, DEADLINE_MS } from './ids.ts';
 import { RateLimiter, type RequestKind } from './rate-limiter.ts';
 
-interface PipelineSettings extends Pick<AzureSettings, 'cloud' | 'endpoint'> {
+export interface PipelineSettings extends Pick<AzureSettings, 'cloud' | 'endpoint'> {
   clock: Clock;
   /** May throw, which stops the write. */
   beforeWrite?: () => void;

@@ -46,7 +46,7 @@ export async function setup(flags: Flags<'setup'>): Promise<void> {
 
   await requireReads(arm);
   const cluster = await readCluster(arm, clusterID, ui);
-  const asked = await wantedFor(cluster, clusterID, classNames, arm, flags);
+  const asked = await wantedFor(cluster, classNames, arm, flags);
   const access = new Access(arm, asked, ui);
   const existing = await access.observe();
   const { identity } = existing;
@@ -150,11 +150,11 @@ async function readCluster(arm: Arm, id: string, ui: UserInterface): Promise<Man
 
 async function wantedFor(
   cluster: ManagedCluster,
-  clusterID: string,
   classNames: string[],
   arm: Arm,
   flags: Flags<'setup'>,
 ): Promise<Wanted> {
+  const clusterID = clusterIDOf(flags);
   const groups = flags.resourceGroup.map(async (name, index) => {
     const group = await arm.getGroup(name);
     refuseNodeGroup(name, group, cluster);

@@ -6,7 +6,7 @@ import { Failure, messageOf } from '../../api/finding.ts';
 import { Arm } from '../../azure/arm/client.ts';
 import { credentialFromEnvironment, TokenCache } from '../../azure/arm/credential.ts';
 import { CLOUDS, DEADLINE_MS, sameName } from '../../azure/arm/ids.ts';
-import { clientOptions } from '../../azure/arm/pipeline.ts';
+import { clientOptions, type PipelineSettings } from '../../azure/arm/pipeline.ts';
 import { type ClusterInfo, discoverClusterInfo } from '../../azure/cluster.ts';
 import { type AzureFlags, readInstalledConfig, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import type { AzureClass, AzureConfig, AzureSettings, Config } from '../../config/schema.ts';
@@ -147,7 +147,7 @@ export function armForPerson(
 }
 
 /** A command has no queue to come back to a request later, so each request waits. */
-export function patienceOfCommands(clock: Clock) {
+export function patienceOfCommands(clock: Clock): Pick<PipelineSettings, 'clock' | 'readRetries' | 'whenThrottled'> {
   const whenThrottled = async (retryAfterMs: number, waitedMs: number): Promise<void> => {
     if (waitedMs + retryAfterMs > THROTTLING_MINUTES * 60_000) {
       throw new Error(
