@@ -193,6 +193,10 @@ export const METALLB_FIELDS: Pick<ServiceRules, 'fields' | 'relatedFields' | 'ho
   finalizers: [],
 };
 
+export function sharingKeyOf(service: Service): string | undefined {
+  return readField(service, SHARING_KEY) ?? annotationOf(service, 'metallb.universe.tf/allow-shared-ip');
+}
+
 export function requestedPool(service: Service): string | undefined {
   return readField(service, POOL) ?? readField(service, OLD_POOL);
 }

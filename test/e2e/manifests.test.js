@@ -152,8 +152,7 @@ describe('plan', () => {
     ]);
     const gateway = await shared.cluster.kubectl(['kustomize', join(inRepository('examples'), 'gateway-api')]);
     const { stdout, stderr, status } = await plan(`${operator.stdout}---\n${gateway.stdout}`);
-    expect(stdout).toMatch(/shop\/gateway +blocked +- +gateway\/web\n[^]*shop\/web \(Gateway\) +pending\n/);
-    expect(stdout).toContain('Not ready to rebuild: 1 blocked, 1 pending.');
+    expect(stdout).toMatch(/Not ready to rebuild: 1 ReservedIP would be blocked[^]*\n {2}ReservedIP shop\/gateway\n/);
     expect([status, stderr]).toEqual([1, expect.stringContaining('The chart is not installed there')]);
   });
 });

@@ -59,7 +59,11 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
     'shop/mail': `same ${mail}`,
     'shop/web': `same ${web}`,
   });
-  expect(await runPlan(sandbox, undefined, ['-n', 'default'])).toMatchObject({ ok: true, reservations: [] });
+  expect(await runPlan(sandbox, undefined, ['-n', 'default'])).toMatchObject({
+    ok: false,
+    addresses: [],
+    reservations: [],
+  });
 
   const files = [
     ...pair('shop', 'web'),
@@ -95,12 +99,15 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
   });
   expect(plan.leftBehind).toEqual([{ address: mail, owner: 'shop/mail', inUse: true }]);
   expect(causesOf(plan)).toEqual({
-    [api]: 'Service shop/api would be pending',
-    [mail]: 'its ReservedIP shop/mail is not in the manifests',
-    [admin]: 'it is not reserved',
+    [api]: 'Its Service would be pending.',
+    [mail]: 'Its ReservedIP is not in the input.',
+    [admin]: 'It is in the node resource group, which is deleted with the cluster.',
   });
 
-  expect(plan.lost.flatMap(({ fix }) => fix ?? [])).toEqual(['reserved-ip adopt service/admin -n shop']);
+  expect(plan.lost.flatMap(({ fix }) => fix ?? [])).toEqual([
+    'reserved-ip adopt service/admin -n shop',
+    'reserved-ip export --from-azure',
+  ]);
 
   const staleContext = { cluster: { kubeconfig: sandbox.kubeconfig() } };
   await blue.delete();
@@ -127,7 +134,11 @@ test('on MetalLB, a rebuild gives what plan said before the cluster was deleted'
   const [web, mail, dns] = ['web', 'mail', 'dns'].map((name, index) => pair('shop', name, { address: before[index] }));
   await applyAll(old, [...web, ...mail, ...dns]);
   await Promise.all(['web', 'mail', 'dns'].map((name) => new Tenant(old, 'shop').untilShows(name)));
-  expect(await runPlan(sandbox)).toMatchObject({ ok: true, leftBehind: [], lost: [] });
+  const advertisement = ['L2Advertisement', 'metallb-system/reserved-ip-default'];
+  await old.api.patch(...advertisement, { spec: { interfaces: ['eth1'] } });
+  const live = await runPlan(sandbox);
+  expect(live).toMatchObject({ ok: true, leftBehind: [], lost: [] });
+  expect(live.notes).toContainEqual(expect.stringContaining('L2Advertisement reserved-ip-default was edited'));
 
   const files = [
     ...web,
@@ -146,8 +157,8 @@ test('on MetalLB, a rebuild gives what plan said before the cluster was deleted'
     'zoo/second': 'blocked AlreadyReserved',
   });
   expect(causesOf(plan)).toEqual({
-    '192.0.2.2': 'its ReservedIP shop/mail would get another address',
-    '192.0.2.3': 'its ReservedIP shop/dns would be blocked',
+    '192.0.2.2': 'Its ReservedIP would get another address.',
+    '192.0.2.3': 'Its ReservedIP would be blocked.',
   });
 
   await old.delete();

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import { Sandbox } from '../sandbox/index.ts';
-import { GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP, SUBNET } from '../support/manifests.js';
-import { resultsOf, runPlan } from '../support/plan.js';
+import { DNS_LABEL, GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP, SUBNET } from '../support/manifests.js';
+import { resultsOf, runPlan, statesOf } from '../support/plan.js';
 
 const FRONTEND = `a${'0'.repeat(31)}`;
 
@@ -26,10 +26,15 @@ class Site {
   }
 
   /** Gives the address of an IP that the cluster serves. */
-  serve(cluster, owner, { name = owner.replace('/', '_'), environment = 'production', isAttached = true } = {}) {
+  serve(
+    cluster,
+    owner,
+    { name = owner.replace('/', '_'), environment = 'production', isAttached = true, services } = {},
+  ) {
     const tags = {
       'reservedip-owner': owner,
       'reservedip-holder': this.nodeGroup(cluster),
+      ...(services && { 'reservedip-services': services }),
       ...(environment && { 'reservedip-environment': environment }),
     };
     azure.createGroup(this.nodeGroup(cluster));
@@ -68,17 +73,22 @@ test('a typo in the namespace fails, unless the address that it leaves behind is
   expect(plan).toMatchObject({
     ok: false,
     leftBehind: [{ address, owner: 'shop/web', inUse: true }],
-    lost: [{ address, allowed: false, cause: 'its ReservedIP shop/web is not in the manifests' }],
+    lost: [{ address, allowed: false, cause: 'Its ReservedIP is not in the input.' }],
   });
   expect(await site.plan(app('shpo'), { args: ['--allow', address] })).toMatchObject({ ok: true });
   expect((await site.plan(app('shpo', { address }))).reservations).toMatchObject([{ reason: 'AddressInOtherIP' }]);
 });
 
-test('an idle address that is left behind is named, and is no failure', async () => {
+test('an address that the input lacks is lost even if nothing uses it, as after a disaster', async () => {
   const site = new Site();
-  site.serve('blue', 'shop/web');
-  const address = site.serve('blue', 'shop/old', { isAttached: false });
-  expect(await site.plan(app('shop'))).toMatchObject({ ok: true, leftBehind: [{ address, inUse: false }], lost: [] });
+  site.serve('blue', 'shop/web', { isAttached: false });
+  const address = site.serve('blue', 'edge/ingress', { isAttached: false });
+  azure.deleteGroup(site.nodeGroup('blue'));
+  expect(await site.plan(app('shop'))).toMatchObject({
+    ok: false,
+    leftBehind: [{ address, inUse: false }],
+    lost: [{ address, fix: 'reserved-ip export --from-azure' }],
+  });
 });
 
 test("an unreserved address in the holder's node group would be lost", async () => {
@@ -160,20 +170,91 @@ test("a Service with no claim is private, or on the address that Azure's annotat
   const { services } = await site.plan([
     reservedIP('shop', 'web'),
     loadBalancer('shop', 'add-on', { annotations }),
+    loadBalancer('shop', 'second', { annotations }),
     loadBalancer('shop', 'inside', { annotations: { [INTERNAL]: 'true' } }),
     loadBalancer('other', 'thief', { annotations }),
   ]);
   expect(resultsOf(services)).toEqual({
     'shop/add-on': `reserved ${address}`,
+    'shop/second': 'pending PortConflict',
     'shop/inside': 'private',
     'other/thief': 'pending Denied',
   });
 });
 
+test('the Services that an address remembers must be named, or be in the input with their claim', async () => {
+  const site = new Site();
+  const serve = (namespace) => site.serve('blue', `${namespace}/web`, { services: 'nginx' });
+  const [claimed, named, dropped, hidden, retyped] = ['claimed', 'named', 'dropped', 'hidden', 'retyped'].map(serve);
+  const plan = await site.plan([
+    ...app('claimed'),
+    reservedIP('named', 'web', { serviceNames: ['nginx'] }),
+    ...['dropped', 'hidden', 'retyped'].map((namespace) => reservedIP(namespace, 'web')),
+    loadBalancer('dropped', 'nginx'),
+    loadBalancer('retyped', 'nginx', { type: 'NodePort' }),
+  ]);
+  expect(statesOf(plan)).toEqual({
+    [claimed]: 'same',
+    [named]: 'same',
+    [dropped]: 'lost',
+    [hidden]: 'unproven',
+    [retyped]: 'lost',
+  });
+});
+
+test('a Service that the load balancer would refuse is pending', async () => {
+  const annotated = (name, value) => ({ annotations: { [`service.beta.kubernetes.io/azure-${name}`]: value } });
+  const cases = {
+    link: [annotated('pls-create', 'true'), 'AnnotationNotUnderstood'],
+    timeout: [annotated('load-balancer-tcp-idle-timeout', '120'), 'AnnotationNotUnderstood'],
+    ranges: [
+      { ...annotated('allowed-ip-ranges', '192.0.2.0/24'), loadBalancerSourceRanges: ['198.51.100.0/24'] },
+      'SourceRangesConflict',
+    ],
+    sctp: [{ protocol: 'SCTP' }, 'LoadBalancerFailed'],
+    label: [{ annotations: { [DNS_LABEL]: 'taken' } }, 'DNSLabelInUse'],
+    'node-group': [{ claim: undefined, annotations: { [PIP_NAME]: 'kubernetes-a1' } }, 'IPNotFound'],
+  };
+  const { services, reservations } = await new Site().plan([
+    ...['first', 'second'].map((name) => reservedIP('other', name, { azure: { dnsLabel: 'taken' } })),
+    ...Object.entries(cases).flatMap(([name, [options]]) => [
+      reservedIP('shop', name),
+      loadBalancer('shop', name, { claim: name, ...options }),
+    ]),
+  ]);
+  const expected = Object.entries(cases).map(([name, [, reason]]) => [`shop/${name}`, `pending ${reason}`]);
+  expect(resultsOf(services)).toEqual(Object.fromEntries(expected));
+  expect(resultsOf(reservations)).toMatchObject({ 'other/first': 'new', 'other/second': 'blocked DNSLabelTaken' });
+});
+
+test("an Application Gateway's address is lost in the node group, and the same on a gateway of the user's", async () => {
+  const site = new Site();
+  const frontendIn = (group) =>
+    `${azure.groupID(group)}/providers/Microsoft.Network/applicationGateways/edge/frontendIPConfigurations/public`;
+  const own = site.serve('blue', 'shop/web', { isAttached: false });
+  azure.attach(azure.ipID(site.group, 'shop_web'), frontendIn(site.group));
+  const [addOn, idle] = ['add-on', 'idle'].map((name) => azure.createIP(site.nodeGroup('blue'), name));
+  azure.attach(addOn.id, frontendIn(site.nodeGroup('blue')));
+  const doomed = [addOn, idle].map(({ properties }) => properties.ipAddress);
+  const plan = await site.plan([reservedIP('shop', 'web')]);
+  expect([plan.ok, statesOf(plan)]).toEqual([false, { [own]: 'same', [doomed[0]]: 'lost', [doomed[1]]: 'lost' }]);
+  expect(await site.plan([reservedIP('shop', 'web')], { args: ['--allow', doomed.join()] })).toMatchObject({
+    ok: true,
+  });
+});
+
+test('reclaimPolicy: Delete gets a warning', async () => {
+  const site = new Site();
+  site.serve('blue', 'shop/web');
+  const plan = await site.plan(app('shop', { reclaimPolicy: 'Delete' }));
+  expect(plan).toMatchObject({ ok: true, warnings: [{ name: 'web', reason: 'ReclaimPolicyDelete' }] });
+});
+
 test('with no cluster to read, a named subnet is said to be unchecked', async () => {
   const annotations = { [INTERNAL]: 'true', [SUBNET]: 'aks-subnet' };
   const plan = await new Site().plan([loadBalancer('shop', 'inside', { annotations })]);
-  expect(plan).toMatchObject({ ok: true, warnings: [{ name: 'inside', reason: 'PrivateAddressNotPinned' }] });
+  expect(plan).toMatchObject({ ok: false, warnings: [{ name: 'inside', reason: 'PrivateAddressNotPinned' }] });
+  expect(plan.unseen).toEqual([expect.stringContaining('checked nothing')]);
   expect(plan.notes).toContainEqual(expect.stringContaining('subnet of Service shop/inside is not checked'));
 });
 

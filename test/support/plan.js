@@ -25,6 +25,8 @@ export function resultsOf(rows) {
   return Object.fromEntries(rows.map((row) => [`${row.namespace}/${row.name}`, words(row).join(' ')]));
 }
 
+export const statesOf = ({ addresses }) => Object.fromEntries(addresses.map(({ address, state }) => [address, state]));
+
 /** Waits until the cluster is as the plan said. `before` are the addresses that there were when it was made. */
 export function untilAsPlanned({ api }, plan, before) {
   const check = async () => {

@@ -20,7 +20,8 @@ export type Annotation = { name: string; spelling: Spelling; meaning: string } &
   | { effect: 'conflict'; reason: string; when: string }
 );
 
-const FAILS = 'fails every sync';
+/** Every message about a setting that keeps a Service pending has these words. */
+export const FAILS = 'fails every sync';
 const text = (accepts: string): Spelling => ({ accepts });
 const checked = (accepts: string, passes: (value: string) => boolean, otherwise: string): Spelling => ({
   accepts,

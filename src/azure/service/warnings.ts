@@ -7,9 +7,9 @@ import { claims } from '../../binding/claim.ts';
 import type { ServiceChange } from '../../binding/provider.ts';
 import { sameName } from '../arm/ids.ts';
 import { azureReasons } from '../reasons.ts';
-import { type Annotation, ANNOTATION_PREFIX, annotationNamed, isNetwork } from './annotation-table.ts';
+import { type Annotation, ANNOTATION_PREFIX, annotationNamed, FAILS, isNetwork } from './annotation-table.ts';
 import { annotationMismatches, asksForAnotherIP, fieldsForAnotherIP } from './conflicts.ts';
-import { annotationValue, DNS_LABEL, isOn, type Listers, settingOf } from './fields.ts';
+import { annotationValue, DNS_LABEL, isInternal, isOn, type Listers, settingOf } from './fields.ts';
 import { asWritten } from './hold.ts';
 
 const MEANT_FOR_AZURE = /^service\.(beta\.)?kubernetes\.io\/(azure-|port_)/i;
@@ -36,7 +36,13 @@ export function mistakesIn(service: Service): Finding[] {
     ...annotationsOf(service).flatMap(([key, value]) => misspelt(key, value)),
     ...sourceRangeMistakes(service),
     ...privateLinkMistakes(service),
+    ...protocolMistakes(service),
   ];
+}
+
+/** The first of those that keeps a new Service from getting any address. */
+export function whySyncFails(service: Service): Finding | undefined {
+  return mistakesIn(service).find(({ cause }) => cause.includes(FAILS));
 }
 
 function annotationsOf({ metadata }: Service): [string, string][] {
@@ -98,7 +104,7 @@ function sourceRangeMistakes(service: Service): Finding[] {
     annotationValue(service, name)?.split(',').some(isNetwork),
   );
   if (annotation) {
-    const cause = `The Service has both spec.loadBalancerSourceRanges and ${annotation}, so Azure's cloud provider fails every sync.`;
+    const cause = `The Service has both spec.loadBalancerSourceRanges and ${annotation}, so Azure's cloud provider ${FAILS}.`;
     return [azureReasons.SourceRangesConflict(cause, { fix })];
   }
   if (annotationValue(service, 'azure-allowed-service-tags') === undefined) return [];
@@ -129,6 +135,13 @@ export function denyAllLostBySharing(
   ];
 }
 
+function protocolMistakes(service: Service): Finding[] {
+  const isRuled = ({ port }: { port: number }): boolean => !isOn(service, `port_${port}_no_lb_rule`);
+  if (isInternal(service) || !service.spec.ports?.some((it) => it.protocol === 'SCTP' && isRuled(it))) return [];
+  const cause = `The Service is public and has an SCTP port, so Azure's cloud provider ${FAILS}.`;
+  return [azureReasons.LoadBalancerFailed(cause, { fix: 'Remove the port, or make the Service internal.' })];
+}
+
 function privateLinkMistakes(service: Service): Finding[] {
   const isPossible = ['azure-load-balancer-internal', 'azure-disable-load-balancer-floating-ip'].some((name) =>
     isOn(service, name),
@@ -136,7 +149,7 @@ function privateLinkMistakes(service: Service): Finding[] {
   if (isPossible || !isOn(service, 'azure-pls-create')) return [];
   return [
     azureReasons.AnnotationNotUnderstood(
-      "The Service is public and has azure-pls-create, so Azure's cloud provider fails every sync unless floating IP is off.",
+      `The Service is public and has azure-pls-create, so Azure's cloud provider ${FAILS} unless floating IP is off.`,
       { fix: 'Remove it, or set azure-disable-load-balancer-floating-ip to "true".' },
     ),
   ];

@@ -5,20 +5,10 @@ import type { Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { groupIn, ipID, type IPLocation, locationByClass, locationOf, sameName } from '../../azure/arm/ids.ts';
+import { ipID, type IPLocation, locationByClass, locationOf, sameName } from '../../azure/arm/ids.ts';
 import { type ClusterInfo, type HolderState, regionName } from '../../azure/cluster.ts';
-import {
-  attachmentOf,
-  cloudProviderTagOf,
-  describeAttachment,
-  environmentOf,
-  holderOf,
-  isGateway,
-  ownerOf,
-  type PublicIP,
-  tagOf,
-} from '../../azure/ip/model.ts';
-import { type ClusterIdentity, isOfAnotherEnvironment, otherHolderOf } from '../../azure/ip/ownership.ts';
+import { attachmentOf, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
+import { type ClusterIdentity, otherHolderOf } from '../../azure/ip/ownership.ts';
 import { planIP, specialSKU } from '../../azure/ip/plan.ts';
 import { fixedDifference } from '../../azure/ip/settings.ts';
 import {
@@ -29,14 +19,15 @@ import {
   situationOf,
 } from '../../azure/ip/situation.ts';
 import type { AzureClass } from '../../config/schema.ts';
+import { isAmong } from '../shared/account.ts';
 import type { AzureState } from '../shared/azure-state.ts';
-import type { PresentAddress, ReservationOutcome } from './provider.ts';
+import type { ReservationOutcome } from './provider.ts';
 
 /** Stands for the new cluster's node resource group. No real one can have this name. */
 export const NEW_NODE_GROUP = 'the new cluster';
 
 /** Azure as it is before the rebuild. */
-export interface AzureNow {
+interface AzureNow {
   state: AzureState;
   /** Those of the classes' groups. */
   ips: PublicIP[];
@@ -45,8 +36,6 @@ export interface AzureNow {
   location: string | undefined;
   /** The node resource groups of the clusters that the new one replaces. */
   predecessors: string[];
-  /** Those count as gone. */
-  stateOf: (holder: string) => HolderState;
 }
 
 const keyAt = ({ group, name }: IPLocation): string => `${group}/${name}`.toLowerCase();
@@ -83,13 +72,18 @@ export class NewClusterView implements AzureView {
     return this.#now.ips.some((ip) => environmentOf(ip) === this.identity.environment);
   }
 
-  holderOf(ip: PublicIP | undefined): Promise<HolderState | undefined> {
+  /** A cluster that is being deleted has gone by the time that the new one is up. */
+  async holderOf(ip: PublicIP | undefined): Promise<HolderState | undefined> {
     const holder = ip && otherHolderOf(ip, NEW_NODE_GROUP);
-    return Promise.resolve(holder === undefined ? undefined : this.#now.stateOf(holder));
+    if (holder === undefined) return undefined;
+    if (this.#now.predecessors.some((it) => sameName(it, holder))) return 'gone';
+    const state = await this.#now.state.holderState(holder);
+    return state === 'deleting' ? 'gone' : state;
   }
 
-  ipsIn(group: string): PublicIP[] {
-    return [...this.#byLocation.values()].filter(({ id }) => sameName(groupIn(id), group));
+  /** With what the reservations so far would write. */
+  get ips(): PublicIP[] {
+    return [...this.#byLocation.values()];
   }
 
   /** Runs the operator's own planner, and keeps what it would write for the reservations that come after this one. */
@@ -145,59 +139,11 @@ function outcomeWith(ip: PublicIP, active: Finding | undefined, before: Situatio
   };
 }
 
-export function presentAmong(ips: PublicIP[], now: AzureNow): PresentAddress[] {
-  return ips.flatMap((ip) => {
-    const [address, owner] = [ip.ipAddress, ownerOf(ip)];
-    if (!address || !isOurs(ip, now)) return [];
-    const usedBy = userOf(ip);
-    const stays = isGateway(attachmentOf(ip)) && !isAttachedIn(now.predecessors, ip);
-    return owner || usedBy ? { address, owner, usedBy, ...(stays && { stays }) } : [];
-  });
-}
-
-export function otherEnvironmentsAmong(ips: PublicIP[], now: AzureNow): string[] {
-  const others = ips.filter((ip) => ownerOf(ip) && !isOurs(ip, now));
-  return [...new Set(others.map((ip) => environmentOf(ip) ?? `the cluster of ${holderOf(ip)}`))].sort();
-}
-
 /** The IP once the predecessors are deleted, and any work on it has ended. Undefined if it goes too. */
 function afterDeletion(ip: PublicIP, predecessors: string[]): PublicIP | undefined {
   if (ip.provisioningState === 'Deleting') return undefined;
   const settled = { ...ip, provisioningState: 'Succeeded' };
-  return isAttachedIn(predecessors, ip) ? { ...settled, ipConfiguration: undefined, natGateway: undefined } : settled;
-}
-
-/** An IP with no environment counts if its holder goes, so that its loss is shown. */
-function isOurs(ip: PublicIP, { environment, predecessors, stateOf }: AzureNow): boolean {
-  if (isAttachedIn(predecessors, ip)) return true;
-  const holder = holderOf(ip);
-  return !!ownerOf(ip) && !isOfAnotherEnvironment(ip, environment) && (!holder || stateOf(holder) === 'gone');
-}
-
-function isAttachedIn(groups: string[], ip: PublicIP): boolean {
-  const attachedIn = groupIn(attachmentOf(ip)?.id ?? '');
-  return groups.some((group) => sameName(group, attachedIn));
-}
-
-/** A machine of the user's is not rebuilt, and nothing says what it does with the address. */
-function userOf(ip: PublicIP): string | undefined {
-  const [attachment, tag] = [attachmentOf(ip), cloudProviderTagOf(ip)];
-  if (!attachment?.loadBalancerGroup && !isGateway(attachment)) return undefined;
-  return tag ? `Service ${tagOf(ip, tag)}` : describeAttachment(attachment!);
-}
-
-/**
- * The node resource groups of the clusters that the new one replaces, which count as gone. With no cluster at hand and
- * no IP that names the environment, an IP that names none may be ours, so its loss is shown.
- */
-export function predecessorsOf(ips: PublicIP[], environment: string, atHand: string | undefined): string[] {
-  const named = holdersOf(ips.filter((ip) => environmentOf(ip) === environment));
-  if (atHand) return [atHand, ...named.filter((holder) => !sameName(holder, atHand))];
-  return named.length > 0 ? named : holdersOf(ips.filter((ip) => !environmentOf(ip)));
-}
-
-/** Each once, in a fixed order. */
-export function holdersOf(ips: PublicIP[]): string[] {
-  const holders = ips.flatMap((ip) => holderOf(ip) ?? []);
-  return [...new Map(holders.map((holder) => [holder.toLowerCase(), holder])).values()].sort();
+  return isAmong(predecessors, attachmentOf(ip)?.id)
+    ? { ...settled, ipConfiguration: undefined, natGateway: undefined }
+    : settled;
 }

@@ -1,82 +1,147 @@
 // Azure's part in `plan`: it reads what there is now, and asks `NewClusterView` what each ReservedIP would get.
-import { Failure, type Finding } from '../../api/finding.ts';
+import { sameAddress } from '../../api/address.ts';
 import { keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { readField } from '../../api/service.ts';
-import { isForbidden } from '../../azure/arm/errors.ts';
+import type { Service } from '../../api/service.ts';
 import { locationByClass, sameName } from '../../azure/arm/ids.ts';
 import { readGroupProblem } from '../../azure/cache/group.ts';
-import { type ClusterInfo, discoverClusterInfo, type HolderState, regionName } from '../../azure/cluster.ts';
-import { attachmentWithID, cloudProviderTagOf, describeAttachment, type PublicIP } from '../../azure/ip/model.ts';
-import { INTERNAL } from '../../azure/service/fields.ts';
+import { regionName } from '../../azure/cluster.ts';
+import { attachmentWithID, describeAttachment, environmentOf, holderOf, type PublicIP } from '../../azure/ip/model.ts';
+import { azureReasons } from '../../azure/reasons.ts';
+import { leadsToExistingIP, requestedIPs } from '../../azure/service/fields.ts';
 import { azureRules } from '../../azure/service/rules.ts';
-import { requireEnvironment } from '../../config/load.ts';
+import { whySyncFails } from '../../azure/service/warnings.ts';
 import type { AzureConfig } from '../../config/schema.ts';
+import { type AzureFacts, byGroup, readFacts } from '../shared/account-facts.ts';
+import { accountOf, type Address } from '../shared/account.ts';
 import { AzureState } from '../shared/azure-state.ts';
-import { armForPerson, groupsOf } from '../shared/installation.ts';
-import { type AKSOutbound, aksOutboundAmong, readAKSOutbound } from '../shared/outbound.ts';
-import { readSubnetUsers, type SubnetUsers } from '../shared/private.ts';
-import {
-  type AzureNow,
-  holdersOf,
-  NEW_NODE_GROUP,
-  NewClusterView,
-  otherEnvironmentsAmong,
-  predecessorsOf,
-  presentAmong,
-} from './azure-view.ts';
+import { environmentFor, groupsOf } from '../shared/installation.ts';
+import { subnetUsersOf } from '../shared/private.ts';
+import { NEW_NODE_GROUP, NewClusterView } from './azure-view.ts';
+import { DNSLabels } from './dns-labels.ts';
 import { checkPrivate } from './private.ts';
-import type { OldCluster, ProviderPlan, ProviderRequest, ReservationOutcome } from './provider.ts';
+import type { ProviderPlan, ProviderRequest, Refusal, ReservationOutcome } from './provider.ts';
 
-/** All that is read from Azure. */
-interface Observed extends AzureNow {
-  /** Those that the cloud provider made for the predecessors' Services, where no cluster at hand shows them. */
-  unreserved: PublicIP[];
-  aksOutbound: AKSOutbound[];
-  /** By the group's name in lower case. */
-  problems: Map<string, Finding | undefined>;
-  /** Left for later, because few plans need it. */
-  readSubnetUsers: () => Promise<SubnetUsers | undefined>;
-  notes: string[];
-}
+export async function planOnAzure({ installation, reservations }: ProviderRequest): Promise<ProviderPlan> {
+  const azure = await installation.azure();
+  const { arm, config, clusterInfo, kube } = azure;
+  const environment = environmentFor(azure);
+  const atHand = clusterInfo?.nodeResourceGroup;
+  const state = new AzureState(arm);
 
-export async function planOnAzure(config: AzureConfig, request: ProviderRequest): Promise<ProviderPlan> {
-  const observed = await observe(config, request);
-  const view = new NewClusterView(observed);
-  const byKey = new Map<string, ReservationOutcome>();
-  for (const reservation of request.reservations) {
+  const locations = reservations.map((it) => locationByClass(it, config.classes[it.spec.className]!));
+  const groups = await Promise.all(
+    groupsOf(Object.values(config.classes)).map(async (name) => {
+      const problem = await readGroupProblem(arm, name, atHand);
+      return { name, problem, ips: problem ? [] : await state.ips(name, { locations }) };
+    }),
+  );
+  const predecessors = await predecessorsOf(
+    groups.flatMap(({ ips }) => ips),
+    { environment, atHand },
+    state,
+  );
+  const facts = await readFacts(installation, { nodeGroups: predecessors, state });
+  // Each of the two reads has confirmed other IPs that the list may lack.
+  const ips = groups.flatMap(({ name, ips: wanted }) => {
+    const both = [...wanted, ...(facts.azure!.ips.get(name.toLowerCase()) ?? [])];
+    const distinct = [...new Map(both.map((ip) => [ip.id.toLowerCase(), ip])).values()];
+    facts.azure!.ips.set(name.toLowerCase(), distinct);
+    return distinct;
+  });
+  const account = accountOf(facts);
+
+  const location = config.azure.location ?? clusterInfo?.location;
+  const view = new NewClusterView({
+    state,
+    ips,
+    environment,
+    predecessors,
+    location: location && regionName(location),
+  });
+  const reservationOutcomes = new Map<string, ReservationOutcome>();
+  for (const reservation of reservations) {
     const settings = config.classes[reservation.spec.className]!;
-    const finding = observed.problems.get(settings.resourceGroup.toLowerCase());
-    byKey.set(
-      keyOf(reservation),
-      finding ? { result: 'blocked', finding } : await view.reconcile(reservation, settings),
-    );
+    const finding = groups.find(({ name }) => sameName(name, settings.resourceGroup))!.problem;
+    const outcome = finding ? ({ result: 'blocked', finding } as const) : await view.reconcile(reservation, settings);
+    reservationOutcomes.set(keyOf(reservation), outcome);
   }
-  const others = otherEnvironmentsAmong(observed.ips, observed);
-  const outcome = {
-    reservationOutcomes: byKey,
-    present: presentAmong([...observed.ips, ...observed.unreserved], observed),
-  };
+
+  const ipsAfter = byGroup(view.ips);
+  const labels = new DNSLabels(view.ips);
+  for (const [key, outcome] of reservationOutcomes) {
+    const finding = outcome.result !== 'blocked' && labels.conflictOf(outcome.facts.azure!.resourceID!);
+    if (finding) reservationOutcomes.set(key, { result: 'blocked', finding });
+  }
+
+  const others = account.addresses.filter(({ owner, isOurs }) => owner && !isOurs).map(({ ip }) => ip!);
+  const otherNames = new Set(others.map((ip) => environmentOf(ip) ?? `the cluster of ${holderOf(ip)}`));
+  const [replaced] = facts.azure!.clusters;
   return {
-    ...outcome,
-    aksOutbound: observed.aksOutbound,
+    facts,
+    account,
+    reservationOutcomes,
     rulesFor: (reservations) =>
       azureRules({
         config,
         reservations: () => reservations,
-        ipsIn: (group) => view.ipsIn(group),
+        ipsIn: (group) => ipsAfter.get(group.toLowerCase()) ?? [],
         nodeResourceGroup: () => NEW_NODE_GROUP,
         servicesShowing: () => [],
       }),
-    isPrivate: (service) => readField(service, INTERNAL) === 'true',
-    checkPrivate: (services) => checkPrivate(services, request.old, observed.readSubnetUsers),
+    serve: (service, reserved) =>
+      whySyncFails(service) ??
+      (reserved.length === 0 ? missingIP(service, facts.azure!) : undefined) ??
+      labels.take(service, reserved) ??
+      [],
+    checkPrivate: (services) => checkPrivate(services, facts.services ?? [], kube, replaced && subnetUsersOf(replaced)),
     notes: [
-      ...observed.notes,
-      ...request.reservations.flatMap((it) => outboundNote(it, byKey.get(keyOf(it))!) ?? []),
-      ...others.map((other) => `The addresses of ${other} are another environment's.`),
-      ...retainedLimitNotes(request.reservations, outcome, config.classes),
+      ...predecessors
+        .filter((group) => group !== atHand)
+        .map((group) => `Planned as if the cluster with the node resource group ${group} were deleted.`),
+      ...(state.unconfirmed > 0
+        ? [`For ${state.unconfirmed} IPs only Azure's list was read, which can miss the last few minutes' changes.`]
+        : []),
+      ...reservations.flatMap((it) => outboundNote(it, reservationOutcomes.get(keyOf(it))!) ?? []),
+      ...[...otherNames].sort().map((other) => `The addresses of ${other} are another environment's.`),
+      ...retainedLimitNotes(reservations, reservationOutcomes, account.addresses, config.classes),
     ],
   };
+}
+
+/**
+ * The node resource groups of the clusters that the new one replaces. An IP that names no environment may be ours if
+ * its holder is gone, or if nothing else shows which cluster is meant, and then its loss is shown.
+ */
+export async function predecessorsOf(
+  ips: PublicIP[],
+  { environment, atHand }: { environment: string; atHand?: string },
+  state: Pick<AzureState, 'holderState'>,
+): Promise<string[]> {
+  const holdersIn = (wanted: string | undefined): string[] =>
+    ips.flatMap((ip) => (environmentOf(ip) === wanted ? (holderOf(ip) ?? []) : [])).sort();
+  const groups = [...(atHand ? [atHand] : []), ...holdersIn(environment)];
+  const isKnown = groups.length > 0;
+  for (const holder of holdersIn(undefined)) {
+    if (!isKnown || ['gone', 'deleting'].includes(await state.holderState(holder))) groups.push(holder);
+  }
+  return [...Map.groupBy(groups, (group) => group.toLowerCase()).values()].map(([first]) => first!);
+}
+
+/** For a Service that asks for an IP by itself. A new node resource group starts empty. */
+function missingIP(service: Service, { nodeGroups, ips }: AzureFacts): Refusal | undefined {
+  for (const { group, name, address } of requestedIPs(service).filter(leadsToExistingIP)) {
+    const isNodeGroup = !group || nodeGroups.some((it) => sameName(it, group));
+    const known = isNodeGroup ? [] : ips.get(group.toLowerCase());
+    if (!known || known.some((ip) => sameName(ip.name, name) || sameAddress(ip.ipAddress, address))) continue;
+    const place = isNodeGroup
+      ? 'the node resource group, which a new cluster starts without'
+      : `the group ${group}, which lacks it`;
+    return azureReasons.IPNotFound(`It asks for the IP ${name ?? address} in ${place}.`, {
+      fix: 'Remove that request, and name the Service in a ReservedIP.',
+    });
+  }
+  return undefined;
 }
 
 /** The cluster's own settings decide where its traffic leaves from, and they are in no manifest. */
@@ -91,101 +156,22 @@ function outboundNote(reservation: ReservedIP, planned: ReservationOutcome): str
     : `The new cluster's traffic leaves from ${address} only if it is created with the outbound IP ${azure?.resourceID}, after the old one is gone.`;
 }
 
-async function observe(config: AzureConfig, request: ProviderRequest): Promise<Observed> {
-  const { old, clock } = request;
-  const environment = requireEnvironment(config, old?.kube.connection.context);
-  const clusterInfo = old && (await discoverOld(old, config));
-  const atHand = clusterInfo?.nodeResourceGroup;
-  const arm = armForPerson(subscriptionOf(config, clusterInfo), config.azure, clock);
-  const state = new AzureState(arm);
-
-  const { ips, problems, notes } = await readClasses(state, config, request, atHand);
-  const predecessors = predecessorsOf(ips, environment, atHand);
-  const states = await readStates(state, [...holdersOf(ips), ...predecessors]);
-  const unseen = predecessors.filter((it) => !sameName(it, atHand) && states.get(it.toLowerCase()) !== 'gone');
-  const nodeGroups = await Promise.all(unseen.map((group) => readNodeGroup(state, group)));
-  const inNodeGroups = nodeGroups.flatMap((it) => it.ips);
-  for (const group of predecessors) states.set(group.toLowerCase(), 'gone');
-
-  const replaced = atHand ?? unseen[0];
-  const location = config.azure.location ?? clusterInfo?.location;
-  return {
-    state,
-    location: location && regionName(location),
-    environment,
-    predecessors,
-    ips,
-    unreserved: inNodeGroups.filter(cloudProviderTagOf),
-    aksOutbound: [...aksOutboundAmong(inNodeGroups), ...(atHand ? await readAKSOutbound(arm, atHand) : [])],
-    problems,
-    readSubnetUsers: async () => (replaced ? readSubnetUsers(arm, replaced) : undefined),
-    stateOf: (holder) => states.get(holder.toLowerCase())!,
-    notes: [...nodeGroups.map(({ note }) => note), ...notes],
-  };
-}
-
-/** The values describe the new cluster, so they say where the old one is only if its Nodes do not. */
-function discoverOld({ kube }: OldCluster, { azure }: AzureConfig): Promise<ClusterInfo> {
-  return discoverClusterInfo(kube, {}).catch((error: unknown) => {
-    if (error instanceof Failure) return discoverClusterInfo(kube, azure);
-    throw error;
-  });
-}
-
-function subscriptionOf({ azure }: AzureConfig, clusterInfo: ClusterInfo | undefined): string {
-  const subscriptionID = azure.subscriptionID ?? clusterInfo?.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
-  if (subscriptionID) return subscriptionID;
-  throw new Error('No cluster shows which subscription the addresses are in. Give --subscription.');
-}
-
-async function readClasses(
-  state: AzureState,
-  config: AzureConfig,
-  { reservations, old }: ProviderRequest,
-  atHand: string | undefined,
-): Promise<Pick<Observed, 'ips' | 'problems' | 'notes'>> {
-  const locations = reservations.map((it) => locationByClass(it, config.classes[it.spec.className]!));
-  const problems: Observed['problems'] = new Map();
-  const lists = groupsOf(Object.values(config.classes)).map(async (group) => {
-    const problem = await readGroupProblem(state.arm, group, atHand);
-    problems.set(group.toLowerCase(), problem);
-    return problem ? [] : state.ips(group, { reservations: old?.reservations, locations });
-  });
-  const ips = (await Promise.all(lists)).flat();
-  const lag = `For ${state.unconfirmed} IPs only Azure's list was read, which can miss the last few minutes' changes.`;
-  return { ips, problems, notes: state.unconfirmed > 0 ? [lag] : [] };
-}
-
-/** By each name in lower case. A group that is being deleted has gone by the time that the new cluster is up. */
-async function readStates(state: AzureState, holders: string[]): Promise<Map<string, HolderState>> {
-  const distinct = [...new Set(holders.map((holder) => holder.toLowerCase()))];
-  const states = await Promise.all(distinct.map((holder) => state.holderState(holder)));
-  return new Map(states.map((it, index) => [distinct[index]!, it === 'deleting' ? 'gone' : it]));
-}
-
-async function readNodeGroup(state: AzureState, group: string): Promise<{ ips: PublicIP[]; note: string }> {
-  const note = `Planned as if the cluster with the node resource group ${group} were deleted.`;
-  try {
-    return { ips: await state.ips(group), note };
-  } catch (error) {
-    if (!isForbidden(error)) throw error;
-    return { ips: [], note: `${note} You may not read that group, so its unreserved addresses are not counted.` };
-  }
-}
-
 /** A cluster under a new name holds nothing that is left behind, so the limit on retained addresses blocks no plan. */
 export function retainedLimitNotes(
   reservations: ReservedIP[],
-  { reservationOutcomes, present }: Pick<ProviderPlan, 'reservationOutcomes' | 'present'>,
+  reservationOutcomes: ProviderPlan['reservationOutcomes'],
+  addresses: Pick<Address, 'owner' | 'isOurs'>[],
   classes: AzureConfig['classes'],
 ): string[] {
-  const unclaimed = present.flatMap(({ owner }) => (owner && !reservationOutcomes.has(owner) ? owner : []));
+  const unclaimed = addresses.flatMap(({ owner, isOurs }) =>
+    owner && isOurs && !reservationOutcomes.has(owner) ? owner : [],
+  );
   const byNamespace = Map.groupBy(unclaimed, (owner) => owner.split('/')[0]);
   return reservations.flatMap((reservation) => {
     const { metadata, spec } = reservation;
     const count = byNamespace.get(metadata.namespace)?.length ?? 0;
     const isNew = reservationOutcomes.get(keyOf(reservation))?.result === 'new';
     if (!isNew || count < classes[spec.className]!.maxRetainedPerNamespace) return [];
-    return `${keyOf(reservation)} gets no address in the present cluster, or in one with the same node resource group name, while ${count} addresses of its namespace have no ReservedIP. Release some, or raise classes.${spec.className}.maxRetainedPerNamespace.`;
+    return `${keyOf(reservation)} gets no address in the present cluster, or in one with the same node resource group name, while ${count} addresses of its namespace have no ReservedIP. Apply those, or raise classes.${spec.className}.maxRetainedPerNamespace.`;
   });
 }

@@ -1,26 +1,26 @@
-import { Failure, type Finding } from '../../api/finding.ts';
+import type { Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
 import { INTERNAL_SUBNET, requestedAddress, settingOf } from '../../azure/service/fields.ts';
 import { currentSyncError, explainPrivateError } from '../../azure/service/sync-errors.ts';
-import { hasStatus } from '../../kube/client.ts';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { EVENTS } from '../../kube/resources.ts';
 import { namesSubnet, privateRisksOf, type SubnetUsers } from '../shared/private.ts';
-import type { OldCluster, PrivateRisks } from './provider.ts';
+import type { PrivateRisks } from './provider.ts';
 
 /** The new cluster is taken to have the subnets of the one that it replaces. */
 export async function checkPrivate(
   services: Service[],
-  old: OldCluster | undefined,
-  readUsers: () => Promise<SubnetUsers | undefined>,
+  liveServices: Service[],
+  kube: KubeClient | undefined,
+  users: SubnetUsers | undefined,
 ): Promise<PrivateRisks> {
   const named = services.filter(namesSubnet).map(keyOf);
-  const users = named.length > 0 ? await readUsers().catch(unlessRefused) : undefined;
-  const live = new Map(old?.services.map((it) => [keyOf(it), it]));
+  const live = new Map(liveServices.map((it) => [keyOf(it), it]));
   const warnings: PrivateRisks['warnings'] = new Map();
   for (const service of services) {
     const present = live.get(keyOf(service));
-    const errors = present && requestOf(present) === requestOf(service) ? await errorsOf(present, old!) : [];
+    const errors = present && requestOf(present) === requestOf(service) ? await errorsOf(present, kube!) : [];
     warnings.set(keyOf(service), [...errors, ...privateRisksOf({ ...service, status: present?.status }, users)]);
   }
   const unseen = `No cluster could be read in Azure, so whether Nodes or Pods share the subnet of Service ${named.join(', ')} is not checked.`;
@@ -28,7 +28,7 @@ export async function checkPrivate(
 }
 
 function unlessRefused(error: unknown): undefined {
-  if (error instanceof Failure || hasStatus(error, 403)) return undefined;
+  if (hasStatus(error, 403)) return undefined;
   throw error;
 }
 
@@ -41,7 +41,7 @@ function requestOf(service: Service): string {
 }
 
 /** What Azure refuses the live Service, it may well refuse the same manifest again. */
-async function errorsOf({ metadata: { namespace, uid } }: Service, { kube }: OldCluster): Promise<Finding[]> {
+async function errorsOf({ metadata: { namespace, uid } }: Service, kube: KubeClient): Promise<Finding[]> {
   const events = await kube
     .list(EVENTS, { namespace, fieldSelector: `involvedObject.uid=${uid}` })
     .catch(unlessRefused);

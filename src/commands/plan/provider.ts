@@ -1,46 +1,27 @@
-// What `plan` asks of a provider: what its own planner would give each ReservedIP, and which addresses there are now.
-import type { z } from 'zod';
+// What `plan` asks of a provider: which addresses there are now, and what a new cluster would get.
 import type { Finding } from '../../api/finding.ts';
-import type { KubeObject } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import type { Facts, ServiceRules } from '../../binding/provider.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import type { Resource } from '../../kube/resources.ts';
-import type { Clock } from '../../runtime/clock.ts';
-import type { AKSOutbound } from '../shared/outbound.ts';
-
-/** The cluster that is to be replaced, as it is now. */
-export interface OldCluster {
-  kube: KubeClient;
-  reservations: ReservedIP[];
-  services: Service[];
-}
+import type { AccountFacts } from '../shared/account-facts.ts';
+import type { Account } from '../shared/account.ts';
+import type { Installation } from '../shared/installation.ts';
+import type { Manifests } from './manifests.ts';
 
 export interface ProviderRequest {
+  installation: Installation;
   /** Those that the new cluster is given, and that may use their class. None has a status. */
   reservations: ReservedIP[];
-  /** The manifests of a kind that the provider reads. Throws at one that does not fit the schema. */
-  manifestsOf: <T extends KubeObject>(resource: Resource<T>, schema: z.ZodType<T>) => T[];
-  /** Absent when values stand in for a cluster. */
-  old?: OldCluster;
-  clock: Clock;
+  /** Absent in a plan of the live objects. */
+  files?: Manifests;
 }
 
 /** What a ReservedIP would get. The facts of a `new` one have an address only if it is chosen beforehand. */
 export type ReservationOutcome =
   { result: 'same' | 'new'; facts: Facts; warning?: Finding } | { result: 'blocked'; finding: Finding };
 
-/** An address that this environment has now. */
-export interface PresentAddress {
-  address: string;
-  /** `namespace/name` of its ReservedIP. Absent for an address that is not reserved. */
-  owner?: string;
-  /** What uses it, such as `Service shop/web`. */
-  usedBy?: string;
-  /** Whether what uses it outlives the cluster, so that it cannot be lost. */
-  stays?: boolean;
-}
+/** Why a Service would get no address. */
+export type Refusal = Pick<Finding, 'reason' | 'message'>;
 
 export interface PrivateRisks {
   /** What may cost each Service its address, by its key. */
@@ -49,15 +30,21 @@ export interface PrivateRisks {
   notes: string[];
 }
 
-/** The provider's part in proving a rebuild: what its planner says of a new cluster. Making it writes nothing. */
+/** The provider's part in proving a rebuild. Making it writes nothing. */
 export interface ProviderPlan {
+  facts: AccountFacts;
+  account: Account;
   /** By the key of each ReservedIP of the request. */
   reservationOutcomes: Map<string, ReservationOutcome>;
-  present: PresentAddress[];
-  aksOutbound?: AKSOutbound[];
   /** The new cluster's rules, once its ReservedIPs have their status. */
   rulesFor(reservations: ReservedIP[]): ServiceRules;
-  isPrivate(service: Service): boolean;
+  /**
+   * Stands for the load balancer, and is given each Service that the webhook lets through, in order. It refuses the
+   * Service, or says which addresses that gets by its own request and with no ReservedIP.
+   */
+  serve(service: Service, reservations: ReservedIP[]): Refusal | string[];
+  /** Why an address that `serve` gives cannot be counted on, once every Service has been through that. */
+  doubtOn?(address: string): string | undefined;
   /** For the Services that are private. It may read more. */
   checkPrivate?(services: Service[]): Promise<PrivateRisks>;
   /** What it assumed, and what it could not see. */

@@ -2,7 +2,7 @@
 import { familyOf } from '../../api/address.ts';
 import type { Finding } from '../../api/finding.ts';
 import { addressesOf, keyOfField, type Service } from '../../api/service.ts';
-import type { Arm } from '../../azure/arm/client.ts';
+import type { Arm, ManagedCluster } from '../../azure/arm/client.ts';
 import { lastSegment } from '../../azure/arm/ids.ts';
 import { discoverCluster } from '../../azure/cluster.ts';
 import { azureReasons } from '../../azure/reasons.ts';
@@ -53,7 +53,10 @@ export function namesSubnet(service: Service): boolean {
 
 export async function readSubnetUsers(arm: Arm, nodeResourceGroup: string, clusterID?: string): Promise<SubnetUsers> {
   const clusterInfo = { subscriptionID: arm.subscriptionID, nodeResourceGroup, location: '' };
-  const { agentPoolProfiles = [] } = await discoverCluster(arm, clusterInfo, clusterID);
+  return subnetUsersOf(await discoverCluster(arm, clusterInfo, clusterID));
+}
+
+export function subnetUsersOf({ agentPoolProfiles = [] }: ManagedCluster): SubnetUsers {
   const users: SubnetUsers = new Map();
   for (const { vnetSubnetID = MANAGED_SUBNET, podSubnetID } of agentPoolProfiles) {
     users.set(lastSegment(vnetSubnetID).toLowerCase(), 'Nodes');

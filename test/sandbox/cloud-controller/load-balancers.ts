@@ -80,6 +80,7 @@ export class LoadBalancers {
 
   /** Gives the Service a frontend, rules and a pool of the Nodes for each family. */
   async attach(service: Service, nodeAddresses: string[]) {
+    fields.assertRulesPossible(service);
     const found = await this.find(service);
     const draft = draftOf(found.balancer, service);
     const { loadBalancingRules, backendAddressPools } = draft.properties;

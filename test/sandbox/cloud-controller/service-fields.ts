@@ -115,6 +115,19 @@ export function additionalAddresses(service: Service) {
   throw new Error(`invalid service annotation ${ANNOTATION_PREFIX}additional-public-ips:${value}`);
 }
 
+/** Settings for which it can make no load balancing or security rule. */
+export function assertRulesPossible(service: Service) {
+  const { ports = [], loadBalancerSourceRanges = [] } = service.spec;
+  const minutes = Number(annotation(service, 'load-balancer-tcp-idle-timeout') ?? 4);
+  if (!(minutes >= 4 && minutes <= 100)) throw new Error(`idle timeout value ${minutes} is not from 4 to 100 minutes`);
+  if (!isInternal(service) && ports.some(({ protocol }) => protocol === 'SCTP')) {
+    throw new Error('SCTP needs an internal load balancer');
+  }
+  if (loadBalancerSourceRanges.length > 0 && annotation(service, 'allowed-ip-ranges')) {
+    throw new Error('cannot set both spec.loadBalancerSourceRanges and azure-allowed-ip-ranges');
+  }
+}
+
 export function assertPublic(address: string) {
   if (!isIP(address)) throw new Error(`invalid LoadBalancer IP "${address}"`);
   if (NOT_PUBLIC.includes(ipaddr.parse(address).range()) || address === AZURE_PLATFORM_ADDRESS) {

@@ -360,6 +360,21 @@ describe('sharing a frontend', () => {
   });
 });
 
+const AZURE = 'service.beta.kubernetes.io/azure-';
+
+test.each([
+  ['SCTP', { protocol: 'SCTP' }],
+  ['idle timeout', { annotations: { [`${AZURE}load-balancer-tcp-idle-timeout`]: '3600' } }],
+  [
+    'cannot set both',
+    { annotations: { [`${AZURE}allowed-ip-ranges`]: '192.0.2.0/24' }, loadBalancerSourceRanges: ['198.51.100.0/24'] },
+  ],
+])('a Service that it can make no rule for stays pending: %s', async (text, options) => {
+  await team.expose('web', options);
+  await untilFailure('web', text);
+  expect(await shown('web')).toEqual([]);
+});
+
 describe('refusals by Azure', () => {
   test('an outbound IP that the cluster may not join fails every later Service, until the grant is made', async () => {
     const { id } = azure.createIP(group, 'outbound');

@@ -7,8 +7,9 @@ import { someoneElses } from '../../../../src/commands/adopt/preflight.ts';
 import { checkOwners } from '../../../../src/commands/doctor/azure-ips.ts';
 import { placementWithoutSource } from '../../../../src/commands/handover/holder.ts';
 import { whoLosesEnvironment } from '../../../../src/commands/import/azure.ts';
-import { presentAmong } from '../../../../src/commands/plan/azure-view.ts';
+import { predecessorsOf } from '../../../../src/commands/plan/azure.ts';
 import { refuseIfAnothers } from '../../../../src/commands/release/azure.ts';
+import { accountOf } from '../../../../src/commands/shared/account.ts';
 import { GROUP, loadBalancer, PIP_NAME, reservedIP } from '../../../support/manifests.js';
 
 const ADDRESS = '203.0.113.1';
@@ -76,11 +77,11 @@ const PLACES = {
       await refuseIfAnothers(ip, { arm, config: CONFIG, clusterInfo: CLUSTER });
       return 'asks';
     }),
-  plan(ip, holder) {
-    const stateOf = (name) => (name === 'mc_blue' || holder === 'deleting' ? 'gone' : holder);
-    return presentAmong([ip], { environment: 'production', predecessors: ['mc_blue'], stateOf }).length
-      ? 'counts'
-      : '-';
+  async plan(ip, holder) {
+    const { environment } = CLUSTER;
+    const nodeGroups = await predecessorsOf([ip], { environment, atHand: 'mc_blue' }, { holderState: () => holder });
+    const azure = { nodeGroups, environment, classGroups: ['my-ips'], ips: new Map([['my-ips', [ip]]]), paths: [] };
+    return accountOf({ azure, unseen: [] }).addresses[0].isOurs ? 'counts' : '-';
   },
   /** Of two such IPs. */
   doctor(ip, holder) {
@@ -97,10 +98,10 @@ const TABLE = `
 environment  holder      operator  Delete   retained  webhook  adopt    import  handover  release  plan    doctor  leftBehind
 same         us          uses      deletes  counts    admits   takes    takes   asks      asks     counts  fails   -
 same         none        uses      keeps    -         admits   takes    takes   asks      asks     counts  fails   -
-same         alive       standby   keeps    -         denies   refuses  takes   refuses   refuses  -       fails   -
+same         alive       standby   keeps    -         denies   refuses  takes   refuses   refuses  counts  fails   -
 same         deleting    standby   keeps    -         denies   refuses  takes   asks      refuses  counts  fails   -
 same         gone        uses      keeps    -         denies   refuses  takes   asks      asks     counts  fails   yes
-same         unreadable  waits     keeps    -         denies   refuses  takes   refuses   refuses  -       fails   -
+same         unreadable  waits     keeps    -         denies   refuses  takes   refuses   refuses  counts  fails   -
 none         us          uses      deletes  counts    admits   takes    takes   asks      asks     counts  fails   -
 none         none        uses      keeps    -         admits   takes    takes   asks      asks     counts  fails   -
 none         alive       waits     keeps    -         denies   refuses  asks    refuses   refuses  -       -       -

@@ -1,29 +1,43 @@
 import { configFromValues } from '../../../../src/commands/shared/values.ts';
 import { parseManifests } from '../../../../src/commands/plan/manifests.ts';
 import { planRebuild } from '../../../../src/commands/plan/plan.ts';
-import { systemClock as clock } from '../../../../src/runtime/clock.ts';
-import { loadBalancer, reservedIP } from '../../../support/manifests.js';
-import { asYAML, resultsOf } from '../../../support/plan.js';
+import { CLAIM, loadBalancer, reservedIP } from '../../../support/manifests.js';
+import { asYAML, resultsOf, statesOf } from '../../../support/plan.js';
 
 const VALUES = 'provider: metallb\nclasses: { default: { addresses: [192.0.2.0/24, "2001:db8::/64"] } }';
 const config = configFromValues([{ name: 'values.yaml', text: VALUES }]);
 
+const POOL = { apiVersion: 'metallb.io/v1beta1', kind: 'IPAddressPool', metadata: { name: 'lan' } };
+
 const manifestsOf = (...objects) => parseManifests([{ name: 'in.yaml', text: asYAML(objects) }], 'default');
-const planOf = (...objects) => planRebuild({ config, files: manifestsOf(...objects), allowed: [], clock });
+const planOf = (...objects) => planRebuild({ installation: { config }, files: manifestsOf(...objects), allowed: [] });
 
 const web = (spec, namespace = 'shop') => reservedIP(namespace, 'web', { address: '192.0.2.1', ...spec });
 const nginx = (options) => loadBalancer('shop', 'nginx', { claim: 'web', ...options });
-const gateway = (infrastructure, protocol = 'HTTP') => ({
+const gateway = (name, annotations) => ({
   apiVersion: 'gateway.networking.k8s.io/v1',
   kind: 'Gateway',
-  metadata: { namespace: 'shop', name: 'edge' },
-  spec: { gatewayClassName: 'any', infrastructure, listeners: [{ name: 'a', port: 80, protocol }] },
+  metadata: { namespace: 'shop', name },
+  spec: { gatewayClassName: 'any', infrastructure: { annotations }, listeners: [{ name: 'a', port: 80 }] },
 });
 
 test('the data has every field, whatever the result', async () => {
   expect(await planOf(nginx(), web())).toEqual({
     ok: true,
     context: null,
+    addresses: [
+      {
+        address: '192.0.2.1',
+        state: 'same',
+        owner: 'shop/web',
+        usedBy: null,
+        services: [],
+        cause: null,
+        fix: null,
+        command: null,
+        allowed: false,
+      },
+    ],
     reservations: [
       {
         namespace: 'shop',
@@ -45,12 +59,15 @@ test('the data has every field, whatever the result', async () => {
         result: 'reserved',
         addresses: ['192.0.2.1'],
         reservations: ['shop/web'],
+        inInput: true,
         reason: null,
         message: null,
       },
     ],
     leftBehind: [],
     lost: [],
+    unseen: [],
+    unread: [],
     warnings: [],
     outboundChanges: [],
     notes: [expect.stringContaining('No cluster was read')],
@@ -69,9 +86,57 @@ test.each([
   expect(named.services).toMatchObject([{ reservations: ['shop/web'] }]);
 });
 
-test('a reservation that nothing in the input claims is unchecked, which is no failure', async () => {
-  const { ok, reservations, services } = await planOf(web(), gateway(), nginx({ claim: undefined, type: 'NodePort' }));
-  expect([ok, reservations[0].unchecked, services]).toEqual([true, true, []]);
+const CLAIMING = { [CLAIM]: 'web' };
+const NAMING = { serviceNames: ['nginx'] };
+const unclaiming = (name, options) => loadBalancer('shop', name, options);
+
+test.each([
+  ['has a Service that has dropped its claim', 'unproven', [web(), unclaiming('nginx')]],
+  ['has its claim only on a Gateway', 'unproven', [web(), gateway('edge', CLAIMING)]],
+  ['names a Service that is not in the input', 'same', [web(NAMING)]],
+  ['names the one Service of two Gateways', 'same', [web(NAMING), gateway('a', CLAIMING), gateway('b', CLAIMING)]],
+  ['names a Service that may have been renamed', 'unproven', [web(NAMING), unclaiming('release-nginx')]],
+  ['names a Service that may lack its namespace', 'unproven', [web(NAMING), loadBalancer(undefined, 'nginx')]],
+])('an address that %s is %s', async (_, state, objects) => {
+  const plan = await planOf(...objects);
+  expect([statesOf(plan), plan.ok]).toEqual([{ '192.0.2.1': state }, state === 'same']);
+});
+
+test('an input that only leads to other manifests has checked nothing, and says where they are', async () => {
+  const metadata = { namespace: 'flux-system', name: 'edge' };
+  const apiVersion = 'kustomize.toolkit.fluxcd.io/v1';
+  expect(await planOf({ apiVersion, kind: 'Kustomization', metadata, spec: { path: './edge' } })).toMatchObject({
+    ok: false,
+    unseen: [expect.stringContaining('checked nothing')],
+    unread: [{ kind: 'Flux Kustomization', name: 'flux-system/edge', flag: '-f ./edge' }],
+  });
+});
+
+describe('a Service that pins an address of a pool of yours', () => {
+  const OWN = '198.51.100.53';
+  const lan = (spec) => ({ ...POOL, spec: { addresses: ['198.51.100.48/28'], ...spec } });
+  const pinned = (name, options) => unclaiming(name, { loadBalancerIP: OWN, ...options });
+  const sharing = { annotations: { 'metallb.io/allow-shared-ip': 'a' } };
+
+  test.each([
+    ['in its spec', 'same', [lan(), pinned('vpn')]],
+    ['by annotation', 'same', [lan(), unclaiming('vpn', { annotations: { 'metallb.io/loadBalancerIPs': OWN } })]],
+    ['with a sharer', 'same', [lan(), pinned('vpn', sharing), pinned('dns', { ...sharing, port: 53 })]],
+    ['beside one that may take it first', 'unproven', [lan(), pinned('vpn'), unclaiming('any')]],
+    ['beside one that cannot', 'same', [lan({ autoAssign: false }), pinned('vpn'), unclaiming('any')]],
+  ])('%s is %s', async (_, state, objects) => {
+    const plan = await planOf(...objects);
+    expect([statesOf(plan), plan.ok]).toEqual([{ [OWN]: state }, state === 'same']);
+  });
+
+  test.each([
+    ['that another has', { port: 53 }],
+    ['that is in no pool', { loadBalancerIP: '198.51.100.153' }],
+    ['in two ways', { annotations: { 'metallb.io/loadBalancerIPs': '198.51.100.54' } }],
+  ])('%s is pending', async (_, options) => {
+    const { ok, services } = await planOf(lan(), pinned('vpn'), pinned('twin', options));
+    expect([ok, resultsOf(services)['shop/twin']]).toEqual([false, 'pending AllocationFailed']);
+  });
 });
 
 test.each([
@@ -93,7 +158,6 @@ test.each([
 });
 
 test("a pool of the user's in the manifests blocks an address that it holds", async () => {
-  const pool = { apiVersion: 'metallb.io/v1beta1', kind: 'IPAddressPool', metadata: { name: 'lan' } };
-  const { reservations } = await planOf(web(), { ...pool, spec: { addresses: ['192.0.2.0/28'] } });
+  const { reservations } = await planOf(web(), { ...POOL, spec: { addresses: ['192.0.2.0/28'] } });
   expect(resultsOf(reservations)).toEqual({ 'shop/web': 'blocked AddressInOtherPool' });
 });

@@ -95,10 +95,8 @@ test.each([
   [10, 'same', 0],
   [10, 'new', 1],
 ])('with %i left behind, plan has for a ReservedIP that is %s this many notes: %i', (count, result, notes) => {
-  const present = Array.from({ length: count }, (_, index) => ({ owner: `shop/old-${index}` }));
+  const present = Array.from({ length: count }, (_, index) => ({ owner: `shop/old-${index}`, isOurs: true }));
   const reservationOutcomes = new Map([['shop/web', { result }]]);
   const { classes } = provider.config;
-  expect(retainedLimitNotes([provider.apply('shop/web')], { reservationOutcomes, present }, classes)).toHaveLength(
-    notes,
-  );
+  expect(retainedLimitNotes([provider.apply('shop/web')], reservationOutcomes, present, classes)).toHaveLength(notes);
 });
