@@ -101,7 +101,7 @@ test('on Azure, a rebuild gives what plan said before the cluster was deleted', 
   expect(causesOf(plan)).toEqual({
     [api]: 'Its Service would be pending.',
     [mail]: 'Its ReservedIP is not in the input.',
-    [admin]: 'It is in the node resource group, which is deleted with the cluster.',
+    [admin]: 'The IP is in the node resource group, which is deleted with the cluster.',
   });
 
   expect(plan.lost.flatMap(({ fix }) => fix ?? [])).toEqual([

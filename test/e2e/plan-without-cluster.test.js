@@ -287,8 +287,8 @@ describe('800 reservations', () => {
     const { plan, requests } = await costOf(site);
     expect(plan.reservations.filter(({ result }) => result === 'same')).toHaveLength(800);
     expect(requests.filter(({ method }) => method !== 'GET')).toEqual([]);
-    // The pages, and the class's group, the holder's group and its IPs.
-    expect(requests).toHaveLength(800 / azure.settings.pageSize + 3);
+    // The pages, the class's group, the holder's IPs, and its group twice: for its state, and to find its cluster.
+    expect(requests).toHaveLength(800 / azure.settings.pageSize + 4);
   });
 
   test('that are all new cost a few reads, and the plan says that the list had to do for the rest', async () => {

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 /** Polls until `check` neither throws nor gives false or undefined. On timeout it throws the last failure. */
 export async function until<T>(
   check: () => T | Promise<T>,
-  { timeoutMs = 60_000, what = check.toString() }: { timeoutMs?: number; what?: string } = {},
+  { timeoutMs = 60_000, maxPauseMs = 200, what = check.toString() } = {},
 ): Promise<Exclude<T, false | undefined>> {
   const deadline = performance.now() + timeoutMs;
-  for (let pauseMs = 10; ; pauseMs = Math.min(pauseMs * 1.5, 200)) {
+  for (let pauseMs = 10; ; pauseMs = Math.min(pauseMs * 1.5, maxPauseMs)) {
     let failure: unknown;
     try {
       const value = await check();

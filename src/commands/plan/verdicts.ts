@@ -48,8 +48,8 @@ export class Judge {
   readonly #reservationByAddress: Map<string | undefined, ReservedIP>;
   readonly #inInput: Set<string>;
   readonly #outcomes: Map<string, ServiceOutcome>;
-  /** Those that some Service of the input would be served on. */
-  readonly #served: Set<string>;
+  /** The Services that would be served on each address. */
+  readonly #served: Map<string, { key: string }[]>;
   /** The public Services of the input that have no reserved address, and are not known from before. */
   readonly #newcomers: string[];
 
@@ -59,7 +59,12 @@ export class Judge {
     this.#reservationByAddress = new Map(reservations.map((it) => [addressOf(it, provider), it]));
     this.#inInput = new Set(services.map(keyOf));
     this.#outcomes = new Map(serviceOutcomes.map((it) => [keyOf(it.service), it]));
-    this.#served = new Set(serviceOutcomes.flatMap(({ addresses }) => addresses));
+    this.#served = Map.groupBy(
+      serviceOutcomes.flatMap(({ service, addresses }) =>
+        addresses.map((address) => ({ address, key: keyOf(service) })),
+      ),
+      ({ address }) => address,
+    );
     this.#newcomers = serviceOutcomes
       .filter(({ result, addresses }) => result === 'unreserved' && addresses.length === 0)
       .map(({ service }) => keyOf(service))
@@ -75,19 +80,17 @@ export class Judge {
   #reserved(address: AccountedAddress, reservation: ReservedIP): Verdict {
     const named = namedKeys(reservation);
     const served = servedOn(address);
-    if (served.length > 0) return worstOf(served, (key) => this.#ofService(key, address.address, named));
-    if (!this.#isOnLoadBalancer(address)) return SAME;
-    if (named.length > 0) return worstOf(named, (key) => this.#ofService(key, address.address, named));
+    if (served.length === 0 && !isOnLoadBalancer(address)) return SAME;
+    const expected = served.length > 0 ? served : named;
+    const isJoined = !!this.#served.get(address.address)?.some(({ key }) => !expected.includes(key));
+    if (expected.length > 0)
+      return worstOf(expected, (key) => this.#ofService(key, address.address, { named, isJoined }));
     return this.#served.has(address.address)
       ? SAME
       : unproven('Nothing shows which Service it is for.', { fix: NAME_IT });
   }
 
-  #isOnLoadBalancer({ ip, inbound }: AccountedAddress): boolean {
-    return inbound && (!ip || !!attachmentOf(ip)?.loadBalancerGroup);
-  }
-
-  #ofService(key: string, address: string, named: string[]): Verdict {
+  #ofService(key: string, address: string, { named, isJoined }: { named: string[]; isJoined: boolean }): Verdict {
     const outcome = this.#outcomes.get(key);
     const isInInput = this.#inInput.has(key);
     if ((outcome || isInInput) && !outcome?.addresses.includes(address)) return lost(fateOf(outcome));
@@ -95,6 +98,11 @@ export class Judge {
     if (!named.includes(key)) {
       return unproven('The input neither has nor names its Service, so a claim on it cannot be seen.', {
         fix: NAME_IT,
+      });
+    }
+    if (!outcome && isJoined) {
+      return unproven('Another Service joins it, and may want a port of one that is not in the input.', {
+        fix: 'Plan with the cluster, or add that Service to the input.',
       });
     }
     if (this.#newcomers.length === 0) {
@@ -147,6 +155,10 @@ export function usersOf({ services, ip }: AccountedAddress): string[] {
 function servedOn({ services, reservation, remembers }: AccountedAddress): string[] {
   const live = services.filter(({ metadata }) => !metadata.deletionTimestamp).map(keyOf);
   return live.length > 0 || (reservation && isTrue(reservation, 'Active')) ? live : remembers;
+}
+
+function isOnLoadBalancer({ ip, inbound }: AccountedAddress): boolean {
+  return inbound && (!ip || !!attachmentOf(ip)?.loadBalancerGroup);
 }
 
 function worstOf(keys: string[], judge: (key: string) => Verdict): Verdict {
