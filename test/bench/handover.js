@@ -17,11 +17,13 @@ export function measureGap() {
     const [blue, green] = await Promise.all(['blue', 'green'].map((name) => Rig.start(sandbox, { name })));
     const names = namesOf('web', GAP_SIZE);
     await prepare(blue, green, names);
-    sandbox.azure.settings.operationMs = WRITE_SECONDS * 1000;
+    const when = ({ kind, write }) => write && kind === 'loadBalancer';
+    sandbox.azure.fault({ when, times: Infinity, then: { before: () => sleep(WRITE_SECONDS * 1000) } });
     const all = await timeHandover(blue, green, names);
     await Promise.all([blue.close(), green.close()]);
 
     const gaps = all.gaps.toSorted((a, b) => a - b);
+    if (gaps[0] < 2 * WRITE_SECONDS) throw new Error(`a gap of ${gaps[0]} s cannot have had both writes in it`);
     const [median, target] = [gaps[GAP_SIZE >> 1], 2 * WRITE_SECONDS + 1];
     return [
       row(
