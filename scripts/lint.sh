@@ -8,7 +8,7 @@ eslint .
 tsc
 node scripts/check-tests.js
 node scripts/generate.ts --check
-actionlint .github/workflows/*.yaml
+actionlint .github/workflows/*.yaml examples/pull-request-check/plan.yaml
 helm lint --strict charts/reserved-ip \
   --set image.repository=example.com/reserved-ip \
   --set azure.clientID=00000000-0000-0000-0000-000000000000 \

@@ -65,7 +65,7 @@ describe.each([
 });
 
 // No Gateway, Flux or Argo CD controller runs here, so these tests make the Service that one would.
-test.concurrent("a Service with the example Gateway's annotations is bound", async () => {
+test.concurrent('the Service of the example Gateway is bound', async () => {
   const tenant = await Tenant.create(shared.cluster);
   const objects = await load('gateway-api');
   const [gateway] = ofKind(objects, 'Gateway');

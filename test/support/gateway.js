@@ -10,7 +10,7 @@ export function serviceOfGateway({ metadata, spec }, namespace = metadata.namesp
     appProtocol: protocol.toLowerCase(),
   }));
   return loadBalancer(namespace, `${metadata.name}-${spec.gatewayClassName}`, {
-    annotations: spec.infrastructure.annotations,
+    annotations: spec.infrastructure?.annotations,
     labels: { 'gateway.networking.k8s.io/gateway-name': metadata.name },
     ports: [STATUS_PORT, ...listeners],
   });

@@ -70,7 +70,7 @@ export async function planOnAzure({ installation, reservations }: ProviderReques
   const ipsAfter = byGroup(view.ips);
   const labels = new DNSLabels(view.ips);
   for (const [key, outcome] of reservationOutcomes) {
-    const finding = outcome.result !== 'blocked' && labels.conflictOf(outcome.facts.azure!.resourceID!);
+    const finding = outcome.result !== 'blocked' && labels.conflictOf(outcome.facts.azure!.resourceID);
     if (finding) reservationOutcomes.set(key, { result: 'blocked', finding });
   }
 

@@ -16,6 +16,7 @@ import {
   type Source,
   STANDARD_INPUT,
 } from '../shared/documents.ts';
+import type { Unread } from './unread.ts';
 
 const EXTENSIONS = ['.yaml', '.yml', '.json'];
 const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
@@ -31,15 +32,6 @@ const NO_FETCHING = {
   HTTPS_PROXY: '127.0.0.1:0',
 };
 const REMOTE = /^(\w+:\/\/|git@|git::|github\.com[/:])/;
-
-/** Something that leads to further manifests. */
-export interface Unread {
-  kind: 'Flux Kustomization' | 'HelmRelease' | 'Application' | 'chart' | 'kustomization';
-  /** Its folder, or its `namespace/name`. */
-  name: string;
-  /** What to add to the command line to have it read. Null where that cannot be told. */
-  flag: string | null;
-}
 
 export interface ManifestSource extends Source {
   /** Set for a file that was only found in a folder, where values and the like may lie beside the manifests. */

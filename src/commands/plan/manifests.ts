@@ -3,7 +3,7 @@ import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { familyOf } from '../../api/address.ts';
-import { command, messageOf } from '../../api/finding.ts';
+import { messageOf } from '../../api/finding.ts';
 import { API_GROUP, API_VERSION, MAX_SELECTOR_CHARACTERS, MAX_TAG_CHARACTERS } from '../../api/names.ts';
 import { keyOf, type KubeObject, type Namespaced } from '../../api/object.ts';
 import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
@@ -16,10 +16,11 @@ import {
   TAG_KEY_MESSAGE,
   tooLong,
 } from '../../api/schema.ts';
-import { type Service, valueAt } from '../../api/service.ts';
+import type { Service } from '../../api/service.ts';
 import { RESERVED_IPS, type Resource, SERVICES } from '../../kube/resources.ts';
 import { checked, faultAt, isMapping, type Located, parseDocuments, type Path } from '../shared/documents.ts';
-import { type ManifestSource, sourcesAt, type Unread } from './files.ts';
+import { type ManifestSource, sourcesAt } from './files.ts';
+import { type Unread, unreadBehind } from './unread.ts';
 
 const MOST_FAULTS_SHOWN = 20;
 
@@ -37,11 +38,12 @@ type Manifest = Located & { value: Record<string, unknown> & { apiVersion: strin
 /** `namespace` is for the objects that name none. */
 export async function readManifests(paths: string[], namespace: string): Promise<Manifests> {
   const { sources, unread } = await sourcesAt(paths);
-  const manifests = parseManifests(sources, namespace);
+  const manifests = parseManifests(sources, namespace, paths);
   return { ...manifests, unread: [...unread, ...manifests.unread] };
 }
 
-export function parseManifests(sources: ManifestSource[], namespace: string): Manifests {
+/** `paths` are those that the sources were found at. */
+export function parseManifests(sources: ManifestSource[], namespace: string, paths: string[] = []): Manifests {
   const all = collect(sources, manifestsInSource);
   const ofKind = (resource: Resource<KubeObject>): Manifest[] =>
     all.filter((it) => isOfKind(it, resource)).map((it) => inNamespace(it, namespace));
@@ -53,7 +55,10 @@ export function parseManifests(sources: ManifestSource[], namespace: string): Ma
       const { data } = otherServiceManifest.safeParse(it.value);
       return data ?? checked(substituted(it), serviceManifest);
     }),
-    unread: all.flatMap(unreadBehind),
+    unread: unreadBehind(
+      all.map(({ value }) => value),
+      paths,
+    ),
     manifestsOf,
   };
 }
@@ -165,24 +170,6 @@ function substituted(manifest: Manifest): Manifest {
   const faults = faultsIn(manifest.value, []);
   if (faults.length > 0) throw new Error(faults.join('\n'));
   return manifest;
-}
-
-const POINTERS: Record<string, Unread['kind']> = {
-  'kustomize.toolkit.fluxcd.io Kustomization': 'Flux Kustomization',
-  'helm.toolkit.fluxcd.io HelmRelease': 'HelmRelease',
-  'argoproj.io Application': 'Application',
-  'argoproj.io ApplicationSet': 'Application',
-};
-
-/** Some objects have a controller apply further manifests. */
-function unreadBehind({ value }: Manifest): Unread | [] {
-  const kind = POINTERS[`${groupOf(value.apiVersion)} ${value.kind}`];
-  if (!kind) return [];
-  const textsAt = (...paths: string[]): string[] =>
-    paths.map((path) => valueAt(value, path.split('.'))).filter((it) => typeof it === 'string');
-  const [path] = textsAt('spec.path', 'spec.source.path');
-  const name = textsAt('metadata.namespace', 'metadata.name').join('/');
-  return { kind, name, flag: path ? command('-f', path) : null };
 }
 
 /** One object may come twice, as from a base that two overlays share. If the two differ, nobody can tell which is meant. */

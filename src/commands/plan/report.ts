@@ -4,9 +4,9 @@ import type { Finding } from '../../api/finding.ts';
 import { keyOf, type Namespaced } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import type { AccountedAddress } from '../shared/account.ts';
-import type { Unread } from './files.ts';
 import type { ServiceOutcome } from './new-cluster.ts';
 import type { PrivateRisks, ReservationOutcome } from './provider.ts';
+import type { Unread } from './unread.ts';
 import { addressOf, Judge, type Rebuild, usersOf, type Verdict } from './verdicts.ts';
 
 /** What `plan -o json` prints, which scripts rely on: every field is always there, and null where it does not apply. */

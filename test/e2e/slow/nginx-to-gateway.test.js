@@ -6,7 +6,7 @@ import { sharedInstallation } from '../../support/installation.js';
 import { addressesOf, loadBalancer } from '../../support/manifests.js';
 import { Tenant } from '../../support/tenant.js';
 
-const GATEWAY = new URL('../../../examples/gitops/flux/workloads/gateway.yaml', import.meta.url);
+const GATEWAY = new URL('../../../examples/nginx-to-gateway/gateway.yaml', import.meta.url);
 const CONTROLLER = 'ingress-nginx-controller';
 const PORTS = [
   { name: 'http', port: 80 },

@@ -8,4 +8,6 @@ kind: ReservedIP
 metadata:
   name: ingress
   namespace: gateway
-spec: {}
+spec:
+  # The Service that Istio makes for the Gateway, which it calls GATEWAY-CLASS.
+  serviceNames: [web-approuting-istio]

@@ -8,7 +8,6 @@ spec:
   gatewayClassName: approuting-istio
   infrastructure:
     annotations:
-      reservedip.io/name: ingress
       # Azure would otherwise probe with a request for /, and pass no traffic unless a route answers it.
       service.beta.kubernetes.io/port_80_health-probe_protocol: tcp
   listeners:

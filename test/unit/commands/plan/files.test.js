@@ -145,6 +145,7 @@ describe('manifests', () => {
       'd.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: './apps/edge' }),
       'e.yaml': pointer('argoproj.io/v1alpha1', 'Application', { source: { path: 'apps/my mail' } }),
       'f.yaml': pointer('helm.toolkit.fluxcd.io/v2', 'HelmRelease', {}),
+      'g.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: './g', targetNamespace: 'g' }),
     });
     const { reservations, unread } = await readManifests([folder], 'shop');
     expect(reservations).toEqual([]);
@@ -154,6 +155,7 @@ describe('manifests', () => {
       ['Flux Kustomization', '-f ./apps/edge'],
       ['Application', "-f 'apps/my mail'"],
       ['HelmRelease', null],
+      ['Flux Kustomization', '-f <(flux build kustomization a -n flux-system --path ./g)'],
     ]);
   });
 
