@@ -55,7 +55,7 @@ export async function planOnMetalLB(config: MetalLBConfig, request: ProviderRequ
   const pools = new Map<string, Pool>(
     [...livePools, ...givenPools].map((it) => [it.metadata.name, { ...it, metadata: { ...it.metadata, namespace } }]),
   );
-  const ownPools = new OwnPools([...pools.values()], givenPools);
+  const ownPools = new OwnPools(kube || pools.size > 0 ? [...pools.values()] : undefined, givenPools);
   const reservationOutcomes = new Map<string, ReservationOutcome>();
   for (const reservation of reservations) {
     // Each is planned as it arrives, so the first to ask for an address has it.
@@ -76,7 +76,7 @@ export async function planOnMetalLB(config: MetalLBConfig, request: ProviderRequ
       requestedBy(service).map((address) => ({ address, service })),
     );
     for (const [address, asking] of Map.groupBy(requests, (it) => it.address)) {
-      if (!ownPools.has(address)) continue;
+      if (!ownPools.mayHave(address)) continue;
       account.addresses.push({ ...PINNED, address, services: asking.map(({ service }) => service) });
     }
   }
@@ -110,19 +110,20 @@ function requestedBy(service: Service): string[] {
 
 /** What MetalLB gives, from the user's own pools, to the Services that have no ReservedIP. */
 class OwnPools {
-  readonly #pools: Pool[];
+  /** Undefined if neither a cluster nor the input shows any, and so nothing is known of them. */
+  readonly #pools: Pool[] | undefined;
   readonly #given: Pool[];
   readonly #users = new Map<string, Service[]>();
   /** Those from which some Service takes whichever address is free. */
   readonly #drawnOn = new Set<string>();
 
-  constructor(pools: Pool[], given: Pool[]) {
+  constructor(pools: Pool[] | undefined, given: Pool[]) {
     this.#pools = pools;
     this.#given = given;
   }
 
-  has(address: string): boolean {
-    return !!isIP(address) && poolsContaining(address, this.#pools).length > 0;
+  mayHave(address: string): boolean {
+    return !!isIP(address) && (!this.#pools || poolsContaining(address, this.#pools).length > 0);
   }
 
   serve(service: Service): Refusal | string[] {
@@ -132,14 +133,14 @@ class OwnPools {
       return refusal('MetalLB rejects spec.loadBalancerIP beside the loadBalancerIPs annotation. Remove one.');
     }
     for (const address of addresses) {
-      if (!this.has(address)) return refusal(`It asks for ${address}, and no pool of yours has that address.`);
+      if (!this.mayHave(address)) return refusal(`It asks for ${address}, and no pool of yours has that address.`);
       const other = this.#users.get(address)?.find((it) => !mayShare(it, service));
       if (other) return refusal(`It asks for ${address}, and cannot share that with Service ${keyOf(other)}.`);
     }
     for (const address of addresses) this.#users.set(address, [...(this.#users.get(address) ?? []), service]);
 
     const wanted = requestedPool(service);
-    for (const { metadata, spec } of addresses.length === 0 ? this.#pools : []) {
+    for (const { metadata, spec } of addresses.length === 0 ? (this.#pools ?? []) : []) {
       if (wanted ? wanted === metadata.name : spec.autoAssign !== false) this.#drawnOn.add(metadata.name);
     }
     return addresses;

@@ -148,6 +148,6 @@ function unreadBlocks({ unread }: RebuildPlan): Block[] {
     }
     const rows = readable.slice(0, MOST_UNREAD_SHOWN).map(({ name, flag }) => [name, flag!]);
     const fix = alike.length > rows.length ? `And ${alike.length - rows.length} more, which -o json lists.` : null;
-    return { colour: 'yellow', label: 'not read', cause: `${cause}. To have one read, add its flag.`, rows, fix };
+    return { colour: 'yellow', label: 'not read', cause: `${cause}. To have one read, add its flag:`, rows, fix };
   });
 }

@@ -40,7 +40,7 @@ export function unreadBehind(objects: { apiVersion: string; kind: string }[], pa
     const name = namespace ? `${namespace}/${own}` : own;
     const [path] = textsAt(object, ['spec', 'path'], ['spec', 'source', 'path']);
     if (kind === 'Flux Kustomization' && built.has(name)) return [];
-    if (!path) return { kind, name, flag: null };
+    if (!path || path.includes('${')) return { kind, name, flag: null };
     if (FLUX_EDITS.some((field) => valueAt(object, ['spec', field]))) {
       const build = command('flux', 'build', 'kustomization', own, '-n', namespace ?? 'flux-system', '--path', path);
       return { kind, name, flag: `-f <(${build})` };

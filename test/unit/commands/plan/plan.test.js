@@ -121,6 +121,7 @@ describe('a Service that pins an address of a pool of yours', () => {
   test.each([
     ['in its spec', 'same', [lan(), pinned('vpn')]],
     ['by annotation', 'same', [lan(), unclaiming('vpn', { annotations: { 'metallb.io/loadBalancerIPs': OWN } })]],
+    ['whose pool is not in the input', 'unproven', [pinned('vpn')]],
     ['with a sharer', 'same', [lan(), pinned('vpn', sharing), pinned('dns', { ...sharing, port: 53 })]],
     ['beside one that may take it first', 'unproven', [lan(), pinned('vpn'), unclaiming('any')]],
     ['beside one that cannot', 'same', [lan({ autoAssign: false }), pinned('vpn'), unclaiming('any')]],
