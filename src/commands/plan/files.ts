@@ -115,6 +115,7 @@ const kustomizationSchema = z.object({
   components: paths,
   patchesStrategicMerge: paths,
   patches: z.array(z.object({ path: z.string().optional() })).nullish(),
+  configMapGenerator: z.array(z.object({ files: paths })).nullish(),
   helmCharts: z.array(z.unknown()).nullish(),
 });
 
@@ -136,10 +137,11 @@ class Kustomizations {
     if (known) return known;
     this.#downloads.set(realpathSync(file), null);
     const [document = { value: {}, placeOf: () => file }] = parseDocuments(await readSource(file));
-    const { kind, helmCharts, patches, ...lists } = checked(document, kustomizationSchema);
+    const { kind, helmCharts, patches, configMapGenerator, ...lists } = checked(document, kustomizationSchema);
     if (kind === 'Component') this.parts.add(resolve(file));
 
-    const downloads = { hasRemote: false, hasChart: !!helmCharts?.length };
+    const generated = configMapGenerator?.flatMap(({ files }) => files ?? []) ?? [];
+    const downloads = { hasRemote: generated.some((it) => it.includes('://')), hasChart: !!helmCharts?.length };
     const references = Object.entries({ ...lists, patches: patches?.map(({ path }) => path) });
     for (const [field, list] of references) {
       for (const [index, reference] of list?.entries() ?? []) {

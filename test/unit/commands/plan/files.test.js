@@ -142,6 +142,7 @@ describe('manifests', () => {
       'a/templates/a.yaml': WEB,
       'b/kustomization.yaml': 'resources: [../c]',
       'c/kustomization.yaml': 'resources: [http://127.0.0.1:1/a.yaml]',
+      'c2/kustomization.yaml': 'configMapGenerator: [{ name: a, files: [b=http://127.0.0.1:1/b] }]',
       'd.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: './apps/edge' }),
       'e.yaml': pointer('argoproj.io/v1alpha1', 'Application', { source: { path: 'apps/my mail' } }),
       'f.yaml': pointer('helm.toolkit.fluxcd.io/v2', 'HelmRelease', {}),
@@ -152,6 +153,7 @@ describe('manifests', () => {
     expect(unread.map(({ kind, flag }) => [kind, flag])).toEqual([
       ['chart', `-f <(helm template RELEASE ${folder}/a -n NAMESPACE)`],
       ['kustomization', `-f <(kubectl kustomize --load-restrictor LoadRestrictionsNone ${folder}/b)`],
+      ['kustomization', `-f <(kubectl kustomize --load-restrictor LoadRestrictionsNone ${folder}/c2)`],
       ['Flux Kustomization', '-f ./apps/edge'],
       ['Application', "-f 'apps/my mail'"],
       ['HelmRelease', null],
