@@ -129,7 +129,7 @@ function byCause(colour: Colour, label: string, addresses: AddressRow[]): Block[
     const adoptsMany = commands.length > 1 && commands.every((it) => it.startsWith(`${PROGRAM} adopt `));
     const rows = alike.map(({ address, owner, usedBy, services }) => [
       address,
-      services.length > 0 ? `Service ${listed(services)}` : (usedBy ?? 'not in use'),
+      services.length > 0 ? `Service ${listed(services)}` : (usedBy ?? '-'),
       owner ? `ReservedIP ${owner}` : '',
     ]);
     const remedy = { fix, commands: adoptsMany ? [`${PROGRAM} adopt -A`] : commands };

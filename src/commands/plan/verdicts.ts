@@ -82,11 +82,12 @@ export class Judge {
     const served = servedOn(address);
     if (served.length === 0 && !isOnLoadBalancer(address)) return SAME;
     const expected = served.length > 0 ? served : named;
-    const isJoined = !!this.#served.get(address.address)?.some(({ key }) => !expected.includes(key));
+    const arriving = this.#served.get(address.address)?.map(({ key }) => key) ?? [];
+    const isJoined = arriving.some((key) => !expected.includes(key));
     if (expected.length > 0)
       return worstOf(expected, (key) => this.#ofService(key, address.address, { named, isJoined }));
-    return this.#served.has(address.address)
-      ? SAME
+    return arriving.length > 0
+      ? { ...SAME, services: arriving }
       : unproven('Nothing shows which Service it is for.', { fix: NAME_IT });
   }
 

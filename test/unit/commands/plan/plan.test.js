@@ -31,7 +31,7 @@ test('the data has every field, whatever the result', async () => {
         state: 'same',
         owner: 'shop/web',
         usedBy: null,
-        services: [],
+        services: ['shop/nginx'],
         cause: null,
         fix: null,
         command: null,
