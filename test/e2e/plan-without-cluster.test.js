@@ -202,6 +202,13 @@ test('the Services that an address remembers must be named, or be in the input w
   });
 });
 
+test('a named Service may have been renamed, even where its address remembers nothing', async () => {
+  const site = new Site();
+  const address = site.serve('blue', 'shop/web', { isAttached: false });
+  const plan = await site.plan([reservedIP('shop', 'web', { serviceNames: ['nginx'] }), loadBalancer('shop', 'proxy')]);
+  expect(statesOf(plan)).toEqual({ [address]: 'unproven' });
+});
+
 test('a Service that the load balancer would refuse is pending', async () => {
   const annotated = (name, value) => ({ annotations: { [`service.beta.kubernetes.io/azure-${name}`]: value } });
   const cases = {

@@ -1,5 +1,6 @@
 // Proves a rebuild before it is done. The provider says what each ReservedIP would get, `NewCluster` says what each
 // Service would, and `Judge` holds that against every address that there is now. It only reads.
+import { setFlagsFromString } from 'node:v8';
 import { messageOf } from '../../api/finding.ts';
 import { byAge, keyOf, type KubeObject } from '../../api/object.ts';
 import { manifestOf, namedKeys, type ReservedIP } from '../../api/reserved-ip.ts';
@@ -22,6 +23,8 @@ import type { ProviderPlan, ProviderRequest } from './provider.ts';
 import { type RebuildPlan, reportOf } from './report.ts';
 
 export async function plan(flags: Flags<'plan'>): Promise<void> {
+  // Parsing makes so much short-lived garbage that V8 would set aside 50 MiB more for it, and save hardly any time.
+  setFlagsFromString('--semi-space-growth-factor=1');
   const { filename, namespace, allow = [], output } = flags;
   checkFlag('--namespace', namespace, namespaceName);
   const { installation, defaultNamespace } = await open(flags);

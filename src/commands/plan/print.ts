@@ -141,10 +141,10 @@ const MOST_UNREAD_SHOWN = 10;
 
 function unreadBlocks({ unread }: RebuildPlan): Block[] {
   return [...Map.groupBy(unread, ({ kind }) => kind)].map(([kind, alike]) => {
-    const cause = `What ${counted(alike.length, kind)} would apply`;
+    const cause = counted(alike.length, kind);
     const readable = alike.filter(({ flag }) => flag);
     if (readable.length === 0) {
-      return { colour: 'yellow', label: 'not read', cause: `${cause}: ${listed(alike.map(({ name }) => name))}.` };
+      return { colour: 'yellow', label: 'not read', cause: `${cause} (${listed(alike.map(({ name }) => name))}).` };
     }
     const rows = readable.slice(0, MOST_UNREAD_SHOWN).map(({ name, flag }) => [name, flag!]);
     const fix = alike.length > rows.length ? `And ${alike.length - rows.length} more, which -o json lists.` : null;

@@ -80,13 +80,13 @@ export class Judge {
   #reserved(address: AccountedAddress, reservation: ReservedIP): Verdict {
     const named = namedKeys(reservation);
     const served = servedOn(address);
-    if (served.length === 0 && !isOnLoadBalancer(address)) return SAME;
     const expected = served.length > 0 ? served : named;
     const arriving = this.#served.get(address.address)?.map(({ key }) => key) ?? [];
     const isJoined = arriving.some((key) => !expected.includes(key));
-    if (expected.length > 0)
+    if (expected.length > 0) {
       return worstOf(expected, (key) => this.#ofService(key, address.address, { named, isJoined }));
-    return arriving.length > 0
+    }
+    return arriving.length > 0 || !isOnLoadBalancer(address)
       ? { ...SAME, services: arriving }
       : unproven('Nothing shows which Service it is for.', { fix: NAME_IT });
   }
@@ -98,7 +98,7 @@ export class Judge {
     if (isInInput) return SAME;
     if (!named.includes(key)) {
       return unproven('The input neither has nor names its Service, so a claim on it cannot be seen.', {
-        fix: NAME_IT,
+        fix: `${NAME_IT} If it is gone on purpose, allow the address.`,
       });
     }
     if (!outcome && isJoined) {
