@@ -270,6 +270,9 @@ spec:
                   description: When the address was first reserved, by any cluster.
                   type: string
                   format: date-time
+                awaitsAdoption:
+                  description: Set from when a Service is seen on the address in the node resource group, until the IP has been moved.
+                  type: boolean
                 azure:
                   description: The address as Azure has it.
                   type: object

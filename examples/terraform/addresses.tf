@@ -31,7 +31,6 @@ resource "azurerm_public_ip" "address" {
       tags["reservedip-since"],
       tags["reservedip-services"],
       tags["reservedip-untagged-at"],
-      tags["reservedip-rescue"],
       tags["reservedip-environment"],
       # An address cannot join a prefix that is added later.
       public_ip_prefix_id,

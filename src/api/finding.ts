@@ -136,7 +136,7 @@ export function kubectlOn(verb: string, kind: string, { metadata }: KubeObject, 
 /** `key` is the `namespace/name` of a Service. */
 export function adoptCommand(key: string): string {
   const [namespace = '', name = ''] = key.split('/');
-  return command('reserved-ip', 'adopt', `service/${name}`, '-n', namespace);
+  return command('reserved-ip', 'adopt', ...(name ? [`service/${name}`] : []), '-n', namespace);
 }
 
 export function reconcileNowCommand(reservation: KubeObject): string {

@@ -17,8 +17,8 @@ export const SET_ASIDE = `${API_GROUP}/set-aside`;
 export const PINNED = `${API_GROUP}/pinned`;
 /** On a Service: what a handover must put back. */
 export const HANDOVER = `${API_GROUP}/handover`;
-/** On a Service: what the webhook makes it ask for while `adopt` is at work. */
-export const ADOPTION = `${API_GROUP}/adoption`;
+/** On a Service: left by an unfinished `adopt` of an earlier release. It asks for nothing, and `adopt` removes it. */
+export const OLD_ADOPTION = `${API_GROUP}/adoption`;
 /** On a Service, an Ingress or a Gateway: the Service for whose sake a command set external-dns's target, and that target. */
 export const DNS_PIN = `${API_GROUP}/dns-pin`;
 /** Any other annotation of ours on a Service is a mistake. */
@@ -32,7 +32,7 @@ export const SERVICE_ANNOTATIONS = [
   PINNED,
   HANDOVER,
   DNS_PIN,
-  ADOPTION,
+  OLD_ADOPTION,
 ];
 /** On a Service: the MetalLB pool that admits it. */
 export const POOL_LABEL = `${API_GROUP}/pool`;

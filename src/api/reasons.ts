@@ -135,7 +135,7 @@ export const reasons = defineReasons({
   },
   HandoverUnfinished: {
     severity: 'wait',
-    meaning: '`reserved-ip handover` has made the Service a NodePort for the moment.',
+    meaning: '`reserved-ip handover` or `adopt` has made the Service a NodePort for the moment.',
     fix: 'If the command has stopped, run it again.',
   },
   DNSTargetRemoved: {

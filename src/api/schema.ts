@@ -274,6 +274,12 @@ export const statusSchema = z
     address: z.string().max(45).optional().describe('The reserved address. Once known, it never changes.'),
     fqdn: z.string().optional().describe('The DNS name of the address, if it has one.'),
     reservedAt: time.optional().describe('When the address was first reserved, by any cluster.'),
+    awaitsAdoption: z
+      .boolean()
+      .optional()
+      .describe(
+        'Set from when a Service is seen on the address in the node resource group, until the IP has been moved.',
+      ),
     azure: z
       .object({
         resourceID: z.string().describe('The public IP. Once recorded, it wins over the class.'),

@@ -227,6 +227,11 @@ export const azureReasons = defineReasons({
     meaning: 'An IP of that name exists, and its owner tag does not name this ReservedIP.',
     fix: 'If it should be yours, an administrator runs `reserved-ip import`.',
   },
+  AwaitingAdoption: {
+    severity: 'stalled',
+    meaning: 'The IP is still in the node resource group. Its Services are served from there.',
+    fix: 'Run `reserved-ip adopt`.',
+  },
   IPNotFound: {
     severity: 'stalled',
     meaning: "The class's group has no IP with the name in `spec.azure.name`.",

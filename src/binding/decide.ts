@@ -4,6 +4,7 @@ import { annotationOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import { sameClaim, type Service, showsAddress } from '../api/service.ts';
+import { keepUntilAdopted } from './adoption.ts';
 import { claimOf, keysClaimedBy, resolveClaim } from './claim.ts';
 import { claimWentUnseen, keepIfClaimRemoved, missingConsent, reservationsLeft, withoutConsentTo } from './consent.ts';
 import {
@@ -58,7 +59,8 @@ function refuseIfUnservable(subject: Subject): Decision | undefined {
 function bindIfUsable(subject: Subject): Decision {
   const { service, before, families, view } = subject;
   const reservations = resolveClaim(service, families, view);
-  if (!Array.isArray(reservations)) return pinIfOnItsAddress(subject, holdOrKeep(subject, reservations));
+  if (!Array.isArray(reservations))
+    return keepUntilAdopted(subject, reservations) ?? pinIfOnItsAddress(subject, holdOrKeep(subject, reservations));
 
   const sharers = new Sharers(service, before, reservations, view);
   const alreadyBound = !!before && reservations.every((reservation) => view.rules.pointsAt(before, reservation));
@@ -155,9 +157,9 @@ export function refusalOf(service: Service, rules: ServiceRules): Finding | unde
   const { type = 'ClusterIP', loadBalancerClass } = service.spec;
   if (type !== 'LoadBalancer' && annotationOf(service, HANDOVER) !== undefined) {
     return reasons.HandoverUnfinished(
-      'A handover has made this Service a NodePort and set its source ranges aside, so do not change its type by hand.',
+      'handover or adopt has made this Service a NodePort and set its source ranges aside, so do not change its type by hand.',
       {
-        fix: 'If the handover has stopped, run it again.',
+        fix: 'If that command has stopped, run it again.',
       },
     );
   }

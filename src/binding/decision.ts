@@ -88,15 +88,19 @@ export function unbind(subject: Subject): Decision {
   return { action: 'unbind', service: written(subject, fieldsAfterUnbind(service, stored, view.rules)) };
 }
 
-function written({ service, view }: Pick<Subject, 'service' | 'view'>, values: FieldValues, marker?: Marker): Service {
+export function written(
+  { service, view }: Pick<Subject, 'service' | 'view'>,
+  values: FieldValues,
+  marker?: Marker,
+): Service {
   return withFields(service, [...view.rules.fields, MARKER_FIELD], { ...values, [MARKER_FIELD]: marker });
 }
 
 /**
  * `late` is `kept` for a Service that got an address before the webhook could see its claim,
- * and `unclaimed` is `kept` for one that has lost its claim.
+ * `unclaimed` is `kept` for one that has lost its claim, and `adopting` for one whose IP has yet to be moved.
  */
-type Marker = 'bound' | 'held' | 'kept' | 'late' | 'unclaimed' | 'refused';
+type Marker = 'bound' | 'held' | 'kept' | 'late' | 'unclaimed' | 'adopting' | 'refused';
 
 export const MARKER_FIELD = annotationField(MARKER);
 

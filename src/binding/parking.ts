@@ -8,10 +8,11 @@ import { annotationOf, keyOf } from '../api/object.ts';
 import { annotationField, type Field, type FieldValues, pathOf, type Service, withFields } from '../api/service.ts';
 import {
   type AnnotationChanges,
+  dnsTargetOf,
   INTERNAL_HOSTNAMES,
-  settingTarget,
   publishedFor,
   removingTarget,
+  settingTarget,
 } from './dns-target.ts';
 import { givenBack, ownersOf } from './field-ownership.ts';
 
@@ -73,6 +74,15 @@ export function parked(service: Service, binding: FieldValues, now: Date, addres
     [HANDOVER]: JSON.stringify(record),
   };
   return annotated({ ...service, spec }, { ...binding, ...asFields(changes) });
+}
+
+/** A write that would end the parking of `stored`, with that undone. A tool that repeats the write changes nothing. */
+export function parkedAgain(service: Service, stored: Service): Service {
+  const { managedFields, ...metadata } = service.metadata;
+  const withRecord = annotated({ ...service, metadata }, asFields({ [HANDOVER]: annotationOf(stored, HANDOVER)! }));
+  // The record has the time of the first parking, so the one given here is not used.
+  const result = parked(withRecord, {}, new Date(0), dnsTargetOf(stored)?.targets);
+  return { ...result, metadata: { ...result.metadata, ...(managedFields && { managedFields }) } };
 }
 
 function dnsTargetsOf(service: Service, addresses: string[]): string[] {

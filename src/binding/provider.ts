@@ -13,7 +13,7 @@ import type { WorkQueue } from '../runtime/work-queue.ts';
 import { WRITE_TRIES } from '../runtime/write-guard.ts';
 
 /** The part of the status that a provider fills in. */
-export type Facts = Pick<ReservedIPStatus, 'address' | 'fqdn' | 'reservedAt' | 'azure'>;
+export type Facts = Pick<ReservedIPStatus, 'address' | 'fqdn' | 'reservedAt' | 'awaitsAdoption' | 'azure'>;
 
 /** What the provider knows of an address now. */
 export interface Report {
@@ -54,6 +54,8 @@ export interface Task {
   reservation: ReservedIP;
   /** Every Service of the cluster that shows the address, with or without a claim. */
   servedBy: Service[];
+  /** The Services that claim the reservation, or ask for its IP by hand. */
+  claimants: Service[];
   /** Asks the API server for the Services of its namespace that show the address, or ask the load balancer for it. */
   listUsers: () => Promise<Service[]>;
   /** Whether the cluster has a ReservedIP with this key. */
@@ -154,6 +156,8 @@ export interface ServiceRules {
   installedAt?(): string | undefined;
   /** Keeps a Service on an address that it got elsewhere. `asWritten` undoes it. Absent where nothing would move it. */
   pinned?(service: Service, address: string): Service;
+  /** The fields that keep a Service on these addresses until `adopt` has moved them. Absent where it moves none. */
+  fieldsUntilAdopted?(service: Service, reservations: ReservedIP[]): FieldValues;
   /** Why fields that we did not write must not be stored. */
   whyDeny(service: Service, families: Family[]): string | undefined;
   attachmentStatus(service: Service, reservation: ReservedIP): AttachmentStatus;

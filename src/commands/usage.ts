@@ -63,13 +63,20 @@ export const USAGE = {
   adopt: {
     summary: 'Reserve the addresses that running Services already have',
     details:
-      "It gives each IP an owner, applies a ReservedIP that names its Services, and prints that to commit. No Service needs an edit. An IP in the cluster's node group is moved to a class's group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again. On MetalLB it only prints the ReservedIPs and the steps.",
+      "It applies a ReservedIP for each address that names its Services, gives the IP that owner, and prints the ReservedIPs to commit. No Service needs an edit. An IP in the cluster's node group is moved to a class's group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again. On MetalLB it only prints the ReservedIPs and the steps.",
     argument: ['[services...]', 'service/NAME; by default every public LoadBalancer Service of the namespace'],
     options: [
       new Option('--class <name>', 'the class for the addresses; by default the only one that fits, or else default'),
       new Option('--allow-downtime', 'take Services down for the move, if Azure will not move an IP that is in use'),
       new Option('--skip-rehearsal', 'move real addresses without trying the move on a throw-away one first'),
-      new Option('--dry-run', 'show the plan and the manifests, and change nothing'),
+      new Option('--rehearse-only', 'try the move on a throw-away address, and adopt nothing').conflicts(
+        'skipRehearsal',
+      ),
+      new Option('--dry-run', 'show the plan and the manifests, and change nothing; works without the chart too'),
+      new Option(
+        '-g, --resource-group <name>',
+        'for a dry run without the chart: the group that the addresses are to have',
+      ),
       flags.settleFlag(),
       flags.timeoutFlag('how long to wait for any one step, apart from a move and a new grant'),
       flags.yesFlag(),

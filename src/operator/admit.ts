@@ -2,11 +2,10 @@ import jsonPatch from 'fast-json-patch';
 import { z } from 'zod';
 import type { Family } from '../api/address.ts';
 import { printable } from '../api/finding.ts';
-import { ADOPTION, CLAIM, CONSENT, MARKER } from '../api/names.ts';
+import { CLAIM, CONSENT, MARKER } from '../api/names.ts';
 import { annotationField, type Field, hasFields, readFields, type Service, withFields } from '../api/service.ts';
-import { withRecordedFields } from '../binding/adoption-record.ts';
 import { decide, servedVersion } from '../binding/decide.ts';
-import type { Decision, Write } from '../binding/decision.ts';
+import { type Decision, markerOf, type Write } from '../binding/decision.ts';
 import { predictFamilies } from '../binding/families.ts';
 import type { ServiceRules } from '../binding/provider.ts';
 import { decideWithRecheck, type RecheckContext } from '../binding/recheck.ts';
@@ -19,18 +18,13 @@ export type Verdict =
 
 /** The fields whose change sends a write to the webhook. The chart's match conditions are made from this list. */
 export function watchedFields(rules: Pick<ServiceRules, 'fields' | 'relatedFields'>): Field[] {
-  return [...[CLAIM, MARKER, CONSENT, ADOPTION].map(annotationField), ...rules.fields, ...rules.relatedFields];
+  return [...[CLAIM, MARKER, CONSENT].map(annotationField), ...rules.fields, ...rules.relatedFields];
 }
 
 /** A write to `services/status` can change annotations but not the spec, so it may not touch the binding at all. */
 function admitStatus(service: Service, stored: Service, rules: ServiceRules): Verdict {
   const fields = watchedFields(rules);
   return { decision: 'keep', service: withFields(service, fields, readFields(stored, fields)) };
-}
-
-/** Comes before any decision, so that what a pin sets is judged like anything that the writer could have set. */
-function pinnedWrite(service: Service, stored: Service | undefined, rules: ServiceRules): Write {
-  return { service: withRecordedFields(service, stored, [annotationField(CLAIM), ...rules.fields]), stored };
 }
 
 export function admit(write: Write, view: ClusterView, decision = decide(write, view)): Verdict {
@@ -60,7 +54,8 @@ function denial(decision: Decision, write: Write, view: ClusterView): string | u
 
   const families = predictFamilies(write.service, write.stored, view.families);
   const addedFamily = families.find((family) => !before?.spec.ipFamilies?.includes(family));
-  if (addedFamily) return denyIfUnreserved(decision, addedFamily, rules) ?? rules.whyDeny(decision.service, families);
+  if (addedFamily)
+    return denyIfUnreserved(decision, before, addedFamily, rules) ?? rules.whyDeny(decision.service, families);
   return asksForTheSame(decision.service, before, rules) ? undefined : rules.whyDeny(decision.service, families);
 }
 
@@ -70,12 +65,23 @@ function denyIfTakenOffItsAddress(
   before: Service | undefined,
   rules: ServiceRules,
 ): string | undefined {
-  if (!('finding' in decision) || !before || !rules.isBound(before)) return undefined;
+  if (!('finding' in decision) || !before || !isOnReservedAddress(before, rules)) return undefined;
   return `This change would take the Service off its reserved address. ${decision.finding.message}`;
 }
 
-function denyIfUnreserved(decision: Decision, addedFamily: Family, rules: ServiceRules): string | undefined {
-  if (decision.action !== 'keep' || !rules.isBound(decision.service)) return undefined;
+function isOnReservedAddress(service: Service, rules: ServiceRules): boolean {
+  return rules.isBound(service) || markerOf(service) === 'adopting';
+}
+
+function denyIfUnreserved(
+  decision: Decision,
+  before: Service | undefined,
+  addedFamily: Family,
+  rules: ServiceRules,
+): string | undefined {
+  // A kept Service has the binding fields of `before`, unless they follow from an adoption.
+  if (decision.action !== 'keep' || !before || markerOf(decision.service) === 'adopting') return undefined;
+  if (!isOnReservedAddress(before, rules)) return undefined;
   return `This change would give a bound Service an ${addedFamily} address that is not reserved. ${decision.finding.message}`;
 }
 
@@ -116,7 +122,7 @@ export async function answerReview(body: unknown, view: ClusterView, context: Re
   const parsed = reviewSchema.safeParse(body);
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
   const { uid, subResource, object, oldObject } = parsed.data.request;
-  const write = pinnedWrite(object, oldObject ?? undefined, view.rules);
+  const write = { service: object, stored: oldObject ?? undefined };
   const rechecked = subResource === 'status' ? undefined : await decideWithRecheck(write, view, context);
   const verdict = rechecked
     ? admit(write, rechecked.view, rechecked.decision)

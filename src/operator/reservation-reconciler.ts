@@ -101,6 +101,7 @@ export class ReservationReconciler {
     return {
       reservation,
       servedBy: address ? cache.servicesShowing(address) : [],
+      claimants: servicesOf(reservation, this.#context.view),
       listUsers: () => this.#listUsers(reservation),
       hasReservation: (key) => !!cache.reservations.get(key),
       fresh: annotationOf(reservation, RECONCILE_AT) !== reservation.status?.lastHandledReconcileAt,

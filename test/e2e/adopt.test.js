@@ -38,8 +38,9 @@ async function fullLists() {
   return Number(counter.exec(stdout)[1]);
 }
 
-test('rescues an address after a rehearsal, and lists the whole cluster no more once the move has begun', async () => {
+test('rescues an address after a rehearsal, with a few lists of the whole cluster and none during the move', async () => {
   const { tenant, address } = await withService();
+  const listsBefore = await fullLists();
   let listsBeforeMove;
   const stop = shared.azure.fault({
     when: ({ kind }) => kind === 'move',
@@ -51,6 +52,8 @@ test('rescues an address after a rehearsal, and lists the whole cluster no more 
 
   expect({ status, stderr }).toEqual({ status: 0, stderr: expect.stringContaining('The rehearsal kept its address') });
   expect(await fullLists()).toBe(listsBeforeMove);
+  // Two checks and two moves need every Service. The other lists ask only for the rehearsal's label.
+  expect(listsBeforeMove - listsBefore).toBeLessThan(20);
   expect(groupOf(address)).toBe('my-ips');
   expect(served(tenant, 'web')).toEqual([address]);
   expect(manifestsIn(stdout)).toMatchObject([{ metadata: { name: 'web' }, spec: { address, serviceNames: ['web'] } }]);
@@ -73,31 +76,31 @@ test('a namespace that is deleted, or that a webhook keeps failing for, holds up
         sideEffects: 'None',
         clientConfig: { service: { namespace: 'default', name: 'missing' } },
         namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': failing.tenant.namespace } },
-        rules: [{ apiGroups: ['reservedip.io'], apiVersions: ['*'], operations: ['CREATE'], resources: ['*'] }],
+        rules: [{ apiGroups: ['reservedip.io'], apiVersions: ['*'], operations: ['UPDATE'], resources: ['*'] }],
       },
     ],
   };
-  const input = JSON.stringify(broken);
-  await shared.cluster.kubectl(['apply', '-f', '-'], { input });
   shared.azure.settings.attachedIPsMove = false;
   atMove(async () => {
     const { namespace } = deleted.tenant;
-    await deleted.tenant.remove('Service', 'web');
-    await shared.cluster.kubectl(['delete', 'namespace', namespace, '--wait=false']);
-    const finalized = { ...(await api.get('Namespace', namespace)), spec: { finalizers: [] } };
-    const finalize = ['replace', '--raw', `/api/v1/namespaces/${namespace}/finalize`, '-f', '-'];
-    delete finalized.metadata.resourceVersion;
-    await shared.cluster.kubectl(finalize, { input: JSON.stringify(finalized) });
+    await api.create(broken);
+    await api.delete('Namespace', namespace);
+    await Promise.all(['Service', 'ReservedIP'].map((kind) => deleted.tenant.remove(kind, 'web')));
   });
+  const goodIsBack = until(() => groupOf(good.address) === 'my-ips' && served(good.tenant, 'web').length > 0).then(
+    async () => (await failing.tenant.service('web')).spec.type,
+  );
 
   const { status, stdout, stderr } = await adopt('-A', '--allow-downtime', '--skip-rehearsal', '--timeout', '10');
-  await shared.cluster.kubectl(['delete', '-f', '-'], { input });
+  await api.delete('ValidatingWebhookConfiguration', 'broken');
 
   expect(status).toBe(1);
+  expect(await goodIsBack).toBe('NodePort');
   expect(manifestsIn(stdout).map(({ spec }) => spec.address)).toContain(good.address);
-  expect(served(good.tenant, 'web')).toEqual([good.address]);
-  expect(stderr).toMatch(`be down. The namespace ${deleted.tenant.namespace} has been deleted`);
-  expect(stderr).toMatch(new RegExp(`${failing.tenant.key('web')} is unfinished.*Gave up.*broken.example.com`));
+  expect(stderr).toMatch(`The namespace ${deleted.tenant.namespace} has been deleted. ${deleted.address}`);
+  expect(groupOf(deleted.address)).toBe('my-ips');
+  expect(stderr).toMatch(new RegExp(`${failing.tenant.key('web')} is unfinished.*Waited.*broken.example.com`));
+  await until(() => failing.tenant.reconciled('web'));
   await until(() => served(failing.tenant, 'web').join() === failing.address);
 });
 
@@ -198,5 +201,6 @@ test('refuses a name whose owner has an IP that a lagging list does not show yet
     expect([status, stderr]).toEqual([1, expect.stringContaining(`already has my-ips/${tenant.ipName('web')}`)]);
   } finally {
     shared.azure.lagLists(0);
+    await tenant.remove('Service', 'web');
   }
 });

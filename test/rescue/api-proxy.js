@@ -5,7 +5,8 @@ import { LOOPBACK } from '../sandbox/host/ports.ts';
 import { kubeconfigFor } from '../sandbox/kube/kubeconfig.ts';
 import { makeCertificate } from '../sandbox/tls.ts';
 
-const storesNothing = ({ method, url }) => method === 'GET' || /dryRun=|accessreviews/.test(url);
+/** The Lease is left out too, since it is renewed each second. */
+const storesNothing = ({ method, url }) => method === 'GET' || /dryRun=|accessreviews|\/leases/.test(url);
 
 /** Stands between the command and a cluster's API server, so that a test can act just before and after each write. */
 export class ApiProxy {
@@ -40,7 +41,7 @@ export class ApiProxy {
   async #forward(request, response) {
     const { method, url, headers } = request;
     const content = await text(request);
-    const hooks = storesNothing(request) ? undefined : this.hooks;
+    const hooks = storesNothing(request) || content.includes('"dryRun"') ? undefined : this.hooks;
     const write = hooks && { method, path: url.replace(/\?.*/, ''), body: content ? JSON.parse(content) : undefined };
     await hooks?.before(write);
     const [answer] = await once(

@@ -1,59 +1,59 @@
+// The parts of the proof. Each takes new Services from AKS's addresses to reserved ones, and gives its trial.
 import assert from 'node:assert/strict';
 import { until } from '../sandbox/index.ts';
 import { Tenant } from '../support/tenant.js';
-import { assertAdopted, assertServing } from './end-state.js';
 import { Trial } from './trial.js';
 
-const DOWNTIME = '--allow-downtime';
-const NO_REHEARSAL = '--skip-rehearsal';
-
-/** Of two addresses, only one is left behind. */
-function failMove({ site: { azure }, allAddresses }) {
-  azure.settings.moveFails = ({ properties }) => properties.ipAddress === allAddresses.at(-1);
-}
-
-/** Takes new Services through `run`. Where moves fail, that is in the rehearsal, then past it, and then not at all. */
-async function adopt(site, { answers, shape, leavesRestoring }, rehearses, run) {
-  const { attachedIPsMove, moveFails } = answers;
-  Object.assign(site.azure.settings, answers);
-  const trial = await Trial.begin(site, shape, { mayDetach: !attachedIPsMove, leavesRestoring });
-  const unrehearsed = [DOWNTIME, NO_REHEARSAL];
+async function withTrial(site, answers, options, steps) {
+  const trial = await Trial.begin(site, answers, options);
   try {
-    if (moveFails) {
-      if (rehearses) await trial.expectAsBefore(await run(trial, [DOWNTIME]));
-      failMove(trial);
-      await trial.expectAsBefore(await run(trial, unrehearsed));
-      site.azure.settings.moveFails = false;
-      await trial.expectAdopted(await trial.runUnbroken(unrehearsed));
-    } else {
-      await trial.expectAdopted(await run(trial, rehearses ? [DOWNTIME] : unrehearsed));
-    }
+    await steps(trial);
     return trial;
+  } catch (error) {
+    if (trial.deeds.length > 0) error.message += `\nThe second actor:\n${trial.deeds.join('\n')}`;
+    throw error;
   } finally {
     await trial.gitOps.stop();
   }
 }
 
-export function adoptUnbroken(site, testCase, { rehearses }) {
-  return adopt(site, testCase, rehearses, (trial, flags) => trial.runUnbroken(flags));
+export function adoptUnbroken(site, answers, options) {
+  return withTrial(site, answers, options, async (trial) => trial.finish(await trial.runUnbroken()));
 }
 
-/** With no set for the kills in the rehearsal, there is no rehearsal. */
-export function adoptKilled(site, testCase, rehearsalKills) {
-  return adopt(site, testCase, Boolean(rehearsalKills), (trial, flags) => trial.runKilled(flags, rehearsalKills));
+export function adoptKilled(site, answers, options) {
+  return withTrial(site, answers, options, async (trial) => trial.finish(await trial.runKilled()));
+}
+
+/** A rehearsal starts afresh each time, so its kills cost most. */
+export function rehearseKilled(site, answers) {
+  return withTrial(site, answers, { shapes: ['label'], failures: [false] }, async (trial) => {
+    const { status, stderr } = await trial.runKilled({ rehearses: true });
+    assert.equal(status, 0, stderr);
+    await trial.finish();
+  });
+}
+
+export function adoptDisturbed(site, answers, seed, options) {
+  return withTrial(site, answers, options, async (trial) => {
+    await trial.runDisturbed(seed);
+    await trial.finish();
+  });
 }
 
 /** Deletes the cluster, and gives another nothing but what the command printed and the Services' untouched manifests. */
 export async function rebuild(site, trials) {
+  const teams = trials.flatMap((trial) => trial.teams).filter((team) => !team.isDeleted);
   await site.deleteCluster();
   await site.build('green');
-  for (const trial of trials) {
-    trial.team = await Tenant.create(site.cluster, trial.team.namespace);
-    assert.equal(trial.printed.length, trial.allAddresses.length, 'It should print a ReservedIP for each address.');
-    for (const manifest of [...trial.gitOps.manifests, ...trial.printed]) await site.cluster.api.apply(manifest);
+  for (const team of teams) {
+    team.tenant = await Tenant.create(site.cluster, team.namespace);
+    assert.equal(team.printed.length, team.allAddresses.length, 'It should print a ReservedIP for each address.');
+    for (const manifest of [...team.manifests, ...team.printed]) await site.cluster.api.apply(manifest);
   }
-  for (const trial of trials) {
-    for (const check of [assertServing, assertAdopted]) await until(() => check(trial).then(() => true));
+  for (const team of teams) {
+    for (const check of ['assertServing', 'assertAdopted']) await until(() => team[check]().then(() => true));
   }
   site.witness.assertNoFault();
+  return teams.flatMap((team) => team.allAddresses).length;
 }

@@ -1,125 +1,169 @@
+// Several namespaces side by side in one cluster, and the runs of `adopt -A` that rescue them. For each shape, Azure
+// moves the IPs of one namespace, and at first fails to move an IP of another.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseAllDocuments } from 'yaml';
 import { until } from '../sandbox/index.ts';
-import { loadBalancer } from '../support/manifests.js';
-import { Tenant } from '../support/tenant.js';
 import { SHAPES } from './cases.js';
 import { runCommand } from './command.js';
-import { assertAdopted, assertNothingLeft, assertServing } from './end-state.js';
 import { GitOps } from './gitops.js';
+import { SecondActor } from './second-actor.js';
 import { CACHE_MS, LAG_MS, SETTLE_SECONDS } from './site.js';
+import { Team } from './team.js';
 import { isOfRehearsal } from './write-names.js';
 
 /** Far more than there are kill points. A chain that gets here does not converge. */
 const MOST_RUNS = 400;
+const CHANCE_OF_A_KILL = 0.02;
+const LEASE = 'reserved-ip/reserved-ip-commands';
+const FLAGS = ['-A', '--allow-downtime'];
+const UNREHEARSED = [...FLAGS, '--skip-rehearsal'];
 
-/** Services that were made before the operator came, in a namespace of their own, and the runs that adopt them. */
 export class Trial {
-  /** Each kill outside the rehearsal, as `before NAME` or `after NAME`. */
+  /** Each point at which a run was killed, as `before NAME` or `after NAME`. */
   kills = new Set();
-  /** The addresses of each Service, by its name. */
-  addresses = new Map();
-  /** What the run that adopted them printed. */
-  printed;
+  /** What a second actor has done. */
+  deeds = [];
 
-  /** `mayDetach` is false where Azure gives the rescue no cause for downtime. */
-  static async begin(site, shape, { mayDetach, leavesRestoring }) {
-    const trial = new Trial(site, await Tenant.create(site.cluster));
-    const { team, addresses } = trial;
-    const manifests = [];
+  static async begin(site, answers, { shapes = Object.keys(SHAPES), failures = [false, true] } = {}) {
+    const { azure } = site;
+    Object.assign(azure.settings, answers);
     // They are old Services, whose IPs every list has.
-    site.azure.lagLists(0);
-    for (const [name, options] of Object.entries(SHAPES[shape](team.namespace))) {
-      const given = typeof options === 'function' ? options(...addresses.values()) : options;
-      manifests.push(loadBalancer(team.namespace, name, given));
-      await team.api.apply(manifests.at(-1), { manager: 'gitops' });
-      addresses.set(name, await team.untilShows(name));
-      site.witness.watch(team.key(name), addresses.get(name), { mayDetach });
+    azure.lagLists(0);
+    const teams = [];
+    for (const shape of shapes) {
+      for (const moveFails of failures) {
+        const traits = { moveFails, mayDetach: !answers.attachedIPsMove, leavesRestoring: teams.length % 3 === 0 };
+        teams.push(await Team.begin(site, shape, traits));
+      }
     }
-    site.azure.lagLists(LAG_MS);
-    trial.gitOps = new GitOps(team.api, manifests, { leavesRestoring });
+    azure.lagLists(LAG_MS);
+    // Of two addresses, only one is left behind.
+    const failing = teams.filter((team) => team.moveFails).map((team) => team.allAddresses.at(-1));
+    azure.settings.moveFails = ({ properties }) => failing.includes(properties.ipAddress);
+    const trial = Object.assign(new Trial(), { site, teams, gitOps: new GitOps(site.cluster.api, teams) });
     trial.gitOps.start();
     return trial;
   }
 
-  constructor(site, team) {
-    this.site = site;
-    this.team = team;
+  argsFor(flags) {
+    return ['adopt', '--yes', '--settle', String(SETTLE_SECONDS), '--timeout', '90', ...flags];
   }
 
-  get allAddresses() {
-    return [...new Set(this.addresses.values().toArray().flat())];
-  }
-
-  /** One run to its end, with GitOps undoing each write at once and no time for any cache to expire. */
-  async runUnbroken(flags) {
-    const undo = async (moment) => void (moment === 'after' && (await this.gitOps.sync()));
-    return this.#run(flags, undo);
+  /** One run with its rehearsal, and GitOps undoing each write at once, with no time for any cache to expire. */
+  runUnbroken() {
+    const concerned = (name) => this.teams.filter(({ namespace }) => name.includes(namespace));
+    return this.#run(
+      FLAGS,
+      async (moment, name) => void (moment === 'after' && (await this.gitOps.sync(concerned(name)))),
+    );
   }
 
   /**
-   * Kills each run at the first point where none was killed yet, until a run gets to its end. A kill after a write
-   * is followed by the next run at once, and one before a write by a long pause, so each state meets both.
-   *
-   * A rehearsal starts afresh each time, so its kills cost most. Trials can share them through `rehearsalKills`.
+   * Kills each run at the first point of each rescue where none was killed yet, until a run gets to its end. Every other
+   * kill is followed by a long pause, and the rest by the next run at once.
    */
-  async runKilled(flags, rehearsalKills) {
+  async runKilled({ rehearses = false } = {}) {
     const isNew = (moment, name) => {
-      const [point, made] = [`${moment} ${name}`, isOfRehearsal(name) ? rehearsalKills : this.kills];
-      return !made.has(point) && Boolean(made.add(point));
+      const point = `${moment} ${name}`;
+      return isOfRehearsal(name) === rehearses && !this.kills.has(point) && Boolean(this.kills.add(point));
     };
     for (let runs = 0; runs < MOST_RUNS; runs++) {
-      const hasRehearsed = this.kills.size > 0;
-      const result = await this.#run(hasRehearsed ? [...flags, '--skip-rehearsal'] : flags, isNew);
-      if (!result.killedAt) return result;
-      const { moment, name } = result.killedAt;
-      await (moment === 'before' && !isOfRehearsal(name) ? this.#pause() : this.gitOps.sync());
+      const result = await this.#run(rehearses ? [...FLAGS, '--rehearse-only'] : UNREHEARSED, isNew);
+      if (result.killedAt.length === 0) return result;
+      if (!rehearses) await (runs % 2 ? this.#pause() : this.gitOps.sync());
     }
     throw new Error(`No run got to its end in ${MOST_RUNS} tries.`);
   }
 
-  /** After a move that failed or was not allowed. */
-  async expectAsBefore({ status, stderr }) {
-    assert.ok(status === 1 && /at risk/.test(stderr), `It should say that the address is at risk:\n${stderr}`);
+  /** Runs beside a second actor, with a few kills, until a run ends by itself. No Service may then be down. */
+  async runDisturbed(seed) {
+    const actor = new SecondActor(this, seed);
+    this.deeds = actor.log;
+    this.#notePrinted(await this.#run([...UNREHEARSED, '--dry-run']));
+    for (let isKilled = true; isKilled;) {
+      const { killedAt } = await this.#run(UNREHEARSED, (moment) => {
+        if (moment === 'after') actor.meddle();
+        return actor.draw() < CHANCE_OF_A_KILL;
+      });
+      for (const point of killedAt) this.kills.add(point);
+      isKilled = killedAt.length > 0;
+      // A Service cannot be deleted while the load balancer has old ids, which only the next run corrects.
+      if (!isKilled) await actor.idle();
+    }
     await this.#pause();
-    await this.#until(assertServing, assertNothingLeft);
+    await this.#until(this.teams, 'assertServing');
   }
 
-  /** GitOps goes on applying the old manifests, which need no edit. */
-  async expectAdopted({ status, stdout, stderr }) {
-    assert.ok(status === 0, `It exited with ${status}:\n${stderr}`);
+  /** Checks the end of a run in which the moves have gone as planned, and then lets another finish the rest. */
+  async finish({ status, stderr } = {}) {
+    const failing = this.teams.filter((team) => team.moveFails);
+    if (stderr !== undefined) {
+      assert.equal(status, failing.length > 0 ? 1 : 0, stderr);
+      assert.equal(stderr.match(/was not moved\. It is served/g)?.length ?? 0, failing.length, stderr);
+      await this.#pause();
+      await this.#until(failing, 'assertStillAtRisk');
+      await this.#until(
+        this.teams.filter((team) => !team.moveFails),
+        'assertAdopted',
+      );
+      await this.#until(this.teams, 'assertServing', 'assertNothingLeft');
+    }
+    this.site.azure.settings.moveFails = false;
+    const last = await this.#run(UNREHEARSED);
+    const errors = last.stderr.match(/^error: .*/gm) ?? [];
+    assert.deepEqual(
+      errors.filter((it) => !/namespace \S+ has been deleted/.test(it)),
+      [],
+      last.stderr,
+    );
+    assert.equal(last.status, errors.length > 0 ? 1 : 0, last.stderr);
+    this.#notePrinted(last);
     await this.#pause();
-    this.printed = parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
-    await this.gitOps.sync();
-    await this.#until(assertServing, assertAdopted, assertNothingLeft);
+    await this.#until(this.teams, 'assertServing', 'assertAdopted', 'assertNothingLeft');
   }
 
-  async #run(flags, atWrite) {
-    const args = ['adopt', '-n', this.team.namespace, '--yes', '--settle', String(SETTLE_SECONDS), ...flags];
-    const result = await runCommand(this.site, args, atWrite);
-    this.site.log(result);
-    this.site.witness.assertNoFault();
+  #notePrinted({ stdout }) {
+    const printed = parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
+    for (const team of this.teams) {
+      const own = printed.filter(({ metadata }) => metadata.namespace === team.namespace);
+      // What a dry run prints must be what the real one does, or committing it first would differ.
+      if (team.printed.length === 0) team.printed = own;
+      else if (team.manifests.length === team.addresses.size) assert.deepEqual(own, team.printed);
+    }
+  }
+
+  async #run(flags, atWrite = () => false) {
+    const { site } = this;
+    const result = await runCommand(site, this.argsFor(flags), atWrite);
+    site.log(result);
+    site.witness.assertNoFault();
+    // The Lease of a killed run would expire, which takes a quarter of a minute.
+    if (result.killedAt.length > 0) await site.cluster.api.delete('Lease', LEASE);
     return result;
   }
 
   /** Lasts until lists and the cloud controller's cache have caught up, and it has then synced what GitOps applied. */
   async #pause() {
-    await this.gitOps.sync();
     await sleep(LAG_MS + CACHE_MS);
     const { attempts } = this.site.cluster.cloudController;
     const seen = attempts.length;
     await this.gitOps.sync();
-    for (const name of this.addresses.keys()) {
-      const wasSynced = () => attempts.slice(seen).some(({ service }) => service === this.team.key(name));
-      const isParked = async () => (await this.team.service(name)).spec.type !== 'LoadBalancer';
-      await until(() => wasSynced() || isParked(), { what: `a sync of ${name}` });
+    for (const { tenant, manifests } of this.teams) {
+      for (const { metadata } of manifests) {
+        const wasSynced = () => attempts.slice(seen).some(({ service }) => service === tenant.key(metadata.name));
+        const isParked = async () => (await tenant.service(metadata.name)).spec.type !== 'LoadBalancer';
+        await until(() => wasSynced() || isParked(), { what: `a sync of ${tenant.key(metadata.name)}` });
+      }
     }
     this.site.witness.assertNoFault();
   }
 
-  async #until(...checks) {
-    for (const check of checks) await until(() => check(this).then(() => true), { what: check.name });
+  async #until(teams, ...checks) {
+    for (const check of checks) {
+      for (const team of teams)
+        await until(() => team[check]().then(() => true), { what: `${check} of ${team.namespace}` });
+    }
     this.site.witness.assertNoFault();
   }
 }

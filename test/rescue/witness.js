@@ -4,7 +4,7 @@ import { Mirror } from '../sandbox/kube/mirror.ts';
 import { addressesOf } from '../support/manifests.js';
 
 /**
- * Checks, at each write that Azure answers and each version of a Service, that no address is deleted or swapped.
+ * Checks, at each write that Azure answers and each version of a Service, that no address is deleted, swapped or taken.
  * It reads the simulator's own state and the API server, and nothing that the command or the operator says.
  */
 export class Witness {
@@ -40,10 +40,18 @@ export class Witness {
   watch(key, addresses, { mayDetach = false } = {}) {
     this.#addresses.set(key, addresses);
     for (const address of addresses) {
-      const label = `${key.split('/')[1]}/${address.includes(':') ? 'IPv6' : 'IPv4'}`;
+      const label = `${key}/${address.includes(':') ? 'IPv6' : 'IPv4'}`;
       if (!this.#ips.has(address)) this.#ips.set(address, { ip: this.ipWith(address), label, mayDetach });
     }
   }
+
+  /** For the addresses of a Service that somebody deletes. */
+  allowDetaching(key) {
+    for (const address of this.#addresses.get(key)) this.#ips.get(address).mayDetach = true;
+  }
+
+  /** Whether the IP is neither watched nor AKS's own. */
+  isStranger = ({ tags, properties }) => !this.#ips.has(properties.ipAddress) && !tags?.['aks-managed-type'];
 
   /** Undefined for an address that is not watched. */
   labelOf(address) {
@@ -70,9 +78,10 @@ export class Witness {
   }
 
   #checkAzure() {
-    const current = new Map(this.#azure.ips().map(({ properties }) => [properties.ipAddress, properties]));
-    for (const [address, { ip, mayDetach }] of this.#ips) {
-      const now = current.get(address);
+    const current = new Map(this.#azure.ips().map((ip) => [ip.properties.ipAddress, ip]));
+    for (const [address, { ip, label, mayDetach }] of this.#ips) {
+      const { properties: now, tags: { 'reservedip-owner': owner } = {} } = current.get(address) ?? {};
+      if (owner && owner.split('/')[0] !== label.split('/')[0]) this.#faults.add(`${address} was taken by ${owner}.`);
       if (now?.resourceGuid !== ip.properties.resourceGuid) this.#faults.add(`${address} was deleted.`);
       else if (now.dnsSettings?.fqdn !== ip.properties.dnsSettings?.fqdn) this.#faults.add(`${address} lost its name.`);
       else if (!now.ipConfiguration && !mayDetach) this.#faults.add(`${address} was taken off the load balancer.`);

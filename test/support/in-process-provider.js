@@ -63,6 +63,7 @@ export class InProcessProvider {
       reservation,
       fresh,
       servedBy: [],
+      claimants: [],
       listUsers: async () => [],
       confirm: async () => {},
       hasReservation: (key) => this.reservations.has(key),

@@ -31,7 +31,6 @@ rules:
 [object, oldObject].exists(service, service != null && (
 service.metadata.?annotations[?'reservedip.io/name'].hasValue()
 || service.metadata.?annotations[?'reservedip.io/binding'].hasValue()
-|| service.metadata.?annotations[?'reservedip.io/adoption'].hasValue()
 {{- if eq .Values.provider "metallb" }}
 || service.metadata.?labels[?'reservedip.io/pool'].hasValue()
 || ['metallb.io/address-pool', 'metallb.universe.tf/address-pool'].exists(key,

@@ -13,6 +13,8 @@ export interface AzureAnswer {
   code: string;
   /** Azure's own message. */
   detail: string;
+  /** Of a refused move, whose own code says nothing: the innermost errors, each with the resource that it is about. */
+  causes?: { code: string; text: string }[];
   retryAfterMs?: number;
   /** Those of a claims challenge. */
   claims?: string;
@@ -178,7 +180,7 @@ function refusal(answer: AzureAnswer): Finding {
   if (reason) return reason(said, { fix, command });
   if (status === 401)
     return azureReasons.CredentialRejected(`Resource Manager does not accept the token (${code}).`, {
-      fix: 'Check azure.cloud and the tenant.',
+      fix: /^Expired/i.test(code) ? 'Sign in again. For a command, run: az login' : 'Check azure.cloud and the tenant.',
     });
   const known = status === 403 ? missingRight(answer) : missingLink(answer, said);
   return known ?? azureReasons.AzureRefused(`${said} The request was ${method} ${path}.`);

@@ -145,19 +145,21 @@ function kindOf(method: string): RequestKind {
 interface ErrorBody {
   code: string;
   message?: string;
+  target?: string;
   details?: ErrorBody[];
 }
 
-function messagesIn({ message = '', details = [] }: ErrorBody): string[] {
-  return [message, ...details.flatMap(messagesIn)];
+function causesIn({ code, message = '', target, details }: ErrorBody, outerTarget = ''): AzureAnswer['causes'] & {} {
+  const about = target ?? outerTarget;
+  if (details?.length) return details.flatMap((detail) => causesIn(detail, about));
+  return [{ code, text: message.includes(about) ? message : `${about}: ${message}` }];
 }
 
-function errorIn({ bodyAsText, status }: PipelineResponse): Pick<AzureAnswer, 'code' | 'detail'> {
+function errorIn({ bodyAsText, status }: PipelineResponse): Pick<AzureAnswer, 'code' | 'detail' | 'causes'> {
   try {
     const { error } = JSON.parse(bodyAsText ?? '') as { error: ErrorBody };
-    // A refused move names its cause only in the details.
-    const isMove = /^ResourceMove/.test(error.code);
-    return { code: error.code.toString(), detail: isMove ? messagesIn(error).join(' ') : (error.message ?? '') };
+    const causes = /^ResourceMove/.test(error.code) ? causesIn(error) : undefined;
+    return { code: error.code.toString(), detail: error.message ?? '', causes };
   } catch {
     // A gateway in front of Azure answers with a page of its own.
     return { code: `HTTP${status}`, detail: '' };

@@ -10,6 +10,7 @@ import type { CachedIP } from '../cache/ip.ts';
 import { type OutboundPath, servesOutbound } from '../outbound/path.ts';
 import { outboundFinding } from '../outbound/report.ts';
 import { azureReasons } from '../reasons.ts';
+import { awaitingAdoption } from './adoption.ts';
 import {
   attachmentOf,
   describeAttachment,
@@ -31,7 +32,7 @@ export function operationPending({ location, operation }: CachedIP): Pending {
 
 /** What a plan with nothing left to do says of the reservation. */
 export function reportOf(plan: Extract<Plan, { step: 'none' | 'refuse' }>, work: Reconciliation): Report {
-  if (plan.step === 'refuse') return { ready: plan.finding };
+  if (plan.step === 'refuse') return awaitingAdoption(plan.finding, work) ?? { ready: plan.finding };
   const { ip, active, takesOver } = plan;
   const attachment = attachmentOf(ip);
   const grant = work.grant?.isGivenUp ? undefined : work.grant;

@@ -3,7 +3,7 @@ import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { type FieldValues, readField, type Service, showsAddress } from '../../api/service.ts';
 import { remembers } from '../../binding/memory.ts';
 import type { ServiceChange, ServiceRules } from '../../binding/provider.ts';
-import { recordedLocation } from '../arm/ids.ts';
+import { recordedLocation, sameName } from '../arm/ids.ts';
 import { cloudProviderTagOf, type PublicIP, retainedAddressOf } from '../ip/model.ts';
 import { isOfAnotherEnvironment } from '../ip/ownership.ts';
 import { azureReasons } from '../reasons.ts';
@@ -41,6 +41,7 @@ export function azureRules(listers: Listers): ServiceRules {
       const fields = bindFields(reservations, write);
       return config.azure.setLoadBalancerIP ? fields : withoutLoadBalancerIP(fields);
     },
+    fieldsUntilAdopted: (service, reservations) => fieldsUntilAdopted(service, reservations, listers),
     addOnFields: (reservation) => withoutLoadBalancerIP(bindFields([reservation])),
     refusal: (service) =>
       readField(service, INTERNAL) === 'true'
@@ -96,6 +97,25 @@ function bindFields(reservations: ReservedIP[], write?: ServiceChange): FieldVal
 function takesName({ service, before }: ServiceChange, { spec, status }: ReservedIP, isOnlyFamily: boolean): boolean {
   const isAttached = !!before && showsAddress(before, status?.address);
   return isAttached || settingForFamily(service, PREFIX, spec.ipFamily, isOnlyFamily) !== undefined;
+}
+
+/**
+ * By address and with no group, which can lead to no other IP. Once the IP has left the node resource group, the cloud
+ * provider fails before it writes anything, so the frontend stays. The owner's own fields stay if they say the same.
+ */
+function fieldsUntilAdopted(service: Service, reservations: ReservedIP[], listers: Listers): FieldValues {
+  const [group, loadBalancerIP] = [settingOf(service, GROUP), settingOf(service, LOAD_BALANCER_IP)];
+  const fields: FieldValues = sameName(group, listers.nodeResourceGroup?.()) ? { [GROUP]: group } : {};
+  const isOnlyFamily = reservations.length === 1;
+  for (const { spec } of reservations) {
+    fields[IP_ADDRESS[spec.ipFamily]] = spec.address;
+    if (sameAddress(loadBalancerIP, spec.address)) fields[LOAD_BALANCER_IP] = loadBalancerIP;
+    const [name, prefix] = [IP_NAME, PREFIX].map((it) => settingForFamily(service, it, spec.ipFamily, isOnlyFamily));
+    // A prefix wins over an address, and only a name wins over that.
+    if (prefix ?? sameName(name, spec.azure?.name))
+      fields[IP_NAME[isOnlyFamily ? 'IPv4' : spec.ipFamily]] = spec.azure?.name;
+  }
+  return fields;
 }
 
 function withoutLoadBalancerIP({ [LOAD_BALANCER_IP]: loadBalancerIP, ...annotations }: FieldValues): FieldValues {

@@ -1,16 +1,11 @@
-// An adoption: the Services that share some addresses, what their ReservedIPs are to be, and what each Service must ask
-// for while its IP changes groups.
-import { isDeepStrictEqual } from 'node:util';
-import { familyOf } from '../../api/address.ts';
-import { annotationOf, keyOf } from '../../api/object.ts';
+// An adoption: the Services that share some addresses, and what the ReservedIPs of those addresses are to be.
+import { keyOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { type Field, keyOfField, type Service } from '../../api/service.ts';
-import type { PublicIP } from '../../azure/ip/model.ts';
-import { azureSpecOf } from '../../azure/ip/settings.ts';
-import { GROUP, IP_NAME } from '../../azure/service/fields.ts';
-import { type AdoptionRecord, adoptionRecordOf } from '../../binding/adoption-record.ts';
-import type { AzureCluster } from '../shared/installation.ts';
+import type { Service } from '../../api/service.ts';
+import type { ClusterInfo } from '../../azure/cluster.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import type { Poller } from '../shared/poller.ts';
+import type { TakeContext } from '../shared/take-ip.ts';
 import type { Flags } from '../usage.ts';
 import type { Selection } from './discover.ts';
 
@@ -24,14 +19,22 @@ export interface Outcome {
   failures: string[];
 }
 
-export interface Context extends AzureCluster {
+/** `installed` is absent only in a dry run. */
+export interface Context extends TakeContext {
+  kube: KubeClient;
+  clusterInfo: ClusterInfo;
   flags: Flags<'adopt'>;
   selection: Selection;
   poller: Poller;
 }
 
-/** An address, the name of its IP, and the name of its ReservedIP. */
-export type AdoptedAddress = AdoptionRecord['addresses'][number];
+export interface AdoptedAddress {
+  address: string;
+  /** Of its IP. */
+  name: string;
+  /** The name of its ReservedIP. */
+  reservation: string;
+}
 
 /** IPs and Services that go together. None of this changes during a run. */
 export interface Adoption {
@@ -54,49 +57,7 @@ export function describe(adoption: Adoption): string {
   return keys.length > 0 ? `${addresses} of ${keys.join(', ')}` : addresses;
 }
 
-export function reservationFor(adoption: Adoption, { address, reservation }: AdoptedAddress, ip: PublicIP): ReservedIP {
-  const { namespace, className } = adoption;
-  return {
-    metadata: { name: reservation, namespace },
-    spec: { className, ipFamily: familyOf(address), address, reclaimPolicy: 'Retain', azure: azureSpecOf(ip) },
-  };
-}
-
-export function addressesOn({ sharers, addresses }: Adoption, service: Service): AdoptedAddress[] {
-  const own = sharers.find((it) => keyOf(it.service) === keyOf(service))!.addresses;
-  return own.map((address) => addresses.find((it) => it.address === address)!);
-}
-
 /** Those that are on this address, as they were found. */
 export function servicesOn({ sharers }: Adoption, { address }: AdoptedAddress): Service[] {
   return sharers.filter(({ addresses }) => addresses.includes(address)).map(({ service }) => service);
-}
-
-/** By name alone. A group that does not have the IP yet would cost the Service its frontend. */
-export function recordByName(adoption: Adoption, service: Service): AdoptionRecord {
-  const addresses = addressesOn(adoption, service);
-  // A Service with one family reads the plain name, whichever family that is.
-  const fieldFor = (address: string): Field => IP_NAME[addresses.length === 1 ? 'IPv4' : familyOf(address)];
-  const annotations = Object.fromEntries(addresses.map(({ address, name }) => [keyOfField(fieldFor(address)), name]));
-  const added =
-    adoptionRecordOf(service)?.added ?? Object.keys(annotations).filter((key) => !annotationOf(service, key));
-  return { className: adoption.className, addresses, annotations, added };
-}
-
-/** For once the IPs are in the class's group. */
-export function recordWithGroup(adoption: Adoption, service: Service): AdoptionRecord {
-  const record = recordByName(adoption, service);
-  return { ...record, annotations: { ...record.annotations, [keyOfField(GROUP)]: adoption.group } };
-}
-
-export function needsGroup(adoption: Adoption, service: Service): boolean {
-  const record = adoptionRecordOf(service);
-  return !!record && !(hasRecord(adoption, service) && record.annotations[keyOfField(GROUP)] === adoption.group);
-}
-
-/** Anyone can write a record, so one counts only if it asks for this adoption's IPs. */
-export function hasRecord(adoption: Adoption, service: Service): boolean {
-  const [record, wanted] = [adoptionRecordOf(service), recordByName(adoption, service)];
-  if (!record || !isDeepStrictEqual(record.addresses, wanted.addresses)) return false;
-  return Object.entries(wanted.annotations).every(([key, name]) => record.annotations[key] === name);
 }

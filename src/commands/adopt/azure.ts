@@ -1,81 +1,153 @@
 // `adopt` on Azure, as one change. It first finishes what an earlier run began, then rehearses a rescue on a throw-away
 // Service, and then runs the rest. A rescue is an adoption whose IP must first be moved out of the node resource group.
-import { messageOf } from '../../api/finding.ts';
+import { command, messageOf } from '../../api/finding.ts';
+import { PROGRAM } from '../../api/names.ts';
+import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
-import { type Change, runChange } from '../shared/change.ts';
+import { ifForbidden } from '../../azure/arm/errors.ts';
+import { discoverCluster } from '../../azure/cluster.ts';
+import { attachmentOf, isFrontendOf, type PublicIP } from '../../azure/ip/model.ts';
+import { listReservations, SERVICES } from '../../kube/resources.ts';
+import { AzureState } from '../shared/azure-state.ts';
+import { type Change, runChange, withoutRepeats } from '../shared/change.ts';
 import { environmentFor } from '../shared/installation.ts';
-import { counted } from '../shared/output.ts';
-import { REHEARSAL } from '../shared/rescue.ts';
-import { Interrupted, listOf } from '../shared/steps.ts';
-import { factsOf } from '../shared/take-ip.ts';
-import type { Flags } from '../usage.ts';
-import { type Context, describe, type Outcome, ownerKey } from './adoption.ts';
-import type { Selection } from './discover.ts';
-import { ipsOf, isAdopted, reservationsToCommit, type State } from './plan.ts';
-import { checkAgain, isRescue, isUnderWay, preflight } from './preflight.ts';
-import { rehearsalLeftovers, rehearse, removeRehearsal } from './rehearsal.ts';
-import { Run } from './run.ts';
-import { observeCluster } from './services.ts';
+import { counted, listed } from '../shared/output.ts';
+import { isIn, meantFor, REHEARSAL } from '../shared/rescue.ts';
+import { listOf, sideBySide } from '../shared/steps.ts';
+import { factsOf, tagsLeftByAKS } from '../shared/take-ip.ts';
+import { type Context, describe, type Outcome } from './adoption.ts';
+import { discover, listIPs } from './discover.ts';
+import { listLoadBalancers, observeIPs, outdatedOn } from './move.ts';
+import { explainIfForbidden, type Intent, whyNotPermitted } from './permission.ts';
+import { isAdopted, isUnderWay, type State, takingsOf, wantedReservations } from './plan.ts';
+import { findingsOn, findingsOnCluster } from './preflight.ts';
+import { placesOf, rehearsalLeftovers, rehearse, removeRehearsal } from './rehearsal.ts';
+import { mayBeDown, Run } from './run.ts';
+import { objectsOf } from './services.ts';
 
 /** What a run has to do. */
-interface Work {
+interface Work extends Intent {
   /** Also those that are adopted already, whose manifests are printed all the same. */
   all: State[];
-  /** What an earlier run left unfinished. It had its rehearsal, and its Services may be down, so it goes first. */
-  begun: State[];
-  fresh: State[];
-  hasLeftovers: boolean;
+  /** Those that are no longer what was agreed to, and are left alone. */
+  changed: State[];
   /** Whether some address is not this command's to adopt. */
   leavesSome: boolean;
 }
 
-export async function adoptOnAzure(candidates: Service[], context: Context): Promise<Outcome> {
-  environmentFor(context);
-  const { flags, kube } = context;
+export async function adoptOnAzure(services: Service[], context: Context): Promise<Outcome> {
+  const { flags, kube, installed } = context;
+  if (installed) environmentFor(context);
   let outcome: Outcome | undefined;
+  let refusals: string[] = [];
 
   const { work } = await runChange<Change & { work: Work }>(context.ui, flags, async (ui, agreed) => {
-    const work = agreed ? await checkWorkAgain(agreed.work, context) : await checkWork(candidates, context);
+    const checking = { ...context, ui };
+    const work = await checkWork(agreed ? await kube.list(SERVICES) : services, agreed?.work, checking).catch(
+      (error: unknown) => explainIfForbidden(error, context),
+    );
     const steps = stepsOf(work, context);
-    if (steps.length === 0) ui.say(nothingToDo(work, context.selection));
-    let run: Run | undefined;
+    if (steps.length === 0) ui.say(nothingToDo(work, context));
+    // A dry run shows its plan even so, which is what a person needs in order to ask for what is missing.
+    else if (!agreed) refusals = await whyNotPermitted(work, checking);
+    if (refusals.length > 0 && !flags.dryRun) throw new Error(listOf('Nothing was changed, because:', refusals));
     return {
       work,
       steps,
       // The second check has compared the adoptions themselves, and an earlier run's move may have ended meanwhile.
       terms: [],
       question: `Go ahead in ${kube.connection.context}?`,
-      apply: async () => void (outcome = await carryOut(work, (it) => (run = it), context)),
+      apply: async () => void (outcome = await carryOut(work, context)),
       unfinished: () =>
-        run?.describeUnfinished() ??
-        'No further Service was touched. Run the same command again, which removes what the rehearsal has left.',
+        `The adoption is unfinished, and no address is lost. Run the same command to go on.${downIn(work.states)}`,
     };
   });
-  return outcome ?? { reservations: work.all.flatMap(reservationsToCommit), failures: [] };
+  const failures = refusals.length > 0 ? [listOf('Without --dry-run it would not begin, because:', refusals)] : [];
+  return outcome ?? { reservations: work.all.flatMap(wantedReservations), failures };
 }
 
-async function checkWork(candidates: Service[], context: Context): Promise<Work> {
-  const { all, findings, left, findingsFor } = await preflight(candidates, context);
+/** With `agreed`, this is the check after the question. Services that have come since are left for another run. */
+async function checkWork(services: Service[], agreed: Work | undefined, context: Context): Promise<Work> {
+  const { arm, kube, config, clusterInfo, flags, ui } = context;
+  const cluster = await discoverCluster(arm, clusterInfo, config.azure.clusterID);
+  const objects = { services, reservations: await listReservations(kube), azure: new AzureState(arm) };
+  const survey = { ...objects, ips: await listIPs(objects, context) };
+  const verdicts = await discover(survey, context);
+  const left = verdicts.filter((it) => 'left' in it);
+  for (const { left: message } of left) ui.warn(message);
+  const groups = left.flatMap(({ group }) => group ?? []);
+  if (groups.length > 0) ui.warn(howToAddClasses(groups, cluster.id!, context));
+
+  const balancers = await listLoadBalancers(context).catch(ifForbidden(() => []));
+  const servicesIn = Map.groupBy(services, ({ metadata }) => metadata.namespace);
+  const reservationsIn = Map.groupBy(survey.reservations, ({ metadata }) => metadata.namespace);
+  let all = verdicts
+    .filter((it) => 'adoption' in it)
+    .map(({ adoption, ips }): State => {
+      const { namespace } = adoption;
+      const found = objectsOf(adoption, servicesIn.get(namespace) ?? [], reservationsIn.get(namespace) ?? []);
+      const mayHaveOldIDs = balancers.some((it) => outdatedOn(it, { adoption, ips }, context).length > 0);
+      return { adoption, ips, ...found, progress: { mayHaveOldIDs } };
+    });
+  const findings = verdicts.flatMap((it) => ('finding' in it && !agreed ? it.finding : []));
+  const [latest, known] = [all, agreed?.all ?? all].map((some) => new Set(some.map(identityOf)));
+  const changed = agreed?.states.filter((it) => !latest!.has(identityOf(it)) && !isUnderWay(it, context)) ?? [];
+  all = all.filter((state) => known!.has(identityOf(state)) || isUnderWay(state, context));
   const open = all.filter((state) => !isAdopted(state, factsOf(context)));
-  for (const message of left) context.ui.warn(message);
-  findings.push(...(await findingsFor(open)));
+  if (agreed) await sideBySide(open, (state) => observeIPs(state, context).catch(() => undefined));
+
+  const rescues = open.filter(({ ips }) => ips.some((ip) => isIn(clusterInfo.nodeResourceGroup, ip)));
+  const fresh = rescues.filter((state) => flags.rehearseOnly ?? !isUnderWay(state, context));
+  findings.push(...(fresh.length > 0 ? findingsOnCluster(cluster) : []));
+  findings.push(...(await findingsOn(open, survey, context, !!agreed)));
   if (findings.length > 0) throw new Error(listOf('Nothing was changed, because:', findings));
+
+  const remains = context.installed && (await rehearsalLeftovers(context, survey.ips));
+  const hasLeftovers = remains && remains.services.length + remains.reservations.length + remains.ips.length > 0;
   return {
-    all,
-    begun: open.filter((state) => isUnderWay(state, context)),
-    fresh: open.filter((state) => !isUnderWay(state, context)),
-    hasLeftovers: (await rehearsalLeftovers(context)).length > 0,
+    ...(flags.rehearseOnly ? { all: [], states: [], rescues: [] } : { all, states: open, rescues }),
+    changed,
+    places: flags.skipRehearsal ? [] : placesOf(fresh.map(({ adoption }) => adoption)),
+    balancers,
+    survey,
+    leftovers: hasLeftovers ? remains.ips.map(({ name }) => name) : undefined,
     leavesSome: left.length > 0,
   };
 }
 
-/** Services that have come since the question are left for another run. */
-async function checkWorkAgain(work: Work, context: Context): Promise<Work> {
-  const states = await checkAgain([...work.begun, ...work.fresh], context);
-  return { ...work, begun: states.slice(0, work.begun.length), fresh: states.slice(work.begun.length) };
+function identityOf({ adoption: { sharers, ...adoption } }: State): string {
+  return JSON.stringify([adoption, sharers.map(({ service, addresses }) => [keyOf(service), addresses])]);
 }
 
-function nothingToDo({ all, leavesSome }: Work, { namespace, names }: Selection): string {
+/** One `setup` for all the groups, which repeats what the installation has chosen. */
+function howToAddClasses(groups: string[], clusterID: string, { config, installed, flags }: Context): string {
+  const { environment = 'ENVIRONMENT', installation, azure, classes } = config;
+  const added = [...new Map(groups.map((group) => [group.toLowerCase(), group]))];
+  const taken = new Set(Object.keys(classes));
+  const classFlags = added.flatMap(([lowerCase, group]) => {
+    let name =
+      lowerCase
+        .slice(0, 55)
+        .match(/[a-z0-9]+/g)
+        ?.join('-') ?? 'ips';
+    while (taken.has(name)) name += '-2';
+    taken.add(name);
+    return ['-g', group, '--class', name];
+  });
+  const hasOwnRole = Object.values(classes).some(({ role }) => !['NetworkContributor', 'None'].includes(role));
+  const setup = command(
+    ...[PROGRAM, 'setup', '--cluster', clusterID, ...classFlags, '--environment', environment],
+    ...(hasOwnRole ? ['--least-privilege'] : []),
+    ...(installation.namespace === PROGRAM ? [] : ['--namespace', installation.namespace]),
+    ...(azure.principalID ? ['--principal-id', azure.principalID] : []),
+    ...(azure.cloud === 'AzurePublicCloud' ? [] : ['--cloud', azure.cloud]),
+    ...(flags.endpoint ? ['--endpoint', flags.endpoint] : []),
+  );
+  return `Add ${added.length > 1 ? 'classes' : 'a class'} with this, give its output to ${installed ? 'helm upgrade --reuse-values' : 'the chart too'}, and run adopt again:\n  ${setup}`;
+}
+
+function nothingToDo({ all, leavesSome }: Work, { selection: { namespace, names }, flags }: Context): string {
+  if (flags.rehearseOnly) return 'None of these addresses is in the node group, so there is no move to rehearse.';
   if (all.length > 0) return 'These addresses are adopted already.';
   if (leavesSome) return 'Nothing was changed.';
   const nothing = 'There is no public address to adopt';
@@ -84,94 +156,106 @@ function nothingToDo({ all, leavesSome }: Work, { namespace, names }: Selection)
     : `${nothing}.`;
 }
 
-function stepsOf({ begun, fresh, hasLeftovers }: Work, context: Context): string[] {
-  const rescues = fresh.filter((state) => isRescue(state, context));
-  const owners = ({ adoption }: State): string => adoption.addresses.map((it) => ownerKey(adoption, it)).join(' and ');
+function stepsOf(work: Work, context: Context): string[] {
+  const { states, rescues, places, leftovers } = work;
   const stepFor = (state: State): string => {
-    const { adoption } = state;
+    const [what, { group }] = [describe(state.adoption), state.adoption];
+    const owners = takingsOf(state)
+      .map(({ owner }) => owner)
+      .join(' and ');
+    const tags = state.ips.flatMap((ip) => tagsLeftByAKS(ip).map((key) => `${key}=${ip.tags![key]}`));
+    const untag = tags.length > 0 ? `. Remove the tags ${[...new Set(tags)].join(', ')}` : '';
+    if (isUnderWay(state, context)) return `Finish adopting ${what}, as ${owners} in ${group}${untag}`;
     return rescues.includes(state)
-      ? `Move ${describe(adoption)} from the node group to ${adoption.group}, to be reserved as ${owners(state)}`
-      : `Reserve ${describe(adoption)} as ${owners(state)}. It stays in ${adoption.group}, and stays attached`;
+      ? `Reserve ${what} as ${owners}, and move it from the node group to ${group}${untag}`
+      : `Reserve ${what} as ${owners}. It stays in ${group}, and stays attached${untag}`;
   };
-  const rehearsed = context.flags.skipRehearsal ? [] : rescues.slice(0, 1);
   return [
-    ...begun.map((state) => `Finish adopting ${describe(state.adoption)}, as ${owners(state)}`),
-    ...(hasLeftovers ? ['Remove what an interrupted rehearsal has left'] : []),
-    ...rehearsed.map(({ adoption }) => `Rehearse the move on a throw-away Service, ${adoption.namespace}/${REHEARSAL}`),
-    ...fresh.map(stepFor),
-    ...([...begun, ...fresh].some((state) => isRescue(state, context)) ? cautions(context.flags) : []),
+    ...(leftovers ? ['Remove what an interrupted rehearsal has left'] : []),
+    ...places
+      .slice(0, 1)
+      .map(({ namespace }) => `Rehearse the move on a throw-away Service, ${namespace}/${REHEARSAL}`),
+    ...states.map(stepFor),
+    ...cautionsOf(work, context),
   ];
 }
 
-function cautions({ allowDowntime, skipRehearsal }: Flags<'adopt'>): string[] {
+/** After the UID of its Service. Its tags do not tell, since the cloud provider also tags IPs that it takes over. */
+const NAMED_BY_AKS = /-a[0-9a-f]{31}(-|$)/;
+
+function cautionsOf({ states, rescues, places, survey }: Work, context: Context): string[] {
+  const { flags, clusterInfo } = context;
+  const nodeGroup = clusterInfo.nodeResourceGroup;
+  const moves = rescues.length > 0;
+  const isInUse = (ip: PublicIP): boolean => isFrontendOf(nodeGroup, attachmentOf(ip));
+  const unproven = placesOf(rescues.map(({ adoption }) => adoption))
+    .map(({ group }) => group)
+    .filter((group) => !survey.ips.some((ip) => isIn(group, ip) && isInUse(ip)));
+  const othersIPs = states
+    .flatMap(({ ips }) => ips)
+    .filter((ip) => !NAMED_BY_AKS.test(ip.name) && !meantFor(ip, nodeGroup));
   return [
-    'Freeze both groups during a move, for minutes or up to 4 hours: the cluster cannot scale or upgrade meanwhile',
-    allowDowntime
-      ? 'Take the Services down for the move, if Azure will not move an IP that is in use'
-      : 'Stop, with the Services still serving, if Azure will not move an IP that is in use',
-    ...(skipRehearsal ? ['Go without the rehearsal, which would show first that the move and the grant work'] : []),
-  ];
+    (moves || places.length > 0) &&
+      'Freeze both groups during a move, for minutes or up to 4 hours: the cluster cannot scale or upgrade meanwhile',
+    moves &&
+      "Change the node group and AKS's tags in it, which Microsoft does not support. The tags stay off even if the move fails",
+    moves &&
+      (flags.allowDowntime
+        ? 'Take the Services down for the move, if Azure will not move an IP that is in use'
+        : 'Stop, with the Services still serving, if Azure will not move an IP that is in use'),
+    moves && flags.skipRehearsal && 'Go without the rehearsal, which would show first that the move and the grant work',
+    moves &&
+      flags.skipRehearsal &&
+      unproven.length > 0 &&
+      `Keep EVERY new or changed Service of the cluster pending until its grant on ${listed(unproven)} works, which can take an hour. No IP there is on its load balancer yet`,
+    othersIPs.length > 0 &&
+      `Tag ${listed(othersIPs.map(({ name }) => name))}, which AKS did not make. The next run of Terraform or Bicep would undo that for an IP that it manages. In Terraform, first add lifecycle { ignore_changes = [tags] }. In Bicep, declare the IP as existing`,
+    othersIPs.some((ip) => isIn(nodeGroup, ip)) &&
+      'Change the resource id of an IP that AKS did not make. Take it out of Terraform or Bicep first, or that makes a new one in its place',
+  ].filter((step) => typeof step === 'string');
 }
 
-/** `onRun` hears of each run as it begins, and of none while no real address is being changed. */
-async function carryOut(work: Work, onRun: (run: Run | undefined) => void, context: Context): Promise<Outcome> {
-  const { all, begun, fresh } = work;
-  const runAll = async (states: State[]): Promise<void> => {
-    const run = new Run(states, context);
-    onRun(run);
+async function carryOut({ all, states, changed, places, leftovers }: Work, context: Context): Promise<Outcome> {
+  const { ui, clock } = context;
+  const failures: string[] = [];
+  const runAll = async (some: State[]): Promise<void> => {
+    const run = new Run(some, { ...context, ui: withoutRepeats(ui) });
     await run.toTheEnd();
-    onRun(undefined);
-    const done = states.filter(({ progress }) => !progress.wasGivenUp && !progress.error);
-    if (done.length > 0) context.ui.say(`Adopted ${counted(ipsOf(done).length, 'IP')}. ${describeGap(run.gapMs)}`);
-    else if (run.gapMs !== undefined) context.ui.say(describeGap(run.gapMs));
+    const done = some.filter(({ progress }) => progress.ending === 'adopted').flatMap(({ ips }) => ips);
+    if (done.length > 0) ui.say(`Adopted ${counted(done.length, 'IP')}. ${describeGap(run.gapMs)}`);
+    else if (run.gapMs !== undefined) ui.say(describeGap(run.gapMs));
   };
 
+  // What an earlier run began has had its rehearsal, and its Services may be down.
+  const begun = states.filter((state) => isUnderWay(state, context));
   await runAll(begun);
-  const rehearsalFailure = await rehearseFor(work, context);
-  const mayHaveChanged = begun.length > 0 || work.hasLeftovers || fresh.some((state) => isRescue(state, context));
-  if (!rehearsalFailure) await runAll(mayHaveChanged ? await checkAgain(fresh, context) : fresh);
-
-  const open = [...begun, ...fresh].map(({ progress }) => progress);
-  const isAdoptedNow = ({ progress }: State): boolean =>
-    !open.includes(progress) || (!!progress.isOver && !progress.wasGivenUp && !progress.error);
-  const failures = failuresOf(all.filter(({ progress }) => progress.wasGivenUp));
-  for (const { adoption, progress } of all.filter((it) => it.progress.error)) {
-    failures.push(
-      `The adoption of ${describe(adoption)} is unfinished, and its Services may be down. ${progress.error}\nFix that, and run the same command to go on.`,
-    );
-  }
-  if (rehearsalFailure) {
-    failures.push(
-      `The rehearsal failed, so no further Service was touched, and the addresses in the node group are still at risk. ${rehearsalFailure}`,
-    );
-  }
-  return {
-    reservations: (await observeCluster(all.filter(isAdoptedNow), context)).flatMap(reservationsToCommit),
-    failures,
-  };
-}
-
-/** Tells each rescue what the rehearsal has shown. Gives why that failed, if it did. */
-async function rehearseFor({ fresh, hasLeftovers }: Work, context: Context): Promise<string | undefined> {
-  const { ui } = context;
-  const rescues = fresh.filter((state) => isRescue(state, context));
   // Anyone can make a Service look like a leftover, so one that will not go stops nothing.
-  if (hasLeftovers) {
-    await removeRehearsal(context).catch((error: unknown) => {
-      if (error instanceof Interrupted) throw error;
-      ui.warn(messageOf(error));
-    });
+  if (leftovers) await removeRehearsal(context, leftovers).catch((error: unknown) => ui.warn(messageOf(error)));
+
+  if (places.length > 0) {
+    ui.say('Rehearsing on a throw-away Service');
+    const startedAt = clock.now();
+    try {
+      const lesson = await rehearse(places, { ...context, ui: { ...ui, say: (message) => ui.say(`  ${message}`) } });
+      const when = `It began at ${new Date(startedAt).toISOString()}, and took ${Math.ceil((clock.now() - startedAt) / 1000)} s`;
+      ui.say(`The rehearsal kept its address. ${describeGap(lesson.gapMs)} ${when}.`);
+    } catch (error) {
+      ui.signal.throwIfAborted();
+      failures.push(
+        `The rehearsal failed, so no further Service was touched, and the addresses in the node group are still at risk. ${messageOf(error)}`,
+      );
+    }
   }
-  if (rescues.length === 0 || context.flags.skipRehearsal) return undefined;
-  ui.say('Rehearsing on a throw-away Service');
-  const indented = { ...ui, say: (message: string): void => ui.say(`  ${message}`) };
-  const { gapMs, mustDetach, failure } = await rehearse(
-    rescues.map(({ adoption }) => adoption),
-    { ...context, ui: indented },
-  );
-  for (const { progress } of rescues) progress.mustDetach = mustDetach;
-  if (!failure) ui.say(`The rehearsal kept its address. ${describeGap(gapMs)}`);
-  return failure;
+  if (failures.length === 0) await runAll(states.filter((state) => !begun.includes(state)));
+
+  for (const { adoption } of changed)
+    failures.push(`${describe(adoption)} changed after you were asked. Run this again.`);
+  const isAdoptedNow = (state: State): boolean =>
+    !states.includes(state) || (state.progress.ending === 'adopted' && !state.progress.hasNoNamespace);
+  return {
+    reservations: all.filter(isAdoptedNow).flatMap(wantedReservations),
+    failures: [...failuresOf(states), ...failures],
+  };
 }
 
 function describeGap(gapMs: number | undefined): string {
@@ -180,15 +264,22 @@ function describeGap(gapMs: number | undefined): string {
     : `The gap was ${Math.ceil(gapMs / 1000)} s.`;
 }
 
-/** One for each answer of Azure's, which is the same for all the IPs of a call. */
-function failuresOf(failed: State[]): string[] {
-  return [...Map.groupBy(failed, ({ progress }) => progress.failure)].map(([failure, states]) =>
-    [
-      ...states.map(
-        ({ adoption }) =>
-          `${describe(adoption)} was not moved. It is served from the node group as before, and is still at risk.`,
-      ),
-      failure,
-    ].join('\n'),
-  );
+function downIn(states: State[]): string {
+  const down = states.flatMap(mayBeDown);
+  return down.length > 0 ? ` ${listed(down)} may be down until then.` : '';
+}
+
+function failuresOf(states: State[]): string[] {
+  return states.flatMap((state) => {
+    const { ending, error, failure, hasNoNamespace } = state.progress;
+    const { namespace, group } = state.adoption;
+    const what = describe(state.adoption);
+    if (ending === 'unfinished')
+      return `The adoption of ${what} is unfinished. ${error}\nFix that, and run the same command to go on.${downIn([state])}`;
+    if (ending === 'givenUp')
+      return `${what} was not moved. It is served from the node group as before, and is still at risk. ${failure}`;
+    return ending && hasNoNamespace
+      ? `The namespace ${namespace} has been deleted. ${what} is kept in ${group}, with no ReservedIP.`
+      : [];
+  });
 }

@@ -1,24 +1,24 @@
 // Turns the Services that were asked for into adoptions: it groups those that share an address, finds their IPs, and
-// chooses the name and the class of each ReservedIP. It only reads.
-import { canonicalAddress, type Family, familyOf } from '../../api/address.ts';
-import { command, kubectlOn } from '../../api/finding.ts';
-import { ADOPTION, CLAIM } from '../../api/names.ts';
+// chooses the name and the class of each ReservedIP. It only reads, and from lists wherever those will do.
+import { canonicalAddress, type Family, familyOf, sameAddress } from '../../api/address.ts';
+import { CLAIM, HANDOVER, OLD_ADOPTION } from '../../api/names.ts';
 import { annotationOf, byAge, keyOf } from '../../api/object.ts';
-import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
-import { ifForbidden } from '../../azure/arm/errors.ts';
-import { groupIn, type IPLocation, locationOf } from '../../azure/arm/ids.ts';
-import { ownerOf, type PublicIP } from '../../azure/ip/model.ts';
+import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
+import { IP_NAME_PATTERN } from '../../api/schema.ts';
+import { addressesOf, type Service } from '../../api/service.ts';
+import { hasCode, ifForbidden } from '../../azure/arm/errors.ts';
+import { groupIn, type IPLocation, locationOf, sameName } from '../../azure/arm/ids.ts';
+import { holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { requestedIPs } from '../../azure/service/fields.ts';
-import { adoptionRecordOf, RECORD_ENDED, withoutRecord } from '../../binding/adoption-record.ts';
-import { claimOf } from '../../binding/claim.ts';
+import { claimOf, claims } from '../../binding/claim.ts';
+import { isParked } from '../../binding/parking.ts';
 import type { ClusterView } from '../../binding/view.ts';
-import { classNamed, isOpenTo } from '../../config/classes.ts';
-import { KubeClient } from '../../kube/client.ts';
-import { SERVICES } from '../../kube/resources.ts';
+import { isOpenTo } from '../../config/classes.ts';
+import type { AzureState } from '../shared/azure-state.ts';
 import { groupsOf } from '../shared/installation.ts';
 import { listIPsEverywhere } from '../shared/inventory.ts';
 import { isLiveLoadBalancer, tiedTogether } from '../shared/parker.ts';
-import { isIn, isRehearsal, meantFor, REHEARSAL, rescuedFor, rescueTagOf } from '../shared/rescue.ts';
+import { isIn, meantFor, REHEARSAL, rehearsalOf, rescuedFor } from '../shared/rescue.ts';
 import { sideBySide } from '../shared/steps.ts';
 import type { Adoption, Context, Sharers } from './adoption.ts';
 
@@ -36,29 +36,18 @@ export function covers({ namespace, names }: Selection, key: string): boolean {
 }
 
 /** One that an unfinished adoption has parked counts too. */
-function isCandidate(service: Service): boolean {
-  if (isRehearsal(service) || service.metadata.deletionTimestamp) return false;
-  return !!adoptionRecordOf(service) || (isLiveLoadBalancer(service) && !service.spec.loadBalancerClass);
-}
-
-export async function listCandidates(kube: KubeClient): Promise<Service[]> {
-  return (await kube.list(SERVICES)).filter(isCandidate);
-}
-
-/** A parked Service shows none, so its record remembers them. */
-export function addressesToAdopt(service: Service): string[] {
-  return adoptionRecordOf(service)?.addresses.map(({ address }) => address) ?? addressesOf(service);
-}
-
-export function setsOfSharers(services: Service[]): Sharers[] {
-  const members = services.map((service) => ({ service, addresses: addressesToAdopt(service) }));
-  const sets = tiedTogether(members, ({ addresses }) => addresses.map(canonicalAddress));
-  return sets.map((set) => set.sort((a, b) => byAge(a.service, b.service)));
+export function isCandidate(service: Service): boolean {
+  const { metadata, spec } = service;
+  if (metadata.name.startsWith(REHEARSAL) || metadata.deletionTimestamp) return false;
+  return isParked(service) || (isLiveLoadBalancer(service) && !spec.loadBalancerClass);
 }
 
 /** The sets that have a Service which was asked for. A sharer can be in any namespace, so the candidates are of all. */
-export function setsAskedFor(candidates: Service[], selection: Selection): Sharers[] {
-  return setsOfSharers(candidates).filter((set) => set.some(({ service }) => covers(selection, keyOf(service))));
+export function setsAskedFor(candidates: Service[], selection: Selection, addressesFor = addressesOf): Sharers[] {
+  const members = candidates.map((service) => ({ service, addresses: addressesFor(service) }));
+  return tiedTogether(members, ({ addresses }) => addresses.map(canonicalAddress))
+    .filter((set) => set.some(({ service }) => covers(selection, keyOf(service))))
+    .map((set) => set.sort((a, b) => byAge(a.service, b.service)));
 }
 
 export function describeSharers(sharers: Sharers): string {
@@ -70,95 +59,110 @@ export function describeSharers(sharers: Sharers): string {
 const LONGEST_NAME = 63;
 const SECOND_FAMILY = '-v6';
 
-export interface Found {
+/** One look at the cluster and at Azure. */
+export interface Survey {
+  services: Service[];
+  reservations: ReservedIP[];
+  azure: AzureState;
+  /** Those of the classes' groups, and then those of the node resource group. */
+  ips: PublicIP[];
+}
+
+/** Where the list may be behind on an IP that was asked about, `AzureState` reads that one. */
+export async function listIPs(survey: Omit<Survey, 'ips'>, context: Context): Promise<PublicIP[]> {
+  const { config, clusterInfo, selection, installed } = context;
+  const isAsked = ({ metadata }: Service | ReservedIP): boolean =>
+    covers({ ...selection, names: [] }, keyOf({ metadata }));
+  const reservations = survey.reservations.filter(isAsked);
+  const groups = [...groupsOf(Object.values(config.classes)), clusterInfo.nodeResourceGroup];
+  const moving = reservations.flatMap(({ spec, status }) => (status?.awaitsAdoption && spec.azure?.name) || []);
+  const locations = groups.flatMap((group) => moving.map((name) => ({ group, name })));
+  const lists = groups.map((group) =>
+    survey.azure.ips(group, { reservations, locations }).catch((error: unknown) => {
+      // Before the chart is installed, `setup` may not have run either.
+      if (!installed && hasCode(error, 'ResourceGroupNotFound')) return [];
+      throw error;
+    }),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+interface Found {
   adoption: Adoption;
   ips: PublicIP[];
 }
 
-export interface Discovery {
-  found: Found[];
-  findings: string[];
-  left: string[];
-}
-
-type Verdict = Found | { finding: string } | { left: string };
+/** `group` is one that needs a class. */
+type Verdict = Found | { finding: string } | { left: string; group?: string };
 
 /** Finds the IPs of the Services, and says what each is to be called and which class it is to have. */
-export async function discover(services: Service[], clusterID: string, context: Context): Promise<Discovery> {
-  const { arm, config, clusterInfo } = context;
-  const groups = [clusterInfo.nodeResourceGroup, ...groupsOf(Object.values(config.classes))];
-  const listed = (await Promise.all(groups.map((group) => arm.listIPs(group)))).flat();
-  const candidates = await sideBySide(services, async (it) =>
-    (await isRecordConfirmed(it, listed, context)) ? it : withoutRecord(it),
-  );
-  const doubted = services.filter((it, index) => it !== candidates[index] && covers(context.selection, keyOf(it)));
-  const sets = setsAskedFor(candidates, context.selection).filter((set) => requestedIPs(set[0]!.service).length > 0);
-  const orphans = await orphansAmong(listed, candidates, context);
+export async function discover(survey: Survey, context: Context): Promise<Verdict[]> {
+  const { arm, clusterInfo, selection } = context;
+  const { nodeResourceGroup: nodeGroup } = clusterInfo;
+  const locks = await survey.azure.locks(nodeGroup).catch(ifForbidden(() => []));
+  // A list may show an IP that has just moved in both groups.
+  const byAddress = new Map(survey.ips.toReversed().map((ip) => [ip.ipAddress, ip]));
+  const listed = [...byAddress.values()].filter((ip) => !rehearsalOf(ip, nodeGroup));
+  const ownerFor = (ip: PublicIP): string | undefined =>
+    rescuedFor(ip, nodeGroup, locks) ?? (sameName(holderOf(ip), nodeGroup) ? meantFor(ip, nodeGroup) : undefined);
+  const ofNamespace = Map.groupBy(listed, (ip) => ownerFor(ip)?.split('/')[0]);
+  const addressesFor = (service: Service): string[] =>
+    addressesOf(service).length > 0
+      ? addressesOf(service)
+      : addressesAwaitedBy(service, ofNamespace.get(service.metadata.namespace) ?? [], nodeGroup);
 
-  const verdicts = await sideBySide(sets, async (sharers): Promise<Verdict> => {
-    const addresses = [...new Set(sharers.flatMap((it) => it.addresses))];
-    const ips = await Promise.all(addresses.map((address) => findIP(address, sharers, listed, context)));
-    const missing = addresses.find((_, index) => !ips[index]);
-    if (missing)
-      return {
-        finding: `Azure shows you no IP with ${missing}, the address of ${keyOf(sharers[0]!.service)}. If it is new, try again in a few minutes: lists can lag.`,
-      };
-    return madeAgain(sharers, orphans) ?? judge(sharers, ips as PublicIP[], clusterID, context);
+  const candidates = survey.services.filter((it) => isCandidate(it) && requestedIPs(it).length > 0);
+  const inUse = new Set(candidates.flatMap(addressesFor));
+  // The IPs of rescues whose Services have been deleted since. Their addresses are still worth saving.
+  const orphans = listed.flatMap((ip): Verdict[] => {
+    const owner = rescuedFor(ip, nodeGroup, locks);
+    if (!owner || inUse.has(ip.ipAddress!) || !covers(selection, owner)) return [];
+    const [namespace, name] = owner.split('/') as [string, string];
+    const reservation = reservationFor(ip, namespace, survey)?.metadata.name ?? name;
+    const addresses = [{ address: ip.ipAddress!, name: ip.name, reservation }];
+    return [withClass({ namespace, addresses, sharers: [] }, [ip], survey, context)];
   });
-  const all = [...orphans.map(({ ip, owner }) => adoptionOfOrphan(ip, owner, context)), ...verdicts];
-  return {
-    found: all.filter((it) => 'adoption' in it),
-    findings: all.flatMap((it) => ('finding' in it ? it.finding : [])),
-    left: [...doubted.map(recordIsIgnored), ...all.flatMap((it) => ('left' in it ? it.left : []))],
+
+  let everywhere: Promise<PublicIP[]> | undefined;
+  const findIP = async (address: string, sharers: Sharers): Promise<PublicIP | undefined> => {
+    if (byAddress.has(address)) return byAddress.get(address);
+    const hinted = sharers.map(({ service }) => requestedLocation(service, familyOf(address), nodeGroup));
+    const isIt = (ip: PublicIP | undefined): boolean => ip?.ipAddress === address;
+    const read = (at: IPLocation): Promise<PublicIP | undefined> =>
+      survey.azure.read(at).catch(ifForbidden(() => undefined));
+    const found = (await Promise.all(hinted.filter(({ name }) => IP_NAME_PATTERN.test(name)).map(read))).find(isIt);
+    const elsewhere = found ? undefined : (await (everywhere ??= listIPsEverywhere(arm))).find(isIt);
+    return elsewhere ? read(locationOf(elsewhere.id)) : found;
   };
+  const verdicts = await sideBySide(
+    setsAskedFor(candidates, selection, addressesFor),
+    async (sharers): Promise<Verdict> => {
+      const addresses = [...new Set(sharers.flatMap((it) => it.addresses))];
+      const ips = await Promise.all(addresses.map((address) => findIP(address, sharers)));
+      const missing = addresses.find((_, index) => !ips[index]);
+      if (missing)
+        return {
+          finding: `Azure shows you no IP with ${missing}, the address of ${keyOf(sharers[0]!.service)}. If it is new, try again in a few minutes: lists can lag.`,
+        };
+      return madeAgain(sharers, orphans, survey) ?? judge(sharers, ips as PublicIP[], survey, context);
+    },
+  );
+  return [...orphans, ...verdicts];
 }
 
-/** Anyone can write a record. It counts for an address that the Service shows, or whose IP is meant for its namespace. */
-async function isRecordConfirmed(service: Service, listed: PublicIP[], context: Context): Promise<boolean> {
-  const unshown = adoptionRecordOf(service)?.addresses.filter(({ address }) => !showsAddress(service, address)) ?? [];
-  for (const { address } of unshown) {
-    const ip = await findIP(address, [{ service, addresses: [address] }], listed, context);
-    const owner = ip && meantFor(ip, context.clusterInfo.nodeResourceGroup);
-    if (!owner?.startsWith(`${service.metadata.namespace}/`)) return false;
-  }
-  return true;
-}
-
-function recordIsIgnored(service: Service): string {
-  const remove = kubectlOn('annotate', 'service', service, '--overwrite', `${ADOPTION}=${RECORD_ENDED}`);
-  return `The annotation ${ADOPTION} of ${keyOf(service)} names an address that is not its namespace's, and is ignored. End it with: ${remove}`;
-}
-
-/** A fresh read. A list can lag, so it is only one of the ways to the IP's name. */
-async function findIP(
-  address: string,
-  sharers: Sharers,
-  listed: PublicIP[],
-  context: Context,
-): Promise<PublicIP | undefined> {
-  const readAt = async (locations: IPLocation[]): Promise<PublicIP | undefined> => {
-    for (const location of locations) {
-      const ip = await context.arm.getIP(location).catch(ifForbidden(() => undefined));
-      if (ip?.ipAddress === address) return ip;
-    }
-    return undefined;
-  };
-  const locationsIn = (ips: PublicIP[]): IPLocation[] =>
-    ips.filter(({ ipAddress }) => ipAddress === address).map(({ id }) => locationOf(id));
-  const hinted = sharers.flatMap(({ service }) => locationsHintedBy(service, address, context));
-  const found = await readAt([...locationsIn(listed), ...hinted]);
-  return found ?? readAt(locationsIn(await listIPsEverywhere(context.arm)));
-}
-
-function locationsHintedBy(service: Service, address: string, { config, clusterInfo }: Context): IPLocation[] {
-  const { nodeResourceGroup } = clusterInfo;
-  const record = adoptionRecordOf(service);
-  const recorded = record?.addresses.find((it) => it.address === address);
-  if (record && recorded) {
-    const target = classNamed(config.classes, record.className)?.resourceGroup ?? nodeResourceGroup;
-    return [nodeResourceGroup, target].map((group) => ({ group, name: recorded.name }));
-  }
-  return [requestedLocation(service, familyOf(address), nodeResourceGroup)];
+/**
+ * A Service that a rescue has parked, or that was made again during one, shows no address, but asks for it. Anyone can ask
+ * for any, so `ips` are only those that this cluster has for the Service's namespace.
+ */
+function addressesAwaitedBy(service: Service, ips: PublicIP[], nodeGroup: string): string[] {
+  // One that asks for a class's group is bound, or is parked by a handover.
+  const isAtItsEnd = !!annotationOf(service, OLD_ADOPTION) || (!isParked(service) && !!annotationOf(service, HANDOVER));
+  return requestedIPs(service)
+    .filter(({ group = nodeGroup }) => sameName(group, nodeGroup) || isAtItsEnd)
+    .flatMap(
+      ({ name, address }) =>
+        ips.find((ip) => sameName(name, ip.name) || sameAddress(address, ip.ipAddress))?.ipAddress ?? [],
+    );
 }
 
 function requestedLocation(service: Service, family: Family, nodeGroup: string): IPLocation {
@@ -173,26 +177,30 @@ export function defaultIPName({ metadata }: Service): string {
   return `kubernetes-a${metadata.uid!.replaceAll('-', '').slice(0, 31)}`;
 }
 
-function judge(sharers: Sharers, ips: PublicIP[], clusterID: string, context: Context): Verdict {
+function madeAgain(sharers: Sharers, orphans: Verdict[], survey: Survey): Verdict | undefined {
+  for (const { adoption, ips } of orphans.filter((it) => 'adoption' in it)) {
+    const reservation = reservationFor(ips[0]!, adoption.namespace, survey);
+    const isIts = (service: Service): boolean =>
+      reservation
+        ? claims(service, reservation)
+        : keyOf(service) === `${adoption.namespace}/${adoption.addresses[0]!.reservation}`;
+    const again = sharers.find(({ service }) => isIts(service));
+    if (again)
+      return {
+        left: `${keyOf(again.service)} was made again during the rescue of ${ips[0]!.ipAddress}, and has another address now, which is left as it is. Once the old one is reserved, claim it to go back.`,
+      };
+  }
+  return undefined;
+}
+
+function judge(sharers: Sharers, ips: PublicIP[], survey: Survey, context: Context): Verdict {
   const { namespace } = sharers[0]!.service.metadata;
   const isRescue = ips.some((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
-  const classes = classesFor(ips, context);
-  if (!isRescue && classes.length === 0) {
+  if (!isRescue && classesFor(ips, context).length === 0) {
     const group = groupIn(ips[0]!.id)!;
-    const setup = command(
-      'reserved-ip',
-      'setup',
-      '--cluster',
-      clusterID,
-      '-g',
-      group,
-      '--class',
-      'NAME',
-      '--environment',
-      'ENVIRONMENT',
-    );
     return {
-      left: `${describeSharers(sharers)} is in the group ${group}, which no class uses, and is left as it is. Add a class with this, upgrade the chart with its output, and run adopt again:\n  ${setup}`,
+      left: `${describeSharers(sharers)} is in the group ${group}, which no class uses, and is left as it is.`,
+      group,
     };
   }
   if (sharers.some(({ service }) => service.metadata.namespace !== namespace)) {
@@ -200,17 +208,30 @@ function judge(sharers: Sharers, ips: PublicIP[], clusterID: string, context: Co
       finding: `${describeSharers(sharers)} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
     };
   }
-  // Anyone can write a Service's record, so in the node group it counts only once the IP shows that a rescue has begun.
-  const mayBeUnderWay = !isRescue || ips.some(rescueTagOf);
-  const chosenEarlier = mayBeUnderWay
-    ? sharers.map(({ service }) => adoptionRecordOf(service)?.className).find(Boolean)
-    : undefined;
   const addresses = ips.map((ip) => ({
     address: ip.ipAddress!,
     name: ip.name,
-    reservation: nameFor(ip, sharers, context),
+    reservation: nameFor(ip, sharers, survey, context),
   }));
-  return withClass({ namespace, addresses, sharers }, ips, chosenEarlier, context);
+  return withClass({ namespace, addresses, sharers }, ips, survey, context);
+}
+
+/** The one that was applied for this IP already, by `adopt` or from a file. */
+function reservationFor(ip: PublicIP, namespace: string, { reservations }: Survey): ReservedIP | undefined {
+  const isIts = (it: ReservedIP): boolean =>
+    sameAddress(knownAddress(it) ?? it.spec.address, ip.ipAddress) || sameName(it.spec.azure?.name, ip.name);
+  const found = reservations.filter((it) => it.metadata.namespace === namespace && isIts(it));
+  return found.find((it) => keyOf(it) === ownerOf(ip)) ?? found[0];
+}
+
+/** A name that is stored already wins, so that a second run agrees with the first. */
+function nameFor(ip: PublicIP, sharers: Sharers, survey: Survey, { clusterInfo }: Context): string {
+  const { service, addresses } = sharers.find((it) => it.addresses.includes(ip.ipAddress!))!;
+  const { name, namespace } = service.metadata;
+  const stored =
+    meantFor(ip, clusterInfo.nodeResourceGroup)?.split('/')[1] ?? reservationFor(ip, namespace, survey)?.metadata.name;
+  const isSecondFamily = addresses.length > 1 && familyOf(ip.ipAddress!) === 'IPv6';
+  return stored ?? (isSecondFamily ? name.slice(0, LONGEST_NAME - SECOND_FAMILY.length) + SECOND_FAMILY : name);
 }
 
 /** Any class can take in an IP from the node group. */
@@ -219,78 +240,38 @@ function classesFor(ips: PublicIP[], { config: { classes }, clusterInfo }: Conte
   return Object.keys(classes).filter((name) => placed.every((ip) => isIn(classes[name]!.resourceGroup, ip)));
 }
 
-/** The class is that of an unfinished run, or the one of --class, or the only one that fits, or else default. */
+/** The class is that of its ReservedIP, or the one of --class, or the only one that fits, or else default. */
 function withClass(
   adoption: Omit<Adoption, 'className' | 'group'>,
   ips: PublicIP[],
-  chosenEarlier: string | undefined,
+  survey: Survey,
   context: Context,
 ): Verdict {
   const { classes } = context.config;
   const { namespace } = adoption;
   const open = classesFor(ips, context).filter((name) => isOpenTo(classes[name]!, namespace));
-  // An address that is reserved already has its class, so nobody need choose among several that would do.
-  const isReserved = ips.every((ip) => !isIn(context.clusterInfo.nodeResourceGroup, ip) && ownerOf(ip));
+  const applied = ips.map((ip) => reservationFor(ip, namespace, survey)).find(Boolean);
+  // An address that has an owner has its group, so nobody need choose among several classes that would do.
+  const isReserved = ips.every((ip) => !isIn(context.clusterInfo.nodeResourceGroup, ip) && meantFor(ip, undefined));
   const needsNoChoice = open.length === 1 || (isReserved && !open.includes('default'));
   const asked = context.flags.class;
   // With -A, --class is for the new addresses, and the reserved ones of other classes are no mistake.
   const isForOthers = isReserved && asked !== undefined && Object.hasOwn(classes, asked) && !open.includes(asked);
-  const className = chosenEarlier ?? (isForOthers ? undefined : asked) ?? (needsNoChoice ? open[0] : 'default');
+  const className =
+    applied?.spec.className ?? (isForOthers ? undefined : asked) ?? (needsNoChoice ? open[0] : 'default');
   if (className && open.includes(className)) {
     return { adoption: { ...adoption, className, group: classes[className]!.resourceGroup }, ips };
   }
   const address = ips[0]!.ipAddress;
+  if (applied)
+    return {
+      finding: `The ReservedIP ${keyOf(applied)} has the class ${className}, which cannot have ${address}. Delete it.`,
+    };
   return {
     finding:
       open.length > 0
         ? `Give --class one of those that can have ${address} and are open to the namespace ${namespace}: ${open.join(', ')}.`
         : `The namespace ${namespace} may use no class that can have ${address}. Add it to a class's namespaces in the chart's values.`,
-  };
-}
-
-/** A name that is stored already wins, so that a second run agrees with the first. */
-function nameFor(ip: PublicIP, sharers: Sharers, { clusterInfo }: Context): string {
-  const stored = meantFor(ip, clusterInfo.nodeResourceGroup)?.split('/')[1];
-  if (stored) return stored;
-  const { service, addresses } = sharers.find((it) => it.addresses.includes(ip.ipAddress!))!;
-  const { name } = service.metadata;
-  const isSecondFamily = addresses.length > 1 && familyOf(ip.ipAddress!) === 'IPv6';
-  return isSecondFamily ? name.slice(0, LONGEST_NAME - SECOND_FAMILY.length) + SECOND_FAMILY : name;
-}
-
-interface Orphan {
-  ip: PublicIP;
-  owner: string;
-}
-
-/** The IPs of rescues whose Services have been deleted since. Their addresses are still worth saving. */
-async function orphansAmong(listed: PublicIP[], candidates: Service[], context: Context): Promise<Orphan[]> {
-  const { arm, clusterInfo } = context;
-  const locks = await arm.listLocks(clusterInfo.nodeResourceGroup);
-  const inUse = new Set(candidates.flatMap(addressesToAdopt));
-  const suspects = listed.filter(
-    (ip) => rescuedFor(ip, clusterInfo.nodeResourceGroup, locks) && !inUse.has(ip.ipAddress!),
-  );
-  const read = await sideBySide(suspects, ({ id }) => arm.getIP(locationOf(id)));
-  return read.flatMap((ip) => {
-    const owner = ip && rescuedFor(ip, clusterInfo.nodeResourceGroup, locks);
-    return owner && covers(context.selection, owner) && !owner.includes(`/${REHEARSAL}`) ? { ip, owner } : [];
-  });
-}
-
-function adoptionOfOrphan(ip: PublicIP, owner: string, context: Context): Verdict {
-  const [namespace, reservation] = owner.split('/') as [string, string];
-  const addresses = [{ address: ip.ipAddress!, name: ip.name, reservation }];
-  return withClass({ namespace, addresses, sharers: [] }, [ip], undefined, context);
-}
-
-function madeAgain(sharers: Sharers, orphans: Orphan[]): Verdict | undefined {
-  const orphan = orphans.find(({ owner }) =>
-    sharers.some(({ service }) => keyOf(service) === owner && !adoptionRecordOf(service)),
-  );
-  if (!orphan) return undefined;
-  return {
-    left: `${orphan.owner} was made again during the rescue of ${orphan.ip.ipAddress}, and has another address now, which is left as it is. Once the old one is reserved, claim it to go back.`,
   };
 }
 

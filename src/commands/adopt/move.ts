@@ -3,86 +3,68 @@ import { Failure, messageOf } from '../../api/finding.ts';
 import { AzureError, isTransient } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, ipID, sameName } from '../../azure/arm/ids.ts';
 import { OUR_API_VERSION } from '../../azure/arm/pipeline.ts';
-import type { PublicIP } from '../../azure/ip/model.ts';
+import { cloudProviderTagOf, type PublicIP } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
+import { readAtRest } from '../shared/change-ip.ts';
 import { counted } from '../shared/output.ts';
+import { isIn } from '../shared/rescue.ts';
 import { waitFor } from '../shared/steps.ts';
 import type { Context } from './adoption.ts';
 import type { State } from './plan.ts';
 
-/** Azure's documented limit. */
-const LONGEST_MOVE_MS = 4 * 3_600_000;
+/** Azure gives its own verdict after four hours, which is worth waiting for. */
+const LONGEST_MOVE_MS = 4.5 * 3_600_000;
+export const MOST_IN_ONE_MOVE = 800;
 const POLL_MS = 1000;
 const UNDER_WAY = 'This usually takes minutes.';
 /** After so many polls in a row with no answer, the IPs themselves must tell what has happened. */
 const MAX_UNANSWERED_POLLS = 10;
 
-export interface MoveFailure {
-  message: string;
-  /** False when Azure turned the request down before it looked at the IPs, as for a missing right or a lock. */
-  isAboutTheIPs: boolean;
-}
-
-interface MoveContext extends Context {
-  /** Runs while Azure works: each second at first, and ever more rarely. */
-  meanwhile?: () => Promise<void>;
-}
-
-export function validateMove(ips: PublicIP[], group: string, context: Context): Promise<MoveFailure | undefined> {
-  return request('validateMoveResources', ips, group, context);
-}
-
-/** All in one call, since each call freezes both groups. After a refusal, some of them may have moved. */
-export function moveIPs(ips: PublicIP[], group: string, context: MoveContext): Promise<MoveFailure | undefined> {
-  return request('moveResources', ips, group, context);
-}
-
-/** Throws a transient error if the outcome is unknown. */
-async function request(
+/** Gives Azure's refusal, if any, after which some of the IPs may have moved. Throws a transient error if the outcome is unknown. */
+export async function requestMove(
   action: 'validateMoveResources' | 'moveResources',
   ips: PublicIP[],
   group: string,
-  context: MoveContext,
-): Promise<MoveFailure | undefined> {
+  context: Context,
+): Promise<AzureError | undefined> {
   const { resources, subscriptionID } = context.arm;
   const source = groupID(subscriptionID, groupIn(ips[0]!.id)!);
   const body = { resources: ips.map(({ id }) => id), targetResourceGroup: groupID(subscriptionID, group) };
-  let location: string | undefined;
+  let headers: Record<string, string | undefined>;
   try {
-    location = (await resources.pathUnchecked(`${source}/${action}`).post({ body, ...OUR_API_VERSION })).headers
-      .location;
+    ({ headers } = await resources.pathUnchecked(`${source}/${action}`).post({ body, ...OUR_API_VERSION }));
   } catch (error) {
-    if (!(error instanceof AzureError) || isTransient(error)) throw error;
-    return { message: wordsOf(error), isAboutTheIPs: error.answer.status === 400 };
+    if (!(error instanceof AzureError) || isTransient(error) || error.answer.status === 401) throw error;
+    return error;
   }
   const what = action === 'moveResources' ? 'Azure to move' : 'Azure to validate the move of';
-  const ending = location ? await endOf(location, `${what} ${counted(ips.length, 'IP')}`, context) : undefined;
+  const ending = headers.location ? await endOf(headers, `${what} ${counted(ips.length, 'IP')}`, context) : undefined;
   if (!ending) return undefined;
-  if (ending instanceof AzureError && [400, 409].includes(ending.answer.status) && !isTransient(ending)) {
-    return { message: wordsOf(ending), isAboutTheIPs: true };
-  }
+  const status = ending instanceof AzureError ? ending.answer.status : 0;
+  if (status === 401) throw ending;
+  if ([400, 409].includes(status) && !isTransient(ending)) return ending as AzureError;
   throw new Failure(azureReasons.AzureBusy(`Azure did not say how the move ended. ${messageOf(ending)}`));
 }
 
 /** Polls until the operation ends, and gives the error that it ended with. The token goes only to our own endpoint. */
-async function endOf(location: string, what: string, context: MoveContext): Promise<Failure | undefined> {
-  const { arm, clock, meanwhile } = context;
-  const { pathname, search } = new URL(location);
-  const startedAt = clock.monotonic();
-  let [pollAt, meanwhileAt] = [startedAt, startedAt];
+async function endOf(
+  accepted: Record<string, string | undefined>,
+  what: string,
+  context: Context,
+): Promise<Failure | undefined> {
+  const { arm, clock } = context;
+  const { pathname, search } = new URL(accepted.location!);
+  const nextPollAfter = (headers: typeof accepted): number =>
+    clock.monotonic() + (Number(headers['retry-after']) || 0) * 1000;
+  let pollAt = nextPollAfter(accepted);
   let unanswered = 0;
   let ending: Failure | undefined;
   await waitFor(what, { ...context, timeoutMs: LONGEST_MOVE_MS, pollMs: POLL_MS }, async () => {
-    const now = clock.monotonic();
-    if (now >= meanwhileAt) {
-      await meanwhile?.();
-      meanwhileAt = now + (now - startedAt) / 10;
-    }
-    if (now < pollAt) return UNDER_WAY;
+    if (clock.monotonic() < pollAt) return UNDER_WAY;
     try {
       const { status, headers } = await arm.resources.pathUnchecked(pathname + search).get();
       unanswered = 0;
-      pollAt = now + (Number(headers['retry-after']) || 0) * 1000;
+      pollAt = nextPollAfter(headers);
       return status === '202' ? UNDER_WAY : undefined;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
@@ -95,18 +77,90 @@ async function endOf(location: string, what: string, context: MoveContext): Prom
   return ending;
 }
 
-function wordsOf({ answer: { code, detail } }: AzureError): string {
-  return `Azure said (${code}): ${detail.slice(0, 1500)}`;
+/** `busy` ends by itself. `attached` may end if the IP is detached. Nothing that `adopt` can do ends `final`. */
+export interface Refusal {
+  kind: 'busy' | 'attached' | 'final';
+  message: string;
 }
 
+const BUSY = /^(DeploymentActive|AnotherOperationInProgress|RequestConflict|ResourcesBeingMoved)$/i;
+const NOT_SUCCEEDED = /NotInSucceededState$/i;
+const ATTACHED = /^(CannotMoveResource|MoveNotSupported|MissingMoveDependentResources)$/i;
+
+/** What the answer to a call for `all` means for `some` of them. Undefined if it blames only the others. */
+export function refusalFor(some: PublicIP[], all: PublicIP[], { answer }: AzureError): Refusal | undefined {
+  const causes = answer.causes ?? [{ code: answer.code, text: answer.detail }];
+  const own = causes.filter(({ text }) => {
+    const words = new Set(text.toLowerCase().split(/\.?(?:[^\w.-]+|$)/));
+    const isBlamed = ({ name }: PublicIP): boolean => words.has(name.toLowerCase());
+    return some.some(isBlamed) || !all.some(isBlamed);
+  });
+  const kindOf = ({ code, text }: (typeof causes)[number]): Refusal['kind'] => {
+    if (BUSY.test(code) || (NOT_SUCCEEDED.test(code) && !/\b(Failed|Canceled)\b/.test(text))) return 'busy';
+    return ATTACHED.test(code) ? 'attached' : 'final';
+  };
+  // No Service goes down while anything but its attachment is in the way.
+  const kind = (['final', 'busy', 'attached'] as const).find((it) => own.map(kindOf).includes(it));
+  const said = own.map(({ code, text }) => `(${code}): ${text}`).join(' ');
+  return kind && { kind, message: `Azure said ${said.slice(0, 1500)}` };
+}
+
+/** Gives the state its IPs as they are now. Only its address proves that an IP is the same one. */
+export async function observeIPs(state: State, { arm, clusterInfo }: Context): Promise<void> {
+  const reads = state.ips.map(async (last) => {
+    const groups = [clusterInfo.nodeResourceGroup, state.adoption.group];
+    for (const group of isIn(state.adoption.group, last) ? groups.toReversed() : groups) {
+      const ip = await readAtRest(arm, { group, name: last.name });
+      if (ip && ip.ipAddress === last.ipAddress) return ip;
+    }
+    const missing = `Neither ${groups.join(' nor ')} shows an IP ${last.name} with ${last.ipAddress}.`;
+    if (cloudProviderTagOf(last)) throw new Error(`${missing} Its Service may have been deleted before it was locked.`);
+    throw new Failure(azureReasons.AzureBusy(`${missing} It may be moving.`));
+  });
+  state.ips = await Promise.all(reads);
+}
+
+type Reference = { id: string };
+
 /** As Azure sends it, so that writing it back drops nothing. */
-interface LoadBalancer {
+export interface LoadBalancer {
   id: string;
   etag: string;
   properties: {
     provisioningState?: string;
-    frontendIPConfigurations?: { properties: { publicIPAddress?: { id: string } } }[];
+    frontendIPConfigurations?: { properties: { publicIPAddress?: Reference } }[];
+    backendAddressPools?: {
+      properties?: { loadBalancerBackendAddresses?: { properties?: { virtualNetwork?: Reference } }[] };
+    }[];
   };
+}
+
+export async function listLoadBalancers(context: Context, nextPage?: string): Promise<LoadBalancer[]> {
+  const { arm, clusterInfo } = context;
+  const path = `${groupID(arm.subscriptionID, clusterInfo.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers`;
+  const response = await arm.network.pathUnchecked(nextPage ?? path).get(nextPage ? {} : OUR_API_VERSION);
+  const { value, nextLink } = response.body as { value: LoadBalancer[]; nextLink?: string };
+  if (!nextLink) return value;
+  const { pathname, search } = new URL(nextLink);
+  return [...value, ...(await listLoadBalancers(context, pathname + search))];
+}
+
+export function ipsOn({ properties }: LoadBalancer): Reference[] {
+  return properties.frontendIPConfigurations?.flatMap((it) => it.properties.publicIPAddress ?? []) ?? [];
+}
+
+/** The references to the state's IPs that still have the other of its two groups, each with the id that it should have. */
+export function outdatedOn(
+  balancer: LoadBalancer,
+  { adoption, ips }: Pick<State, 'adoption' | 'ips'>,
+  context: Context,
+): [Reference, string][] {
+  const { arm, clusterInfo } = context;
+  return ips.flatMap((ip) => {
+    const group = isIn(adoption.group, ip) ? clusterInfo.nodeResourceGroup : adoption.group;
+    const oldID = ipID(arm.subscriptionID, { group, name: ip.name });
+    return ipsOn(balancer).flatMap((it): [Reference, string][] => (sameName(it.id, oldID) ? [[it, ip.id]] : []));
+  });
 }
 
 /**
@@ -114,45 +168,21 @@ interface LoadBalancer {
  * cannot write the load balancer again, since each of its syncs corrects only one. If they follow, this writes nothing.
  */
 export function repairFrontends(states: State[], context: Context): Promise<void> {
-  const { arm, clusterInfo } = context;
-  const currentIDs = currentIDsOf(states, context);
-  const path = `${groupID(arm.subscriptionID, clusterInfo.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers`;
-
-  return waitFor('the load balancer to refer to the moved IPs', context, async () => {
-    let finding: string | undefined;
-    for (const balancer of await listLoadBalancers(path, context)) {
-      const references = balancer.properties.frontendIPConfigurations?.flatMap(
-        (it) => it.properties.publicIPAddress ?? [],
-      );
-      const outdated = references?.filter(({ id }) => currentIDs.has(id.toLowerCase())) ?? [];
-      if (outdated.length === 0) continue;
-      for (const reference of outdated) reference.id = currentIDs.get(reference.id.toLowerCase())!;
-      await arm.network
-        .pathUnchecked(balancer.id)
-        .put({ body: balancer, headers: { 'If-Match': balancer.etag }, ...OUR_API_VERSION });
-      finding = `${balancer.id} still has their old ids.`;
+  const written = new Set<string>();
+  return waitFor('the load balancer to refer to the moved IPs', { ...context, pollMs: POLL_MS }, async () => {
+    let inTheWay: string | undefined;
+    for (const balancer of await listLoadBalancers(context)) {
+      const { id, etag, properties } = balancer;
+      const outdated = states.flatMap((state) => outdatedOn(balancer, state, context));
+      if (outdated.length === 0 && (!written.has(id) || properties.provisioningState === 'Succeeded')) continue;
+      inTheWay = `${id} is ${properties.provisioningState}, and has ${counted(outdated.length, 'old id')}.`;
+      if (properties.provisioningState === 'Updating') continue;
+      for (const [reference, current] of outdated) reference.id = current;
+      await context.arm.network
+        .pathUnchecked(id)
+        .put({ body: balancer, headers: { 'If-Match': etag }, ...OUR_API_VERSION });
+      written.add(id);
     }
-    return finding;
+    return inTheWay;
   });
-}
-
-/** By the id, in lower case, that each IP had or would have in the other group. */
-function currentIDsOf(states: State[], { arm, clusterInfo }: Context): Map<string, string> {
-  const entries = states.flatMap(({ adoption, ips }) =>
-    ips.flatMap(({ id, name }) =>
-      [clusterInfo.nodeResourceGroup, adoption.group]
-        .map((group) => ipID(arm.subscriptionID, { group, name }))
-        .filter((other) => !sameName(other, id))
-        .map((other): [string, string] => [other.toLowerCase(), id]),
-    ),
-  );
-  return new Map(entries);
-}
-
-async function listLoadBalancers(path: string, context: Context): Promise<LoadBalancer[]> {
-  const response = await context.arm.network.pathUnchecked(path).get(path.includes('?') ? {} : OUR_API_VERSION);
-  const { value, nextLink } = response.body as { value: LoadBalancer[]; nextLink?: string };
-  if (!nextLink) return value;
-  const { pathname, search } = new URL(nextLink);
-  return [...value, ...(await listLoadBalancers(pathname + search, context))];
 }

@@ -1,196 +1,185 @@
 // Which step of an adoption comes next, worked out from its IPs, Services and ReservedIPs alone. Nothing here reads or
 // writes, and run.ts carries the steps out.
-import { ADOPTION, SERVICE_CONDITION } from '../../api/names.ts';
+import { familyOf, sameAddress } from '../../api/address.ts';
+import { HANDOVER, OLD_ADOPTION, SERVICE_CONDITION } from '../../api/names.ts';
 import { annotationOf, keyOf } from '../../api/object.ts';
-import { type Condition, conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
+import { type Condition, conditionOf, isTrue, knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import { addressesOf, type Service } from '../../api/service.ts';
-import { attachmentOf, type PublicIP } from '../../azure/ip/model.ts';
+import { sameName } from '../../azure/arm/ids.ts';
+import { attachmentOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
+import { azureSpecOf } from '../../azure/ip/settings.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
-import { adoptionRecordOf } from '../../binding/adoption-record.ts';
 import { claims } from '../../binding/claim.ts';
+import { markerOf } from '../../binding/decision.ts';
 import { isParked } from '../../binding/parking.ts';
 import { isLiveLoadBalancer } from '../shared/parker.ts';
-import { isIn } from '../shared/rescue.ts';
+import { isIn, rescuedFor } from '../shared/rescue.ts';
 import { serviceNamesWith } from '../shared/service-names.ts';
 import { type Facts, isOwned, settlingStep, type Taking } from '../shared/take-ip.ts';
-import {
-  addressesOn,
-  type AdoptedAddress,
-  type Adoption,
-  hasRecord,
-  needsGroup,
-  ownerKey,
-  reservationFor,
-  servicesOn,
-} from './adoption.ts';
+import { type Adoption, type Context, ownerKey, servicesOn } from './adoption.ts';
 
 const NO_WORD_YET = 'If this lasts, check that the operator runs.';
 
-/** Most urgent first: whatever ends an outage comes before whatever only waits. */
-export const STEPS = [
-  'moveBack',
-  'giveUp',
-  'own',
-  'reserve',
-  'claim',
-  'restore',
-  'awaitReady',
-  'secure',
-  'startWait',
-  'wait',
-  'park',
-  'move',
-  'awaitBound',
-  'finish',
-] as const;
-export type Step = (typeof STEPS)[number];
+/** In the order of a rescue, and then of one that fails. */
+export type Step =
+  | 'reserve'
+  | 'awaitOperator'
+  | 'secure'
+  | 'startWait'
+  | 'wait'
+  | 'own'
+  | 'park'
+  | 'move'
+  | 'repair'
+  | 'awaitReady'
+  | 'restore'
+  | 'awaitBound'
+  | 'finish'
+  | 'moveBack'
+  | 'giveUp';
 
-/** What this run has learnt from Azure's answers. A run that has lost it asks again. */
-export interface AdoptionProgress {
-  /** Azure does not move the IPs while they are attached. */
+/** What this run has learnt. A run that has lost it finds out again. */
+interface Progress {
+  /** Azure does not move the IPs while they are attached, and the person allows downtime. */
   mustDetach?: boolean;
   /** Why the move is given up. */
   failure?: string;
+  /** The load balancer may refer to the IPs by ids that they no longer have. */
+  mayHaveOldIDs?: boolean;
+  /** The namespace has been deleted. The addresses are still worth saving. */
+  hasNoNamespace?: boolean;
   /** Kept here too, since a replace of a restored Service drops the record of its parking. */
   parkedAt?: number;
-  /** Why it is left unfinished, while the others go on. */
-  error?: string;
-  /** Set while its step has yet to work. */
-  retry?: Retry;
   /** Whether its IPs have been read since a step last wrote to them. */
   hasFreshIPs?: boolean;
-  isOver?: boolean;
-  /** How it ended. A failure does not tell, since an IP can move although the call as a whole fails. */
-  wasGivenUp?: boolean;
-}
-
-/** Each adoption has its own backoff and deadline. The times are monotonic. */
-export interface Retry {
-  step: Step;
-  cause: string;
-  since: number;
-  notBefore: number;
-  tries: number;
+  /** A failure does not tell this, since an IP can move although the call as a whole fails. */
+  ending?: 'adopted' | 'givenUp' | 'unfinished';
+  /** Why it is unfinished. */
+  error?: string;
 }
 
 export interface State {
   adoption: Adoption;
-  /** Fresh reads, in the order of the adoption's addresses, as are the ReservedIPs. */
+  /** In the order of the adoption's addresses, as are the ReservedIPs. */
   ips: PublicIP[];
   reservations: (ReservedIP | undefined)[];
   /** Those that still exist. */
   services: Service[];
-  /** The keys of other Services that show one of its addresses. */
-  newcomers: string[];
-  progress: AdoptionProgress;
+  progress: Progress;
 }
 
-/** The next step, with all the adoptions that are at it, so that they share its waits. Undefined once all are over. */
-export function planNext(states: State[], facts: Facts): { step: Step; states: State[] } | undefined {
-  const byStep = Map.groupBy(states, (state) => stepOf(state, facts));
-  const step = STEPS.find((it) => byStep.has(it));
-  return step && { step, states: byStep.get(step)! };
-}
-
-export function stepOf(state: State, facts: Facts): Step | undefined {
-  if (state.progress.isOver) return undefined;
-  const isInNodeGroup = state.ips.some((ip) => isIn(facts.nodeGroup, ip));
-  return isInNodeGroup ? rescueStep(state, facts) : (settlingStep(state.ips, facts) ?? bindingStep(state));
-}
-
-function rescueStep(state: State, facts: Facts): Step {
+export function stepOf(state: State, facts: Facts): Step {
   const { ips, services, progress } = state;
+  if (!progress.hasNoNamespace && !isReserved(state)) return 'reserve';
+  const leaving = ips.filter((ip) => isIn(facts.nodeGroup, ip));
   // A Service can name only one group, so the IPs of two families cannot stay apart.
-  if (progress.failure) return ips.every((ip) => isIn(facts.nodeGroup, ip)) ? 'giveUp' : 'moveBack';
-  if (!services.every((service) => hasRecord(state.adoption, service))) return 'secure';
-  return settlingStep(ips, facts) ?? (mustDetach(state) && !isDetached(state) ? 'park' : 'move');
+  if (leaving.length > 0 && progress.failure) return leaving.length === ips.length ? 'giveUp' : 'moveBack';
+  if (leaving.length > 0 && whyUnprotected(state, facts)) return 'awaitOperator';
+  const settling = settlingStep(ips, facts);
+  if (settling) return settling;
+  if (!takingsOf(state).every(({ ip, owner }) => isOwned(ip, owner))) return 'own';
+  if (leaving.length > 0)
+    return (progress.mustDetach ?? services.some(isParked)) && !isDetached(state) ? 'park' : 'move';
+  if (progress.mayHaveOldIDs) return 'repair';
+  if (whyNotReady(state)) return 'awaitReady';
+  if (services.some(isParked)) return 'restore';
+  return whyNotBound(state) ? 'awaitBound' : 'finish';
 }
 
-export function mustDetach({ progress, services }: State): boolean {
-  return !!progress.mustDetach || services.some((service) => isParked(service) || adoptionRecordOf(service)?.parked);
+/** Whether each ReservedIP exists, is pinned to its address, and is claimed by the Services that are on that. */
+function isReserved({ adoption, ips, reservations, services }: State): boolean {
+  return reservations.every((reservation, index) => {
+    if (!reservation?.spec.address || whyNotFor(ips[index]!, reservation)) return false;
+    const keys = servicesOn(adoption, adoption.addresses[index]!).map(keyOf);
+    return services.every((service) => !keys.includes(keyOf(service)) || claims(service, reservation));
+  });
+}
+
+/** Why the ReservedIP that has the name which this IP's is to have cannot be the IP's. */
+export function whyNotFor(ip: PublicIP, reservation: ReservedIP | undefined): string | undefined {
+  if (!reservation) return undefined;
+  const { metadata, spec } = reservation;
+  const key = keyOf(reservation);
+  if (metadata.deletionTimestamp) return `The ReservedIP ${key} is being deleted. Try again once it is gone.`;
+  const address = knownAddress(reservation) ?? spec.address;
+  const isNamed = spec.azure?.name ? sameName(spec.azure.name, ip.name) : !!address || ownerOf(ip) === key;
+  if (isNamed && sameAddress(address ?? ip.ipAddress, ip.ipAddress)) return undefined;
+  const other = spec.azure?.name ? `the IP ${spec.azure.name}` : (address ?? 'another IP');
+  return `${ip.ipAddress} would be called ${key}, and that ReservedIP is for ${other}. Delete it, which keeps its address if it has reclaimPolicy: Retain, and give that another owner with: reserved-ip import ADDRESS --as NAMESPACE/NAME`;
+}
+
+/** A Service that does not ask for its address would be given a new one once the IP has moved. */
+export function whyUnprotected(state: State, facts: Facts): string | undefined {
+  const isProtected = (service: Service): boolean =>
+    !isLiveLoadBalancer(service) || ['adopting', 'bound', 'held', 'refused'].includes(markerOf(service) ?? '');
+  const [unaware] = notAwaiting(state, facts);
+  return unaware ? whatItSays(unaware) : whyWaiting(state.services.find((service) => !isProtected(service)));
+}
+
+/** The ReservedIPs that do not know yet that their IPs are in the node group. */
+export function notAwaiting({ ips, reservations }: State, { nodeGroup }: Facts): ReservedIP[] {
+  return reservations.flatMap((it, index) =>
+    it && isIn(nodeGroup, ips[index]!) && !it.status?.awaitsAdoption ? it : [],
+  );
 }
 
 function isDetached({ ips, services }: State): boolean {
   const isCleanedUp = ({ metadata }: Service): boolean =>
     !AZURE_FIELDS.finalizers.some((name) => metadata.finalizers?.includes(name));
-  const staysOff = (service: Service): boolean => !isLiveLoadBalancer(service) && !!adoptionRecordOf(service)?.parked;
-  return !ips.some(attachmentOf) && services.every((service) => staysOff(service) && isCleanedUp(service));
-}
-
-function bindingStep(state: State): Step {
-  const { adoption, ips, services, reservations } = state;
-  if (!ips.every((ip, index) => isOwned(ip, ownerKey(adoption, adoption.addresses[index]!)))) return 'own';
-  if (!reservations.every(Boolean)) return 'reserve';
-  if (whyNotReady(state)) return 'awaitReady';
-  if (!services.every((service) => isClaiming(state, service))) return 'claim';
-  if (services.some(isParked)) return 'restore';
-  return whyNotBound(state) ? 'awaitBound' : 'finish';
+  return !ips.some(attachmentOf) && services.every((service) => !isLiveLoadBalancer(service) && isCleanedUp(service));
 }
 
 export function whyNotReady({ reservations }: State): string | undefined {
   const waiting = reservations.find((it) => it && !isTrue(it, 'Ready'));
-  return waiting && `${keyOf(waiting)}: ${conditionOf(waiting, 'Ready')?.message ?? NO_WORD_YET}`;
+  return waiting && whatItSays(waiting);
 }
 
-/** What has changed since the plan was agreed to, such that a move would cost a Service its address. */
-export function driftOf({ adoption, services, newcomers }: State): string | undefined {
-  if (newcomers.length > 0)
-    return `${newcomers.join(', ')} began to share the address meanwhile. Run the command again.`;
-  const repointed = services.find((service) => {
-    const { service: planned, addresses } = adoption.sharers.find((it) => keyOf(it.service) === keyOf(service))!;
-    const isSame = planned.metadata.uid === service.metadata.uid;
-    return isSame && !hasRecord(adoption, service) && addressesOf(service).some((it) => !addresses.includes(it));
-  });
-  return repointed && `${keyOf(repointed)} went to another address meanwhile. Run the command again.`;
-}
-
-/** Whether the Service claims each of its addresses, in either way, and its record no longer leads to the node group. */
-export function isClaiming({ adoption, reservations }: State, service: Service): boolean {
-  const isClaimed = (address: AdoptedAddress): boolean => {
-    const reservation = reservations[adoption.addresses.indexOf(address)];
-    return !!reservation && claims(service, reservation);
-  };
-  return addressesOn(adoption, service).every(isClaimed) && !needsGroup(adoption, service);
+function whatItSays(reservation: ReservedIP): string {
+  return `${keyOf(reservation)}: ${conditionOf(reservation, 'Ready')?.message ?? NO_WORD_YET}`;
 }
 
 export function boundCondition({ status }: Service): Condition | undefined {
   return status?.conditions?.find(({ type }) => type === SERVICE_CONDITION);
 }
 
-/** A Service keeps its address through a lost claim only once it is bound and served, so its record stays until then. */
-export function whyNotBound({ services, reservations }: Pick<State, 'services' | 'reservations'>): string | undefined {
-  const live = services.filter(isLiveLoadBalancer);
-  const waiting = live.find((it) => boundCondition(it)?.status !== 'True' || addressesOf(it).length === 0);
-  if (waiting) return `${keyOf(waiting)}: ${boundCondition(waiting)?.message ?? NO_WORD_YET}`;
-  const claimed = reservations.filter((it) => live.some((service) => claims(service, it!)));
-  const unbound = claimed.find((it) => !isTrue(it!, 'Bound'));
-  return unbound && `${keyOf(unbound)}: ${conditionOf(unbound, 'Bound')?.message ?? ''}`;
+export function whyNotBound({ services }: State): string | undefined {
+  const isBound = (it: Service): boolean => boundCondition(it)?.status === 'True' && addressesOf(it).length > 0;
+  return whyWaiting(services.find((service) => isLiveLoadBalancer(service) && !isBound(service)));
+}
+
+export function whyWaiting(service: Service | undefined): string | undefined {
+  return service && `${keyOf(service)}: ${boundCondition(service)?.message ?? NO_WORD_YET}`;
 }
 
 /** Whether a run would change nothing. */
 export function isAdopted(state: State, facts: Facts): boolean {
-  return stepOf(state, facts) === 'finish' && !state.services.some((service) => annotationOf(service, ADOPTION));
+  const isUntidy = (service: Service): boolean => [HANDOVER, OLD_ADOPTION].some((key) => annotationOf(service, key));
+  return stepOf(state, facts) === 'finish' && !state.services.some(isUntidy);
 }
 
-export function ipsOf(states: State[]): PublicIP[] {
-  return states.flatMap(({ ips }) => ips);
+/** A ReservedIP alone does not show that a rescue had its rehearsal, since it may have been committed first. */
+export function isUnderWay({ ips, services, progress }: State, { clusterInfo }: Context): boolean {
+  const hasTags = ips.some((ip) => rescuedFor(ip, clusterInfo.nodeResourceGroup, []));
+  return hasTags || services.some(isParked) || !!progress.mayHaveOldIDs;
 }
 
-export function takingsOf(states: State[]): Taking[] {
-  return states.flatMap(({ adoption, ips }) =>
-    ips.map((ip, index) => ({
-      ip,
-      owner: ownerKey(adoption, adoption.addresses[index]!),
-      className: adoption.className,
-    })),
-  );
+export function takingsOf({ adoption, ips }: State): Taking[] {
+  return ips.map((ip, index) => ({
+    ip,
+    owner: ownerKey(adoption, adoption.addresses[index]!),
+    className: adoption.className,
+  }));
 }
 
-/** What brings the addresses back to the same Services in a rebuilt cluster. */
-export function reservationsToCommit({ adoption, ips, reservations }: State): ReservedIP[] {
+/** What a run applies first, and prints at the end. It brings the addresses back to the same Services in a new cluster. */
+export function wantedReservations({ adoption, ips, reservations }: State): ReservedIP[] {
+  const { namespace, className } = adoption;
   return adoption.addresses.map((it, index) => {
-    const { metadata, spec } = reservations[index] ?? reservationFor(adoption, it, ips[index]!);
+    const { metadata, spec }: ReservedIP = reservations[index] ?? {
+      metadata: { namespace, name: it.reservation },
+      spec: { className, ipFamily: familyOf(it.address), reclaimPolicy: 'Retain', azure: azureSpecOf(ips[index]!) },
+    };
     const serviceNames = serviceNamesWith(servicesOn(adoption, it), spec.serviceNames);
-    return { metadata, spec: { ...spec, address: it.address, serviceNames } };
+    return { metadata, spec: { ...spec, address: spec.address ?? it.address, serviceNames } };
   });
 }

@@ -1,220 +1,126 @@
-// What an adoption writes in the cluster, and waits for there. Each can be repeated.
-import { Failure } from '../../api/finding.ts';
-import { ADOPTION } from '../../api/names.ts';
-import { annotationOf, keyOf } from '../../api/object.ts';
-import { isTrue } from '../../api/reserved-ip.ts';
-import { addressesOf, type Service } from '../../api/service.ts';
-import type { PublicIP } from '../../azure/ip/model.ts';
-import { azureReasons } from '../../azure/reasons.ts';
-import { type AdoptionRecord, adoptionRecordOf, followsRecord, RECORD_ENDED } from '../../binding/adoption-record.ts';
-import { isParked } from '../../binding/parking.ts';
-import { hasStatus } from '../../kube/client.ts';
+// What an adoption reads and writes in the cluster. Each write can be repeated.
+import { OLD_ADOPTION } from '../../api/names.ts';
+import { annotationOf, keyOf, type Metadata } from '../../api/object.ts';
+import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
+import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
+import { askingToBeRestored } from '../../binding/adoption.ts';
+import { KubeError } from '../../kube/client.ts';
 import { requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
-import { readAtRest } from '../shared/change-ip.ts';
 import type { Parker } from '../shared/parker.ts';
-import { isIn } from '../shared/rescue.ts';
-import { serviceNamesWith } from '../shared/service-names.ts';
-import { sideBySide, waitFor, type WaitOptions } from '../shared/steps.ts';
-import {
-  type AdoptedAddress,
-  type Adoption,
-  type Context,
-  hasRecord,
-  needsGroup,
-  recordByName,
-  recordWithGroup,
-  reservationFor,
-  servicesOn,
-} from './adoption.ts';
-import { defaultIPName } from './discover.ts';
-import { boundCondition, type State } from './plan.ts';
+import { isRehearsal, REHEARSAL_LABELS } from '../shared/rescue.ts';
+import { factsOf } from '../shared/take-ip.ts';
+import type { Adoption, Context } from './adoption.ts';
+import { notAwaiting, type State, wantedReservations, whyNotFor } from './plan.ts';
 
 export const POLL_MS = 500;
 
-/** Gives each Service the record that `recordFor` gives it, if any. */
-export async function writeRecords(
-  states: State[],
-  { kube }: Context,
-  recordFor: (adoption: Adoption, service: Service) => AdoptionRecord | undefined,
-): Promise<void> {
-  const members = states.flatMap(({ adoption, services }) => services.map((service) => ({ adoption, service })));
-  await sideBySide(members, async ({ adoption, service }) => {
-    const text = JSON.stringify(recordFor(adoption, service)) as string | undefined;
-    if (!text || text === annotationOf(service, ADOPTION)) return;
-    await kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { [ADOPTION]: text } } });
-  });
+/** Gives the state its Services and ReservedIPs as they are now. */
+export async function observeCluster(state: State, { poller }: Context): Promise<void> {
+  const { namespace } = state.adoption;
+  const [services, reservations] = await Promise.all([poller.servicesIn(namespace), poller.reservationsIn(namespace)]);
+  Object.assign(state, objectsOf(state.adoption, services, reservations));
+  // A namespace that was deleted may have been made again, with the printed file.
+  if (state.reservations.every((it) => it?.spec.address) && state.services.length > 0)
+    state.progress.hasNoNamespace = false;
 }
 
-export function ensureRecords(states: State[], context: Context): Promise<void> {
-  return writeRecords(states, context, (adoption, it) =>
-    hasRecord(adoption, it) ? undefined : recordByName(adoption, it),
-  );
-}
-
-/** Only the webhook keeps a Service to its record. A dry run shows whether it does, and whether anything denies the write. */
-export async function whyRecordIsIgnored(
+/** Picks the adoption's own from those of its namespace. */
+export function objectsOf(
   adoption: Adoption,
-  service: Service,
-  { kube }: Context,
-): Promise<string | undefined> {
-  const patch = { metadata: { annotations: { [ADOPTION]: JSON.stringify(recordByName(adoption, service)) } } };
-  const answer = await kube.patch(SERVICES, keyOf(service), patch, { dryRun: true });
-  return followsRecord(answer)
-    ? undefined
-    : "The operator's webhook does not keep Services on their IPs during a move. Upgrade the chart to this command's version.";
+  services: Service[],
+  reservations: ReservedIP[],
+): Pick<State, 'services' | 'reservations'> {
+  return {
+    services: adoption.sharers.flatMap(({ service: { metadata } }) => {
+      const service = services.find((it) => it.metadata.name === metadata.name && !it.metadata.deletionTimestamp);
+      // One that was made again with no ReservedIP to name it has a new address, which only its owner may give up.
+      return service && (service.metadata.uid === metadata.uid || !isElsewhere(service, adoption)) ? service : [];
+    }),
+    reservations: adoption.addresses.map((it) => reservations.find(({ metadata }) => metadata.name === it.reservation)),
+  };
 }
 
-/** With `undo`, the annotations that the record added go with it. */
-export async function endRecords(states: State[], { kube }: Context, { undo = false } = {}): Promise<void> {
-  const recorded = states.flatMap(({ services }) => services).filter((service) => annotationOf(service, ADOPTION));
-  await sideBySide(recorded, async (service) => {
-    const added = Object.fromEntries((undo ? (adoptionRecordOf(service)?.added ?? []) : []).map((key) => [key, null]));
-    const annotate = (value: string | null): Promise<Service> =>
-      kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { ...added, [ADOPTION]: value } } });
-    // The webhook drops an ended record, but sees only LoadBalancers.
-    if (annotationOf(await annotate(RECORD_ENDED), ADOPTION)) await annotate(null);
-  });
+function isElsewhere(service: Service, { addresses }: Adoption): boolean {
+  return addressesOf(service).some((shown) => !addresses.some(({ address }) => address === shown));
 }
 
-export async function reserve({ adoption, ips, reservations }: State, { kube }: Context): Promise<void> {
-  for (const [index, address] of adoption.addresses.entries()) {
-    if (reservations[index]) continue;
-    await kube.create(RESERVED_IPS, reservationFor(adoption, address, ips[index]!)).catch((error: unknown) => {
-      // Elsewhere a 404 calls for a fresh look, but here it would never end.
-      throw hasStatus(error, 404) ? new Error(`The namespace ${adoption.namespace} has been deleted.`) : error;
-    });
-  }
-}
-
-/** Names the Services in their ReservedIPs, which are Ready by now, so that none is ever held. */
-export async function claim(state: State, context: Context): Promise<void> {
-  const { adoption, reservations } = state;
-  await writeRecords([state], context, (_, it) =>
-    needsGroup(adoption, it) ? recordWithGroup(adoption, it) : undefined,
-  );
-  for (const [index, address] of adoption.addresses.entries()) {
-    const reservation = reservations[index]!;
-    const serviceNames = serviceNamesWith(servicesOn(adoption, address), reservation.spec.serviceNames);
-    if (serviceNames?.length === reservation.spec.serviceNames?.length) continue;
-    // The version keeps a name that someone has just added from being lost.
-    const { resourceVersion } = reservation.metadata;
-    await context.kube.patch(RESERVED_IPS, keyOf(reservation), {
-      metadata: { resourceVersion },
-      spec: { serviceNames },
-    });
-  }
-}
-
-/** One that was applied before its IP had an owner would otherwise wait for the next resync. */
-export async function prompt({ reservations }: State, { kube }: Context): Promise<void> {
-  for (const it of reservations) if (it && !isTrue(it, 'Ready')) await requestFreshRead(kube, keyOf(it));
-}
-
-/** Waits until each of the Services that `read` gives shows an address. */
-export function untilServed(what: string, options: WaitOptions, read: () => Promise<Service[]>): Promise<void> {
-  return waitFor(what, { pollMs: POLL_MS, ...options }, async () => {
-    const pending = (await read()).find((it) => addressesOf(it).length === 0);
-    return pending && `${keyOf(pending)}: ${boundCondition(pending)?.message ?? 'It has no address yet.'}`;
-  });
-}
-
-/** Lets the parked Services be served by the IPs where they are, with no claim. */
-export async function unpark(state: State, context: Context): Promise<void> {
+/** Creates the ReservedIPs, or adds the address and the Services' names to those that were applied already. */
+export async function reserve(state: State, { kube }: Context, options: { dryRun?: boolean } = {}): Promise<void> {
+  const { adoption, ips, reservations, services, progress } = state;
+  const left = services.find((service) => isElsewhere(service, adoption));
+  if (left) throw new Error(`${keyOf(left)} got another address meanwhile.`);
+  const conflict = ips.map((ip, index) => whyNotFor(ip, reservations[index])).find(Boolean);
+  if (conflict) throw new Error(conflict);
   try {
-    await unparkFirstSharer(state, context);
-  } finally {
-    await unparkTogether(state, context);
+    for (const [index, { metadata, spec }] of wantedReservations(state).entries()) {
+      if (reservations[index]) {
+        // The version keeps a name that someone has just added from being lost.
+        const patch = { metadata: { resourceVersion: metadata.resourceVersion }, spec };
+        await kube.patch(RESERVED_IPS, keyOf({ metadata }), patch, options);
+      } else {
+        await kube.create(RESERVED_IPS, { metadata: { ...metadata, ...marksFor(adoption) }, spec }, options);
+      }
+    }
+  } catch (error) {
+    const isGone = error instanceof KubeError && /^namespaces ".*" not found|being terminated/.test(error.message);
+    if (!isGone) throw error;
+    progress.hasNoNamespace = true;
   }
 }
 
-/** The Service that AKS made the IP for does not name it. With no record it can use only a frontend of its own. */
-async function unparkFirstSharer(state: State, context: Context): Promise<void> {
-  const leftInPlace = state.ips.filter((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
-  const isFirst = (service: Service): boolean =>
-    leftInPlace.some(({ name }) => name.startsWith(defaultIPName(service)));
-  const first = state.services.filter(isFirst);
-  if (first.length === state.services.length || !first.some(isParked)) return;
-  await unparkTogether({ ...state, services: first }, context);
-  await untilServed('the first sharer to be served again', context, async () =>
-    (await servicesOf([state], context)).filter(isFirst),
+/** Helm takes an object that exists into a release only if it has that release's marks. A chart without it leaves it alone. */
+function marksFor({ sharers: [oldest] }: Adoption): Pick<Metadata, 'labels' | 'annotations'> {
+  if (oldest && isRehearsal(oldest.service)) return { labels: REHEARSAL_LABELS };
+  const marks = Object.entries(oldest?.service.metadata.annotations ?? {}).filter(([key]) =>
+    key.startsWith('meta.helm.sh/release-'),
   );
+  if (marks.length === 0) return {};
+  return { labels: { 'app.kubernetes.io/managed-by': 'Helm' }, annotations: Object.fromEntries(marks) };
 }
 
-async function unparkTogether(state: State, context: Context): Promise<void> {
-  const recordFor = state.ips.every((ip) => isIn(state.adoption.group, ip)) ? recordWithGroup : recordByName;
-  await writeRecords([state], context, (adoption, service) =>
-    adoptionRecordOf(service)?.parked ? recordFor(adoption, service) : undefined,
-  );
-  await parkerFor([state], context).restore();
+/** The operator learns from a Service that an IP is in the node group. Where none shows the address, it must be told. */
+export async function tellOfNodeGroup(state: State, context: Context): Promise<void> {
+  for (const reservation of notAwaiting(state, factsOf(context))) {
+    const { metadata, spec } = reservation;
+    if (isTrue(reservation, 'Ready') || state.services.some((it) => showsAddress(it, spec.address))) continue;
+    const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: { awaitsAdoption: true } };
+    await context.kube.patch(RESERVED_IPS, keyOf(reservation), patch, { subresource: 'status' });
+  }
 }
 
-export function parkerFor(states: State[], context: Context): Parker {
-  return context.poller.parkerFor(() => servicesOf(states, context), { ...context, pollMs: POLL_MS });
+/** Tells the operator that the IPs have changed, which it would otherwise see only at its next resync. */
+export async function prompt({ reservations }: State, { kube }: Context): Promise<void> {
+  for (const it of reservations) if (it) await requestFreshRead(kube, keyOf(it));
 }
 
-/** Those of their Services that still exist, as they are now. */
-export async function servicesOf(states: Pick<State, 'adoption'>[], { poller }: Context): Promise<Service[]> {
-  const lists = await Promise.all(
-    states.map(async ({ adoption: { namespace, sharers } }) => {
-      const live = (await poller.servicesIn(namespace)).filter((it) => !it.metadata.deletionTimestamp);
-      return sharers.flatMap(({ service }) => live.find((it) => it.metadata.name === service.metadata.name) ?? []);
-    }),
-  );
-  return lists.flat();
+/** `as` may change each Service before the parker writes it. */
+export function parkerFor({ adoption }: State, context: Context, as = (service: Service) => service): Parker {
+  const { poller } = context;
+  const list = async (): Promise<Service[]> =>
+    objectsOf(adoption, await poller.servicesIn(adoption.namespace), []).services.map(as);
+  return poller.parkerFor(list, { ...context, pollMs: POLL_MS });
 }
 
-/** The same states, with the Services and ReservedIPs as they are now. */
-export function observeCluster<T extends Pick<State, 'adoption'>>(
-  states: T[],
-  context: Context,
-): Promise<(T & Pick<State, 'services' | 'reservations'>)[]> {
-  return Promise.all(
-    states.map(async (state) => {
-      const { namespace, addresses } = state.adoption;
-      const [services, all] = await Promise.all([
-        servicesOf([state], context),
-        context.poller.reservationsIn(namespace),
-      ]);
-      const reservations = addresses.map(({ reservation }) => all.find((it) => it.metadata.name === reservation));
-      return { ...state, services, reservations };
-    }),
-  );
+/** Safe wherever the IPs are, and also during a move, since the webhook makes each Service ask for its address. */
+export function restore(state: State, context: Context): Promise<void> {
+  return parkerFor(state, context, askingToBeRestored).restore();
 }
 
-/** A new sharer can be in any namespace, so this lists the whole cluster. Only an IP that has yet to move needs it. */
-export async function observeNewcomers(states: State[], { kube }: Context): Promise<State[]> {
+/** For Services that are served again. */
+export async function tidy(state: State, context: Context): Promise<void> {
+  await parkerFor(state, context).tidy([]);
+  for (const service of state.services.filter((it) => annotationOf(it, OLD_ADOPTION))) {
+    await context.kube.patch(SERVICES, keyOf(service), { metadata: { annotations: { [OLD_ADOPTION]: null } } });
+  }
+}
+
+/** A new sharer can be in any namespace, so this lists the whole cluster. Gives a way to ask about each adoption. */
+export async function findNewcomers({ kube }: Context): Promise<(adoption: Adoption) => string[]> {
   const live = (await kube.list(SERVICES)).filter((it) => !it.metadata.deletionTimestamp);
   const shown = live.flatMap((service) => addressesOf(service).map((address) => ({ key: keyOf(service), address })));
   const showing = Map.groupBy(shown, ({ address }) => address);
-  return states.map((state) => {
-    const { addresses, sharers } = state.adoption;
-    const keys = addresses.flatMap(({ address }) => showing.get(address)?.map(({ key }) => key) ?? []);
-    return { ...state, newcomers: keys.filter((key) => !sharers.some(({ service }) => keyOf(service) === key)) };
-  });
-}
-
-/** The same states, with the IPs as they are now. */
-export function observeIPs(states: State[], context: Context): Promise<State[]> {
-  return sideBySide(states, async (state) => {
-    const { adoption } = state;
-    const reads = adoption.addresses.map((it, index) => readIP(it, adoption, state.ips[index]!, context));
-    return { ...state, ips: await Promise.all(reads) };
-  });
-}
-
-/** Looks first where it was last seen. Only its address proves that it is the same IP. */
-async function readIP(
-  { name, address }: AdoptedAddress,
-  adoption: Adoption,
-  last: PublicIP,
-  { arm, clusterInfo }: Context,
-): Promise<PublicIP> {
-  const groups = [clusterInfo.nodeResourceGroup, adoption.group];
-  for (const group of isIn(adoption.group, last) ? groups.toReversed() : groups) {
-    const ip = await readAtRest(arm, { group, name });
-    if (ip?.ipAddress === address) return ip;
-  }
-  throw new Failure(
-    azureReasons.AzureBusy(`Neither ${groups.join(' nor ')} shows an IP ${name} with ${address}. It may be moving.`),
-  );
+  return ({ addresses, sharers }) =>
+    addresses
+      .flatMap(({ address }) => showing.get(address)?.map(({ key }) => key) ?? [])
+      .filter((key) => !sharers.some(({ service }) => keyOf(service) === key));
 }

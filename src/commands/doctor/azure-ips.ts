@@ -1,19 +1,19 @@
 // Compares what statuses and Services say with the IPs that Azure has, and finds those that no ReservedIP has.
 import { sameAddress } from '../../api/address.ts';
 import { adoptCommand, command, kubectlOn } from '../../api/finding.ts';
-import { PROGRAM, PROMPTED_AT } from '../../api/names.ts';
-import { keyOf } from '../../api/object.ts';
+import { OLD_ADOPTION, PROGRAM, PROMPTED_AT } from '../../api/names.ts';
+import { annotationOf, keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
 import { conditionOf, isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
-import { addressesOf, type Service } from '../../api/service.ts';
+import { addressesOf, type Service, showsAddress } from '../../api/service.ts';
 import { groupIn, recordedLocation, sameName } from '../../azure/arm/ids.ts';
 import { attachmentOf, describeIPs, environmentOf, holderOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
 import { duplicatesOf, isClaimedBy, isLeftBehind, ownershipOf } from '../../azure/ip/ownership.ts';
 import { azureReasons } from '../../azure/reasons.ts';
-import { adoptionRecordOf } from '../../binding/adoption-record.ts';
+import { markerOf } from '../../binding/decision.ts';
 import { isParked } from '../../binding/parking.ts';
 import { FROM_AZURE } from '../shared/account-verdicts.ts';
-import { isRehearsal, REHEARSAL, rescuedFor } from '../shared/rescue.ts';
+import { isRehearsal, rehearsalOf, rescuedFor } from '../shared/rescue.ts';
 import type { AzureEvidence } from './azure-gather.ts';
 import { type Check, fault, findingIn, hint, ok } from './check.ts';
 import type { Evidence } from './evidence.ts';
@@ -154,11 +154,9 @@ export function checkRescue(service: Service): Check | undefined {
     const message = 'This throw-away Service is from a rehearsal of adopt, and its IP costs money.';
     return unfinished(message, command(PROGRAM, 'adopt', '-n', service.metadata.namespace));
   }
-  const addresses = adoptionRecordOf(service)?.addresses.map(({ address }) => address);
-  if (!addresses) return undefined;
-  const state = isParked(service) ? 'the Service is off the load balancer' : 'the Service is pinned to it';
-  const message = `The adoption of ${addresses.join(' and ')} is unfinished, and ${state}.`;
-  return unfinished(message, adoptCommand(keyOf(service)));
+  if (markerOf(service) !== 'adopting' && !annotationOf(service, OLD_ADOPTION)) return undefined;
+  const state = isParked(service) ? 'is off the load balancer' : 'stays on its address meanwhile';
+  return unfinished(`The adoption of the Service is unfinished, and it ${state}.`, adoptCommand(keyOf(service)));
 }
 
 /** What it has left in Azure that no Service tells of. */
@@ -167,14 +165,14 @@ export function checkRescuedIPs(
   services: Service[],
 ): Check[] {
   return [...ips.values()].flat().flatMap((ip) => {
-    const owner = rescuedFor(ip, nodeResourceGroup, nodeGroupLocks);
-    const ofNamespace = services.filter(({ metadata }) => owner?.startsWith(`${metadata.namespace}/`));
-    const isTold = ofNamespace.some((it) =>
-      adoptionRecordOf(it)?.addresses.some(({ address }) => address === ip.ipAddress),
-    );
-    if (!owner || isTold || owner.includes(`/${REHEARSAL}`)) return [];
+    const rehearsed = rehearsalOf(ip, nodeResourceGroup);
+    const owner = rehearsed ?? rescuedFor(ip, nodeResourceGroup, nodeGroupLocks);
+    if (!owner || services.some((it) => showsAddress(it, ip.ipAddress) && checkRescue(it))) return [];
+    const what = rehearsed
+      ? 'is from a rehearsal of adopt, and costs money'
+      : `is being rescued for ${owner}, which is unfinished`;
     return unfinished(
-      `The rescue of ${ip.ipAddress} for ${owner} is unfinished. Its IP is in the group ${groupIn(ip.id)}, and no ReservedIP has it.`,
+      `${ip.ipAddress} in the group ${groupIn(ip.id)} ${what}.`,
       command(PROGRAM, 'adopt', '-n', owner.split('/')[0]!),
     );
   });

@@ -52,7 +52,7 @@ export async function runChange<C extends Change>(
 }
 
 /** The checks of many addresses, and the second check, would say much again. */
-function withoutRepeats(ui: UserInterface): UserInterface {
+export function withoutRepeats(ui: UserInterface): UserInterface {
   const told = new Set<string>();
   const once = (how: 'say' | 'warn') => (message: string) => {
     if (!told.has(message)) ui[how](message);

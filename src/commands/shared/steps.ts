@@ -130,7 +130,7 @@ export function isTransientError(error: unknown): boolean {
 }
 
 /** Few enough that no request waits longer for its turn than a rate limiter allows. */
-const WIDTH = 40;
+export const WIDTH = 40;
 
 /**
  * Works through the items, `width` at a time, and gives the results in order. After a failure it begins
@@ -175,10 +175,14 @@ const SHORTEST_PAUSE_MS = 100;
  * Lets the callers that want the same key share one read. Nobody gets a stale answer: each is
  * answered by a read that began after it asked.
  */
-export function sharedRead<T>(clock: Clock, read: (key: string) => Promise<T>): (key?: string) => Promise<T> {
+export function sharedRead<T>(
+  clock: Clock,
+  read: (key: string) => Promise<T>,
+  pauseMs = SHORTEST_PAUSE_MS,
+): (key?: string) => Promise<T> {
   const reads = new Map<string, SharedRead<T>>();
   return (key = '') => {
     if (!reads.has(key)) reads.set(key, new SharedRead(clock, () => read(key)));
-    return reads.get(key)!.since(clock.monotonic(), SHORTEST_PAUSE_MS);
+    return reads.get(key)!.since(clock.monotonic(), pauseMs);
   };
 }

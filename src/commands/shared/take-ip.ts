@@ -1,6 +1,7 @@
 // Taking an IP from AKS's cloud provider, which deletes an IP that its tags call its own. It goes by the tags in its
 // cache, and fills that from a list that may lag. So an IP is locked, untagged, and left alone until that cache must
-// have forgotten it. Only then does it get the owner that lets the operator bind it.
+// have forgotten it. Only then does it get the owner that lets the operator bind it. An IP in the node resource
+// group is out of the operator's reach, so it gets its owner at once, and every guard knows it from then on.
 //
 // Each step is planned from the IP's tags, and is safe to repeat, so a run that was stopped can be run again.
 import { messageOf } from '../../api/finding.ts';
@@ -19,7 +20,7 @@ import {
 } from '../../azure/ip/model.ts';
 import { changedMeanwhile, changeTags, readExisting, tagsWith } from './change-ip.ts';
 import { type AzureInstallation, environmentFor } from './installation.ts';
-import { isIn, meantFor, RESCUE_TAG } from './rescue.ts';
+import { isIn, meantFor, OLD_RESCUE_TAG, rescuedFor } from './rescue.ts';
 import { pause, retrying, sideBySide, waitFor } from './steps.ts';
 
 /** When a list first showed the IP without the cloud provider's tags. The wait counts from then. */
@@ -28,9 +29,13 @@ const UNTAGGED_TAG = 'reservedip-untagged-at';
 const UNLISTED = 'unlisted';
 
 const LEFT_BY_AKS = /^(service|k8s-azure-.*|kubernetes-(cluster-name|dns-label-service)|aks-managed-.*)$/i;
-const LIST_POLL_MS = 1000;
+export const LIST_POLL_MS = 1000;
 
-export type TakeContext = AzureInstallation & { flags: { settle: number } };
+export interface TakeContext extends AzureInstallation {
+  flags: { settle: number };
+  /** For a command whose many waits share their lists. */
+  listIPs?: (group: string) => Promise<PublicIP[]>;
+}
 
 /** An IP, and whose it is to be. */
 export interface Taking {
@@ -62,8 +67,8 @@ export function settlingStep(ips: PublicIP[], facts: Facts): 'secure' | 'startWa
 }
 
 /** One in the node group is waited for even with no such tag, which someone may have removed a moment ago. */
-export function needsUntagging(ip: PublicIP, { nodeGroup }: Facts): boolean {
-  return !!cloudProviderTagOf(ip) || (isIn(nodeGroup, ip) && !tagOf(ip, RESCUE_TAG));
+function needsUntagging(ip: PublicIP, { nodeGroup }: Facts): boolean {
+  return !!cloudProviderTagOf(ip) || (isIn(nodeGroup, ip) && !rescuedFor(ip, nodeGroup!, []));
 }
 
 /** Undefined until the wait has begun. A time that is unreadable, or still to come, proves no wait. */
@@ -75,7 +80,7 @@ function remainingWaitMs(ip: PublicIP, { settleMs, now }: Facts): number | undef
 }
 
 export function isOwned(ip: PublicIP, owner: string): boolean {
-  return ownerOf(ip) === owner && !tagOf(ip, UNTAGGED_TAG) && !tagOf(ip, RESCUE_TAG);
+  return ownerOf(ip) === owner && !tagOf(ip, UNTAGGED_TAG) && !tagOf(ip, OLD_RESCUE_TAG);
 }
 
 export function tagsLeftByAKS(ip: PublicIP): string[] {
@@ -92,7 +97,7 @@ export async function takeIP(taking: Taking, context: TakeContext): Promise<void
       const ip = await readExisting(context.arm, locationOf(taking.ip.id));
       const step = settlingStep([ip], factsOf(context));
       requireUnchanged(ip, taking, context);
-      if (step === 'secure') await lock([ip], context).then(() => untag([taking], context));
+      if (step === 'secure') await secure([{ ...taking, ip }], context);
       else if (step === 'startWait') await startWait([{ ...taking, ip }], context);
       else if (step === 'wait') await waitOutCache([ip], context);
       else if (!isTaken(ip)) await own([{ ...taking, ip }], context);
@@ -103,16 +108,6 @@ export async function takeIP(taking: Taking, context: TakeContext): Promise<void
   await untilListed([taking.ip], 'the owner', isTaken, context);
 }
 
-/** The lock keeps the cloud provider from deleting the IP meanwhile. A rescue does not go on without it. */
-export async function lock(ips: PublicIP[], { arm, ui, clusterInfo }: TakeContext): Promise<void> {
-  await sideBySide(ips, (ip) =>
-    arm.lockIP(locationOf(ip.id)).catch((error: unknown) => {
-      if (!isForbidden(error) || isIn(clusterInfo?.nodeResourceGroup, ip)) throw error;
-      ui.warn(`${ip.ipAddress} was not locked, so leave its Service alone until this ends. ${messageOf(error)}`);
-    }),
-  );
-}
-
 export async function unlock(ips: PublicIP[], { arm, clusterInfo }: TakeContext): Promise<void> {
   await sideBySide(ips, (ip) =>
     arm.unlockIP(locationOf(ip.id)).catch((error: unknown) => {
@@ -121,17 +116,27 @@ export async function unlock(ips: PublicIP[], { arm, clusterInfo }: TakeContext)
   );
 }
 
-export function untag(takings: Taking[], context: TakeContext): Promise<void> {
+/** The lock keeps the cloud provider from deleting the IP while it may remember its tags. A rescue does not go on without it. */
+export async function secure(takings: Taking[], context: TakeContext): Promise<void> {
   const facts = factsOf(context);
   const { nodeGroup } = facts;
-  return retag(takings, context, (ip, owner) => {
+  const tagged = takings.filter(({ ip }) => needsUntagging(ip, facts));
+  await sideBySide(tagged, ({ ip }) =>
+    context.arm.lockIP(locationOf(ip.id)).catch((error: unknown) => {
+      if (!isForbidden(error) || isIn(nodeGroup, ip)) throw error;
+      context.ui.warn(
+        `${ip.ipAddress} was not locked, so leave its Service alone until this ends. ${messageOf(error)}`,
+      );
+    }),
+  );
+  await retag(tagged, context, (ip, owner) => {
     if (!needsUntagging(ip, facts)) return undefined;
     const left = tagsLeftByAKS(ip);
     const listing = left.map((key) => `${key}=${ip.tags![key]}`).join(', ');
     if (listing) context.ui.say(`Removing the cloud provider's tags from ${ip.ipAddress}: ${listing}`);
-    const removed = Object.fromEntries([...left, OWNER_TAG].map((key) => [key, undefined]));
-    const rescue = isIn(nodeGroup, ip) ? { [RESCUE_TAG]: owner, [HOLDER_TAG]: nodeGroup } : { [RESCUE_TAG]: undefined };
-    return { ...removed, ...rescue, [UNTAGGED_TAG]: UNLISTED };
+    const removed = Object.fromEntries([...left, OWNER_TAG, OLD_RESCUE_TAG].map((key) => [key, undefined]));
+    const reserved = { [OWNER_TAG]: owner, [ENVIRONMENT_TAG]: environmentFor(context), [HOLDER_TAG]: nodeGroup };
+    return { ...removed, ...(isIn(nodeGroup, ip) && reserved), [UNTAGGED_TAG]: UNLISTED };
   });
 }
 
@@ -146,7 +151,7 @@ export async function startWait(takings: Taking[], context: TakeContext): Promis
 
 export function waitOutCache(ips: PublicIP[], context: TakeContext): Promise<void> {
   const ms = Math.max(...ips.map((ip) => remainingWaitMs(ip, factsOf(context)) ?? 0));
-  context.ui.say(`Giving the cloud provider ${Math.ceil(ms / 1000)} s to forget those tags`);
+  context.ui.say(`Giving the cloud provider ${context.flags.settle} s to forget those tags`);
   // The tag keeps whole milliseconds.
   return pause("the cloud provider's cache to expire", ms + 1, context);
 }
@@ -155,7 +160,10 @@ export function waitOutCache(ips: PublicIP[], context: TakeContext): Promise<voi
 export async function own(takings: Taking[], context: TakeContext): Promise<void> {
   const environment = environmentFor(context);
   const lockedByUs = takings.filter(({ ip }) => tagOf(ip, UNTAGGED_TAG));
-  const toUnlock = lockedByUs.filter(({ className }) => !context.config.classes[className]!.lock);
+  // A lock that stayed in the node group would hinder deleting the cluster.
+  const toUnlock = lockedByUs.filter(
+    ({ ip, className }) => isIn(context.clusterInfo?.nodeResourceGroup, ip) || !context.config.classes[className]!.lock,
+  );
   await unlock(
     toUnlock.map(({ ip }) => ip),
     context,
@@ -163,15 +171,13 @@ export async function own(takings: Taking[], context: TakeContext): Promise<void
   await retag(takings, context, (ip, owner) => {
     if (settlingStep([ip], factsOf(context)) || (isOwned(ip, owner) && environmentOf(ip) === environment))
       return undefined;
-    return { [UNTAGGED_TAG]: undefined, [RESCUE_TAG]: undefined, [OWNER_TAG]: owner, [ENVIRONMENT_TAG]: environment };
+    return {
+      [UNTAGGED_TAG]: undefined,
+      [OLD_RESCUE_TAG]: undefined,
+      [OWNER_TAG]: owner,
+      [ENVIRONMENT_TAG]: environment,
+    };
   });
-}
-
-/** For a rescue that is given up. Azure refuses this while a move is under way, so it also proves that none is. */
-export function unmark(takings: Taking[], context: TakeContext): Promise<void> {
-  return retag(takings, context, (ip) =>
-    tagOf(ip, RESCUE_TAG) ? { [UNTAGGED_TAG]: undefined, [RESCUE_TAG]: undefined, [HOLDER_TAG]: undefined } : undefined,
-  );
 }
 
 async function retag(
@@ -205,7 +211,9 @@ export function untilListed(
 ): Promise<void> {
   const groups = [...new Set(ips.map(({ id }) => groupIn(id)!.toLowerCase()))];
   return waitFor(`Azure's lists to show ${what}`, { ...context, pollMs: LIST_POLL_MS }, async () => {
-    const listed = (await Promise.all(groups.map((group) => context.arm.listIPs(group)))).flat();
+    const listed = (
+      await Promise.all(groups.map((group) => context.listIPs?.(group) ?? context.arm.listIPs(group)))
+    ).flat();
     const current = new Set(listed.filter(isCurrent).map(({ id }) => id.toLowerCase()));
     return ips.every(({ id }) => current.has(id.toLowerCase())) ? undefined : 'Lists can lag by minutes.';
   });

@@ -1,6 +1,12 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { parseAllDocuments } from 'yaml';
+import { RIGHTS } from '../../../src/commands/adopt/permission.ts';
+import { quickly } from '../../rescue/command.js';
 import { Sandbox, until } from '../../sandbox/index.ts';
+import { CHART, PROGRAM } from '../../sandbox/paths.ts';
 import {
   addressesOf,
   CLAIM,
@@ -9,32 +15,41 @@ import {
   INTERNAL,
   IPV4,
   loadBalancer,
+  MARKER,
   PIP_NAME,
+  reservedIP,
 } from '../../support/manifests.js';
+import { buildRelease, hasRelease, RELEASES } from '../../support/releases.js';
 import { Tenant } from '../../support/tenant.js';
 
-const PIN = 'reservedip.io/adoption';
-const TARGET = 'my-ips';
+const OLD_RECORD = 'reservedip.io/adoption';
+const [TARGET, OTHER] = ['my-ips', 'other-ips'];
 
 let sandbox, azure, cluster, nodeGroup, defaults;
 
 beforeAll(async () => {
-  sandbox = await Sandbox.start();
+  sandbox = await Sandbox.start({ azure: { operationMs: 0 } });
   ({ azure } = sandbox);
   cluster = await sandbox.createCluster({ name: 'blue', cloudController: { cacheMs: 500 } });
-  await cluster.install();
+  await cluster.install({
+    values: { classes: { default: { resourceGroup: TARGET }, other: { resourceGroup: OTHER } } },
+  });
   nodeGroup = cluster.aks.nodeResourceGroup;
   defaults = { moveMs: undefined, ...azure.settings };
 });
-afterEach(() => Object.assign(azure.settings, defaults));
+afterEach(() => {
+  azure.clearFaults();
+  Object.assign(azure.settings, defaults);
+});
 afterAll(() => sandbox?.stop());
 
 const argsFor = ({ namespace }, ...flags) => ['adopt', '-n', namespace, '--settle', '1', '--timeout', '30', ...flags];
-const adopt = (tenant, ...flags) => sandbox.cli(argsFor(tenant, '--yes', ...flags), { cluster, allowFailure: true });
+const adopt = (tenant, ...flags) =>
+  sandbox.cli(argsFor(tenant, '--yes', ...flags), { cluster, env: quickly(sandbox), allowFailure: true });
 const ipWith = (address) => azure.ips().find(({ properties }) => properties.ipAddress === address);
 const groupOf = (address) => ipWith(address).id.split('/')[4].toLowerCase();
 const served = (tenant, name) => cluster.cloudController.servedAddresses(tenant.key(name));
-const manifestsIn = (text) => parseAllDocuments(text).map((document) => document.toJS());
+const manifestsIn = (yaml) => parseAllDocuments(yaml).map((document) => document.toJS());
 const isOf = ({ namespace }, { metadata }) => metadata.namespace === namespace;
 const namesOf = async (kind, { namespace }) => (await cluster.api.list(kind, namespace)).map((it) => it.metadata.name);
 
@@ -44,6 +59,15 @@ async function exposed(tenant, name, options) {
   return tenant.untilShows(name);
 }
 
+const isAdmin = ({ principalID }) => principalID === azure.adminPrincipalID;
+const onFirst = (when, before) => azure.fault({ when: (it) => isAdmin(it) && when(it), times: 1, then: { before } });
+const isMove = ({ kind }) => kind === 'move';
+const isUntagging = ({ body }) => body?.tags?.['reservedip-untagged-at'] === 'unlisted';
+/** A validation is a POST, and changes nothing. */
+const writesSince = (count) =>
+  azure.requests.slice(count).filter((it) => it.write && isAdmin(it) && it.kind !== 'moveValidation');
+const wasParked = ({ versions }, tenant) => versions.some((it) => isOf(tenant, it) && it.spec.type === 'NodePort');
+
 function expectSuccess({ status, stderr }) {
   expect({ status, stderr }).toEqual({ status: 0, stderr: expect.any(String) });
 }
@@ -51,7 +75,7 @@ function expectSuccess({ status, stderr }) {
 async function expectAdopted(tenant, name, ...addresses) {
   const service = await tenant.untilServiceReason(name, 'Bound');
   expect(addressesOf(service)).toEqual(addresses);
-  for (const key of [PIN, CLAIM]) expect(service.metadata.annotations).not.toHaveProperty([key]);
+  for (const key of [OLD_RECORD, CLAIM]) expect(service.metadata.annotations).not.toHaveProperty([key]);
   await until(() => served(tenant, name).join() === addresses.join());
   expect(addresses.map(groupOf)).toEqual(addresses.map(() => TARGET));
 }
@@ -95,6 +119,7 @@ test("imports IPs of a class's group with no detach, and leaves one of another g
   const plain = await addressIn(TARGET, 'plain');
   const tagged = await addressIn(TARGET, 'tagged', { tags: { service: 'billing' } });
   const outside = await addressIn('legacy', 'outside');
+  await addressIn('Far.IPs', 'far');
   await exposed(tenant, 'private', { annotations: { [INTERNAL]: 'true' } });
   const services = await cluster.record('Service');
 
@@ -104,7 +129,13 @@ test("imports IPs of a class's group with no detach, and leaves one of another g
   await expectAdopted(tenant, 'plain', plain);
   await expectAdopted(tenant, 'tagged', tagged);
   expect(ipWith(tagged).tags).not.toHaveProperty('service');
-  expect(result.stderr).toMatch(new RegExp(`${outside} .* left as it is.*\\n.*setup --cluster \\S+ -g legacy`));
+  expect(result.stderr).toContain(`${outside} of ${tenant.key('outside')} is in the group legacy, which no class uses`);
+  expect(result.stderr).toMatch(
+    /setup --cluster \S+ -g Far.IPs --class far-ips -g legacy --class legacy --environment \w+\n/,
+  );
+  expect(result.stderr).toMatch(
+    /Remove the tags service=billing.*\n.*-plain and .*-tagged, .*Terraform.*ignore_changes/,
+  );
   expect(await namesOf('ReservedIP', tenant)).toEqual(['plain', 'tagged']);
   expect(services.versions.filter((it) => addressesOf(it).length === 0 && isOf(tenant, it))).toEqual([]);
   services.stop();
@@ -137,7 +168,7 @@ test('changes nothing in a dry run, without a yes, or when any of the set has an
   ]) {
     expect(refused.stderr).toContain(cause);
   }
-  expect(azure.requests.slice(since).filter((it) => it.write && it.principalID === azure.adminPrincipalID)).toEqual([]);
+  expect(writesSince(since)).toEqual([]);
   expect((await tenant.service('fine')).metadata.annotations ?? {}).toEqual({});
 });
 
@@ -152,19 +183,47 @@ test('changes nothing if a Service has a damaged record of a parking', async () 
   expect(ipWith(address)).toEqual(before);
 });
 
-test('stops after the rehearsal if Azure does not move an attached IP and no downtime is allowed', async () => {
+test('changes nothing if Azure does not move an attached IP and no downtime is allowed', async () => {
   const tenant = await Tenant.create(cluster);
-  const [address] = await exposed(tenant, 'web');
-  const before = azure.ips();
+  await exposed(tenant, 'web');
+  const since = azure.requests.length;
   azure.settings.attachedIPsMove = false;
 
   const result = await adopt(tenant);
 
   expect(result.status).toBe(1);
   expect(result.stderr).toMatch(/still at risk.*--allow-downtime/s);
-  expect(azure.ips()).toEqual(before);
-  expect(served(tenant, 'web')).toEqual([address]);
-  expect(await namesOf('Service', tenant)).toEqual(['web']);
+  expect(writesSince(since)).toEqual([]);
+  expect(await namesOf('ReservedIP', tenant)).toEqual([]);
+});
+
+test('waits while Azure is busy, and takes no Service down for that or for a policy, even if it may', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [[good], [denied]] = [await exposed(tenant, 'good'), await exposed(tenant, 'denied')];
+  const services = await cluster.record('Service');
+  const scaleSet = `${azure.groupID(nodeGroup)}/providers/Microsoft.Compute/virtualMachineScaleSets/pool`;
+  // After the first check, which finds nothing, each validation meets something else.
+  const troubles = [
+    {},
+    { resourceStates: { [scaleSet]: 'Updating' } },
+    { resourceStates: {}, deployingGroups: [TARGET] },
+    { deployingGroups: [], denyMoveByPolicy: ({ properties }) => properties.ipAddress === denied },
+  ];
+  const before = () => void Object.assign(azure.settings, troubles.shift());
+  azure.fault({ when: ({ kind }) => kind === 'moveValidation', times: troubles.length, then: { before } });
+
+  const result = await adopt(tenant, '--allow-downtime', '--skip-rehearsal');
+
+  expect(result).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/denied was not moved.*DisallowedByPolicy/),
+  });
+  await expectAdopted(tenant, 'good', good);
+  expect(wasParked(services, tenant)).toBe(false);
+  services.stop();
+  azure.settings.resourceStates = { [scaleSet]: 'Failed' };
+  azure.settings.denyMoveByPolicy = false;
+  expect((await adopt(tenant, '--allow-downtime')).stderr).toMatch(/was not moved.*pool is in Failed state/);
 });
 
 test.each([['apply', '--server-side', '--force-conflicts'], ['replace']])(
@@ -214,13 +273,13 @@ test('serves from the old place, and says so, when only one family of a parked S
   expect(served(tenant, 'web')).toEqual(addresses);
   expect(addresses.map(groupOf)).toEqual(addresses.map(() => nodeGroup.toLowerCase()));
   expect(azure.locks(azure.groupID(nodeGroup))).toEqual([]);
-  expect((await tenant.service('web')).metadata.annotations ?? {}).toEqual({});
+  for (const name of ['web', 'web-v6']) await tenant.untilReason(name, 'Ready', 'AwaitingAdoption');
 });
 
 test('moves several IPs in one call, under lagging lists and frontends that keep the old ids', async () => {
   const tenant = await Tenant.create(cluster);
   const [[one], [two]] = [await exposed(tenant, 'one'), await exposed(tenant, 'two')];
-  azure.settings.frontendFollowsMove = false;
+  Object.assign(azure.settings, { frontendFollowsMove: false, balancerUpdatingMs: 1500 });
   azure.lagLists(1500);
   const since = azure.requests.length;
 
@@ -228,15 +287,19 @@ test('moves several IPs in one call, under lagging lists and frontends that keep
 
   expectSuccess(result);
   expect(azure.requests.slice(since).filter(({ kind }) => kind === 'move')).toHaveLength(1);
+  const { at } = writesSince(since).findLast(({ kind }) => kind === 'loadBalancer');
+  const ofBalancer = azure.requests.slice(since).filter((it) => isAdmin(it) && it.kind === 'loadBalancer');
+  expect(ofBalancer.at(-1).at - at).toBeGreaterThanOrEqual(1400);
   await expectAdopted(tenant, 'one', one);
   await expectAdopted(tenant, 'two', two);
 });
 
-/** Kills a run as it asks Azure for the move. */
-async function killAtMove(tenant, ...flags) {
+/** Kills a run as it sends this request, and expires its Lease. */
+async function killAt(when, tenant, ...flags) {
   const child = sandbox.spawnCli(argsFor(tenant, '--yes', ...flags), { cluster });
-  azure.fault({ when: ({ kind }) => kind === 'move', times: 1, then: { before: () => child.kill('SIGKILL') } });
+  onFirst(when, () => child.kill('SIGKILL'));
   await once(child, 'exit');
+  await cluster.api.delete('Lease', 'reserved-ip/reserved-ip-commands');
 }
 
 test('proves the grant on each group before it rescues addresses into several', async () => {
@@ -258,30 +321,189 @@ test('proves the grant on each group before it rescues addresses into several', 
   await other.stop();
 });
 
-test('removes what a killed rehearsal has left', async () => {
+test('doctor reports what a killed rehearsal has left, and the next run finds it in Azure alone', async () => {
+  const tenant = await Tenant.create(cluster);
+  await exposed(tenant, 'web');
+  const before = azure.ips().length;
+  await killAt(isUntagging, tenant);
+  for (const kind of ['ReservedIP', 'Service']) await tenant.remove(kind, 'reserved-ip-rehearsal');
+  expect(azure.locks(azure.groupID(nodeGroup))).toHaveLength(1);
+  expect((await sandbox.cli(['doctor'], { cluster, allowFailure: true })).stdout).toContain('is from a rehearsal');
+
+  const result = await adopt(tenant, '--rehearse-only');
+
+  expect(result).toMatchObject({
+    status: 0,
+    stdout: '',
+    stderr: expect.stringContaining('The rehearsal kept its address'),
+  });
+  expect([azure.ips().length, azure.locks(azure.groupID(nodeGroup))]).toEqual([before, []]);
+  expect([await namesOf('Service', tenant), await namesOf('ReservedIP', tenant)]).toEqual([['web'], []]);
+});
+
+test('a rehearsal whose Service is pruned fails, and leaves nothing', async () => {
+  const tenant = await Tenant.create(cluster);
+  await exposed(tenant, 'web');
+  const before = azure.ips().length;
+  onFirst(isUntagging, () => cluster.api.delete('Service', tenant.key('reserved-ip-rehearsal')));
+
+  const result = await adopt(tenant);
+
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/rehearsal failed.*Something deleted/) });
+  expect([azure.ips().length, await namesOf('ReservedIP', tenant)]).toEqual([before, []]);
+});
+
+/** This control plane has no quota controller, so `used` is written here. */
+async function limit(tenant, hard, used) {
+  await cluster.api.create({
+    kind: 'ResourceQuota',
+    metadata: { namespace: tenant.namespace, name: 'few' },
+    spec: { hard },
+  });
+  await setUsed(tenant, used, hard);
+}
+const setUsed = (tenant, used, hard) =>
+  cluster.api.patch('ResourceQuota', tenant.key('few'), { status: { hard, used } }, { subresource: 'status' });
+
+/** Has the API server refuse the tenant's Services unless they pass this test. */
+async function demand(tenant, expression) {
+  const metadata = { name: tenant.namespace };
+  const resourceRules = [
+    { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE', 'UPDATE'], resources: ['services'] },
+  ];
+  const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': tenant.namespace } };
+  const spec = { matchConstraints: { resourceRules, namespaceSelector }, validations: [{ expression }] };
+  await cluster.api.create({ kind: 'ValidatingAdmissionPolicy', metadata, spec });
+  await cluster.api.create({
+    kind: 'ValidatingAdmissionPolicyBinding',
+    metadata,
+    spec: { policyName: metadata.name, validationActions: ['Deny'] },
+  });
+  const nodePort = loadBalancer(tenant.namespace, 'probe', { type: 'NodePort' });
+  await until(() =>
+    cluster.api.create(nodePort, { dryRun: true }).then(
+      () => false,
+      () => true,
+    ),
+  );
+}
+
+test('the rehearsal works with room for one more LoadBalancer, and under a policy on NodePorts and selectors', async () => {
   const tenant = await Tenant.create(cluster);
   const [address] = await exposed(tenant, 'web');
-  const ipsBefore = azure.ips().length;
-  await killAtMove(tenant);
-  expect(azure.ips()).toHaveLength(ipsBefore + 2);
+  await limit(tenant, { 'services.loadbalancers': '2' }, { 'services.loadbalancers': '1' });
+  const count = async () =>
+    setUsed(tenant, { 'services.loadbalancers': String((await namesOf('Service', tenant)).length) });
+  azure.fault({ when: (it) => isAdmin(it) && it.method === 'DELETE', times: Infinity, then: { before: count } });
+  await demand(
+    tenant,
+    "object.spec.type != 'NodePort' && (object.metadata.name == 'web' || has(object.spec.selector))",
+  );
 
-  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+  const withDowntime = await adopt(tenant, '--allow-downtime', '--dry-run');
+  const result = await adopt(tenant);
 
+  expect(withDowntime).toMatchObject({ status: 1, stderr: expect.stringContaining('must be a NodePort for a moment') });
+  expectSuccess(result);
   await expectAdopted(tenant, 'web', address);
-  expect(azure.ips()).toHaveLength(ipsBefore);
   expect([await namesOf('Service', tenant), await namesOf('ReservedIP', tenant)]).toEqual([['web'], ['web']]);
+});
+
+test('a dry run shows its plan, and then every quota, lock and policy that would stop the run', async () => {
+  const tenant = await Tenant.create(cluster);
+  await Promise.all(['one', 'two'].map((name) => exposed(tenant, name)));
+  const hard = { 'services.loadbalancers': '2', 'count/reservedips.reservedip.io': '1' };
+  await limit(tenant, hard, { ...hard, 'count/reservedips.reservedip.io': '0' });
+  const lock = `${azure.groupID(TARGET)}/providers/Microsoft.Authorization/locks/keep?api-version=2020-05-01`;
+  await azure.call('admin', 'PUT', lock, { properties: { level: 'CanNotDelete' } });
+  azure.settings.denyMoveByPolicy = true;
+
+  const result = await adopt(tenant, '--dry-run').finally(() => azure.call('admin', 'DELETE', lock));
+
+  expect(result.status).toBe(1);
+  expect(manifestsIn(result.stdout)).toHaveLength(2);
+  for (const cause of [
+    /rehearse.*exceeded quota.*--skip-rehearsal/,
+    /no room for 2 more/,
+    /under the lock .*keep/,
+    /DisallowedByPolicy/,
+  ]) {
+    expect(result.stderr).toMatch(cause);
+  }
+});
+
+/** By the first cell of each row, the actions in the manual's table of rights. */
+function rightsInManual() {
+  const [, table] = readFileSync(new URL('../../../docs/migrating.md', import.meta.url), 'utf8').split(/^### Rights$/m);
+  const rows = table
+    .split(/^#/m)[0]
+    .split('\n')
+    .map((line) => line.split('|'));
+  return rows.flatMap(([, where = '', , actions = '']) =>
+    [...actions.matchAll(/`(Microsoft\.\S+)`/g)].map(([, action]) => [where.trim(), action]),
+  );
+}
+
+test("a Contributor is told at once what to ask for, and the manual's rights are enough", async () => {
+  const tenant = await Tenant.create(cluster);
+  const addresses = await exposed(tenant, 'web', { ipFamilyPolicy: 'RequireDualStack' });
+  const as = ({ env }, ...flags) =>
+    sandbox.cli(argsFor(tenant, '--yes', ...flags), {
+      cluster,
+      env: { ...quickly(sandbox), ...env },
+      allowFailure: true,
+    });
+  const [contributor, stranger, least] = [azure.createLogin(), azure.createLogin(), azure.createLogin()];
+  azure.grant(contributor.principalID, 'Contributor', `/subscriptions/${azure.subscriptionID}`);
+  const since = azure.requests.length;
+
+  const [refused, unknown] = [await as(contributor), await as(stranger, '--dry-run')];
+
+  expect(refused).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/Nothing was changed.*locks\/write.*Locks Contributor/s),
+  });
+  expect(refused.stderr).not.toContain('reserved-ip setup');
+  expect(unknown.stderr).toMatch(/send them this request.*managedClusters\/read.*moveResources/s);
+  expect(azure.requests.slice(since).filter((it) => it.write && it.principalID === contributor.principalID)).toEqual(
+    [],
+  );
+
+  const inUse = [OTHER, 'legacy', 'Far.IPs'].filter((group) =>
+    azure.ips(group).some(({ properties }) => properties.ipConfiguration),
+  );
+  const scopes = {
+    'The AKS cluster': [cluster.aks.id],
+    'The node group': [azure.groupID(nodeGroup)],
+    "Every class's group": [TARGET, OTHER].map((group) => azure.groupID(group)),
+    'The target group': [azure.groupID(TARGET)],
+    'Any other group with an IP on the load balancer': inUse.map((group) => azure.groupID(group)),
+    // The simulated load balancer's pools name no network.
+    "The Nodes' virtual network": [],
+  };
+  const rights = rightsInManual();
+  expect(new Set(rights.map(([, action]) => action))).toEqual(new Set(Object.values(RIGHTS).flat()));
+  for (const [where, action] of rights)
+    for (const scope of scopes[where]) azure.grant(least.principalID, [action], scope);
+  Object.assign(azure.settings, {
+    frontendFollowsMove: false,
+    moveFails: ({ properties }) => properties.ipAddress === addresses[1],
+  });
+  expect((await as(least)).stderr).toMatch(/The rehearsal kept its address.*Moving it back.*was not moved/s);
+  azure.settings.moveFails = false;
+  expectSuccess(await as(least));
+  await expectAdopted(tenant, 'web', ...addresses);
 });
 
 test('doctor reports an unfinished rescue, and its fix saves the address even of a Service deleted since', async () => {
   const tenant = await Tenant.create(cluster);
   const [address] = await exposed(tenant, 'web');
-  await killAtMove(tenant, '--skip-rehearsal');
+  await killAt(isUntagging, tenant, '--skip-rehearsal');
   const doctor = () => sandbox.cli(['doctor', '-n', tenant.namespace], { cluster, allowFailure: true });
   const report = { status: 1, stdout: expect.stringContaining(`reserved-ip adopt service/web -n ${tenant.namespace}`) };
   expect(await doctor()).toMatchObject(report);
 
-  await until(() => groupOf(address) === TARGET);
-  await tenant.remove('Service', 'web');
+  for (const kind of ['Service', 'ReservedIP']) await tenant.remove(kind, 'web');
   const whole = await sandbox.cli(['doctor'], { cluster, allowFailure: true });
   expect(whole.stdout).toContain(`reserved-ip adopt -n ${tenant.namespace}`);
   expectSuccess(await adopt(tenant));
@@ -289,115 +511,232 @@ test('doctor reports an unfinished rescue, and its fix saves the address even of
   expect((await tenant.reservation('web')).status.address).toBe(address);
 });
 
-const isAdmin = ({ principalID }) => principalID === azure.adminPrincipalID;
-const onFirst = (when, before) => azure.fault({ when: (it) => isAdmin(it) && when(it), times: 1, then: { before } });
-
-test("believes no pin, tag or leftover that a tenant could have written, and no other cluster's rescue", async () => {
+test("believes no request, tag or leftover that a tenant could have written, and no other cluster's rescue", async () => {
   const [tenant, other] = [await Tenant.create(cluster), await Tenant.create(cluster)];
   const [address] = await exposed(tenant, 'web');
-  const idle = azure.createIP(TARGET, `${tenant.namespace}-idle`);
-  const pinFor = ({ name, properties }) => {
-    const addresses = [{ address: properties.ipAddress, name, reservation: 'mine' }];
-    return { [PIN]: JSON.stringify({ className: 'default', addresses, annotations: {}, added: [] }) };
-  };
-  await tenant.expose('claimant', { type: 'ClusterIP', annotations: pinFor(idle) });
-  await other.expose('blocker', { type: 'ClusterIP', annotations: pinFor(ipWith(address)) });
-  const rescueTags = (name, holder) => ({ 'reservedip-rescue': tenant.key(name), 'reservedip-holder': holder });
-  const [tagged] = await exposed(other, 'tagged');
-  azure.changeIP(nodeGroup, ipWith(tagged).name, ({ tags }) => Object.assign(tags, rescueTags('tagged', nodeGroup)));
-  azure.createIP(TARGET, `${tenant.namespace}-staging`, { tags: rescueTags('staging', 'MC_green') });
-  const leftover = loadBalancer(other.namespace, 'reserved-ip-rehearsal-x', {
-    type: 'ClusterIP',
-    labels: { 'app.kubernetes.io/managed-by': 'reserved-ip' },
+  const idle = azure.createIP(nodeGroup, `${tenant.namespace}-idle`);
+  const parked = { 'reservedip.io/handover': '{}', [OLD_RECORD]: '{}' };
+  await tenant.expose('claimant', { type: 'NodePort', annotations: { ...parked, [PIP_NAME]: idle.name } });
+  await other.expose('blocker', {
+    type: 'NodePort',
+    annotations: { ...parked, [IPV4]: address, [PIP_NAME]: 'x'.repeat(30_000) },
   });
+  const ownerTags = (name, holder) => ({ 'reservedip-owner': tenant.key(name), 'reservedip-holder': holder });
+  const [tagged] = await exposed(other, 'tagged');
+  azure.changeIP(nodeGroup, ipWith(tagged).name, ({ tags }) => Object.assign(tags, ownerTags('tagged', nodeGroup)));
+  azure.createIP(TARGET, `${tenant.namespace}-staging`, {
+    tags: { 'reservedip-rescue': tenant.key('staging'), 'reservedip-holder': 'MC_green' },
+  });
+  const labels = { 'app.kubernetes.io/managed-by': 'reserved-ip' };
+  const leftover = loadBalancer(other.namespace, 'reserved-ip-rehearsal-x', { type: 'ClusterIP', labels });
   await cluster.api.create({ ...leftover, metadata: { ...leftover.metadata, finalizers: ['example.com/keep'] } });
+  await other.reserve('reserved-ip-rehearsal', { azure: { name: idle.name } }, { labels });
 
   const result = await adopt(tenant, '--skip-rehearsal');
 
   expectSuccess(result);
   await expectAdopted(tenant, 'web', address);
   expect(await namesOf('ReservedIP', tenant)).toEqual(['web']);
-  expect(result.stderr).toMatch(/claimant names an address .* ignored/);
   expect(result.stderr).not.toContain('Waited');
-  expect(groupOf(tagged)).toBe(nodeGroup.toLowerCase());
+  expect([tagged, idle.properties.ipAddress].map(groupOf)).toEqual([nodeGroup.toLowerCase(), nodeGroup.toLowerCase()]);
 });
 
-test('finishes a begun rescue first, rehearses for the rest, and stops if a sharer has joined since the plan', async () => {
+test('finishes a begun rescue first and in its own class, and leaves only the address that a sharer has joined', async () => {
   const tenant = await Tenant.create(cluster);
   const [begun] = await exposed(tenant, 'begun');
-  await killAtMove(tenant, '--skip-rehearsal');
-  const [fresh] = await exposed(tenant, 'fresh');
+  await killAt(isUntagging, tenant, '--skip-rehearsal', '--class', 'default');
+  const [[joined], [fresh]] = [await exposed(tenant, 'joined'), await exposed(tenant, 'fresh')];
   let groupAtRehearsal;
   onFirst(
     ({ write, path }) => write && path.includes('reserved-ip-rehearsal'),
     async () => {
       groupAtRehearsal = groupOf(begun);
-      await exposed(tenant, 'late', { port: 81, annotations: { [IPV4]: fresh } });
+      await exposed(tenant, 'late', { port: 81, annotations: { [IPV4]: joined } });
     },
   );
 
-  const result = await adopt(tenant);
+  const result = await adopt(tenant, '--class', 'other');
 
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(new RegExp(`${fresh} .* has changed`)) });
+  expect(result).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/joined was not moved.*late began to share/),
+  });
   expect(groupAtRehearsal).toBe(TARGET);
   await expectAdopted(tenant, 'begun', begun);
-  expect((await tenant.service('fresh')).metadata.annotations ?? {}).toEqual({});
+  expect([joined, fresh].map(groupOf)).toEqual([nodeGroup.toLowerCase(), OTHER]);
 });
 
-test('pins a Service again before the move if another run has ended its pin during the validation', async () => {
+test("the dry run's file and a claim can be merged first, and Services stay served even if the move then fails", async () => {
   const tenant = await Tenant.create(cluster);
   const [address] = await exposed(tenant, 'web');
-  let nameAtMove;
-  onFirst(
-    ({ kind }) => kind === 'moveValidation',
-    () => tenant.annotate('Service', 'web', { [PIN]: 'ended', [PIP_NAME]: null }),
-  );
-  onFirst(
-    ({ kind }) => kind === 'move',
-    async () => (nameAtMove = (await tenant.service('web')).metadata.annotations?.[PIP_NAME]),
-  );
+  const ipsBefore = azure.ips().length;
+  const { stdout: input } = await adopt(tenant, '--dry-run');
+  await cluster.kubectl(['apply', '-f', '-'], { input });
+  await tenant.annotate('Service', 'web', { [CLAIM]: 'web' });
+  await tenant.untilServiceReason('web', 'AwaitingAdoption');
+  expect([served(tenant, 'web'), azure.ips().length]).toEqual([[address], ipsBefore]);
+  Object.assign(azure.settings, { attachedIPsMove: false, moveFails: true });
 
-  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+  const failed = await adopt(tenant, '--allow-downtime', '--skip-rehearsal');
 
-  expect(nameAtMove).toBe(ipWith(address).name);
-  await expectAdopted(tenant, 'web', address);
+  expect(failed).toMatchObject({ status: 1, stderr: expect.stringMatching(/still at risk.*ResourceMoveFailed/) });
+  expect(served(tenant, 'web')).toEqual([address]);
+  Object.assign(azure.settings, defaults);
+  expect(await adopt(tenant)).toMatchObject({ status: 0, stdout: input });
+  expect([served(tenant, 'web'), groupOf(address)]).toEqual([[address], TARGET]);
 });
 
-test('keeps a Service on its address if another run ends its pin just as the move begins', async () => {
+test('a bare ReservedIP, a second run, a new family and a Service that is made again all leave the address alone', async () => {
   const tenant = await Tenant.create(cluster);
   const [address] = await exposed(tenant, 'web');
   const ipsBefore = azure.ips().length;
   azure.settings.moveMs = 3000;
-  let pinnedAgainIn;
-  onFirst(
-    ({ kind }) => kind === 'move',
-    async () => {
-      await tenant.annotate('Service', 'web', { [PIN]: 'ended', [PIP_NAME]: null });
-      const isPinned = async () => !!(await tenant.service('web')).metadata.annotations?.[PIP_NAME];
-      pinnedAgainIn = until(isPinned).then(() => groupOf(address));
-    },
-  );
+  let second, newFamily, madeAgain;
+  onFirst(isUntagging, async () => {
+    await cluster.kubectl(['apply', '-f', '-'], { input: JSON.stringify(reservedIP(tenant.namespace, 'web')) });
+    second = await adopt(tenant, '--allow-downtime');
+    const dualStack = { spec: { ipFamilyPolicy: 'RequireDualStack' } };
+    newFamily = await cluster.api.patch('Service', tenant.key('web'), dualStack).catch(({ message }) => message);
+  });
+  onFirst(isMove, () => void (madeAgain = tenant.remove('Service', 'web').then(() => tenant.expose('web'))));
 
-  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+  expectSuccess(await adopt(tenant, '--skip-rehearsal', '--timeout', '90'));
 
-  expect(await pinnedAgainIn).toBe(nodeGroup.toLowerCase());
+  await madeAgain;
+  expect(second).toMatchObject({ status: 1, stderr: expect.stringContaining('Another run is at work') });
+  expect(newFamily).toContain('IPv6 address that is not reserved');
   await expectAdopted(tenant, 'web', address);
   expect(azure.ips()).toHaveLength(ipsBefore);
 });
 
-test('restores the other parked Services when one ReservedIP cannot be made, and serves that one too', async () => {
+test('after a login expires during the move, release skips the address and the operator brings the Service back', async () => {
   const tenant = await Tenant.create(cluster);
-  const [[good], [stuck]] = [await exposed(tenant, 'good'), await exposed(tenant, 'stuck')];
-  azure.settings.attachedIPsMove = false;
-  onFirst(
-    ({ kind }) => kind === 'move',
-    () => tenant.reserve('stuck', { className: 'missing' }),
-  );
+  const [address] = await exposed(tenant, 'web');
+  Object.assign(azure.settings, { attachedIPsMove: false, moveMs: 2000 });
+  const expire = () =>
+    void azure.fault({ when: isAdmin, times: Infinity, then: { status: 401, code: 'ExpiredAuthenticationToken' } });
+  azure.fault({ when: isMove, then: { after: expire } });
 
-  const result = await adopt(tenant, '--allow-downtime', '--skip-rehearsal', '--timeout', '10');
+  const result = await adopt(tenant, '--allow-downtime', '--skip-rehearsal');
 
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/stuck is unfinished.*no class "missing"/) });
-  expect(manifestsIn(result.stdout)).toMatchObject([{ spec: { address: good } }]);
-  await expectAdopted(tenant, 'good', good);
-  await until(() => served(tenant, 'stuck').join() === stuck);
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/is unfinished.*az login/) });
+  azure.clearFaults();
+  await until(() => groupOf(address) === TARGET);
+  await sandbox.cli(['release', '--unused', '-n', tenant.namespace, '--yes'], { cluster, allowFailure: true });
+  expect(ipWith(address).tags).toMatchObject({
+    'reservedip-owner': tenant.key('web'),
+    'reservedip-holder': expect.stringMatching(new RegExp(nodeGroup, 'i')),
+    'reservedip-environment': expect.any(String),
+  });
+  // This stands for its next resync.
+  await tenant.reconciled('web');
+  await expectAdopted(tenant, 'web', address);
 });
+
+test("Helm takes the printed ReservedIP into its Service's release", async () => {
+  const tenant = await Tenant.create(cluster);
+  const write = (name, content) => cluster.write(`${tenant.namespace}/${name}`, content);
+  const chart = dirname(write('Chart.yaml', 'apiVersion: v2\nname: web\nversion: 1.0.0\n'));
+  write('templates/service.yaml', JSON.stringify(loadBalancer(tenant.namespace, 'web')));
+  const helm = (verb) => cluster.helm([verb, 'web', chart, '-n', tenant.namespace]);
+  await helm('install');
+  const [address] = await tenant.untilShows('web');
+  const { stdout } = await adopt(tenant, '--skip-rehearsal');
+  await helm('upgrade');
+  expect(await namesOf('ReservedIP', tenant)).toEqual(['web']);
+
+  write('templates/address.yaml', stdout);
+  await helm('upgrade');
+
+  await expectAdopted(tenant, 'web', address);
+});
+
+test('a dry run reads no more from Azure for nine addresses than for one', async () => {
+  const tenant = await Tenant.create(cluster);
+  const names = Array.from({ length: 9 }, (_, index) => `web-${index}`);
+  await Promise.all(names.map((name) => exposed(tenant, name)));
+  const requestsFor = async (...services) => {
+    const since = azure.requests.length;
+    expectSuccess(await adopt(tenant, ...services, '--dry-run'));
+    return azure.requests.slice(since).filter((it) => isAdmin(it) && it.kind !== 'operation').length;
+  };
+
+  expect(await requestsFor()).toBe(await requestsFor(names[0]));
+  await Promise.all(names.map((name) => tenant.remove('Service', name)));
+});
+
+test('a dry run needs no chart, a first run warns of the grant, and a new cluster inherits what has moved', async () => {
+  const options = { controllerManager: false, cloudController: { cacheMs: 500 } };
+  const first = await sandbox.createCluster({ name: 'first', ...options });
+  const tenant = await Tenant.create(first);
+  const [address] = await exposed(tenant, 'web');
+  const run = (...flags) =>
+    sandbox.cli(argsFor(tenant, '--endpoint', azure.url, ...flags), { cluster: first, allowFailure: true });
+
+  const plan = await run('--dry-run');
+
+  expect(plan).toMatchObject({ status: 0, stderr: expect.stringContaining('from the node group to YOUR_GROUP') });
+  expect(manifestsIn(plan.stdout)).toMatchObject([{ spec: { address, serviceNames: ['web'] } }]);
+  expect(await run('--yes')).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('The chart is not installed'),
+  });
+
+  await first.install();
+  const child = sandbox.spawnCli(argsFor(tenant, '--yes', '--skip-rehearsal'), { cluster: first });
+  onFirst(isMove, () => child.kill('SIGKILL'));
+  expect(await text(child.stderr)).toMatch(/pending until its grant on my-ips works/);
+  await until(() => groupOf(address) === TARGET);
+  await first.delete();
+  const second = await sandbox.createCluster({ name: 'second', ...options });
+  await second.install();
+  const heir = await Tenant.create(second, tenant.namespace);
+  await heir.reserve('web', { serviceNames: ['web'] });
+  await heir.expose('web');
+  await heir.untilShows('web', address);
+  await second.stop();
+});
+
+const commit = RELEASES.withOptionalEnvironments;
+const testWithHistory = hasRelease(commit) || process.env.CI === 'true' ? test : test.skip;
+
+testWithHistory(
+  'finishes the rescues that the last release left parked before and after their move',
+  async () => {
+    const release = await buildRelease(commit, join(sandbox.directory, 'release'));
+    const old = await sandbox.createCluster({
+      name: 'old',
+      controllerManager: false,
+      cloudController: { cacheMs: 500 },
+    });
+    const operator = await old.install(release);
+    const tenant = await Tenant.create(old);
+    const [[moved], [stayed]] = [await exposed(tenant, 'moved'), await exposed(tenant, 'stayed')];
+    Object.assign(azure.settings, {
+      attachedIPsMove: false,
+      moveFails: ({ properties }) => properties.ipAddress === stayed,
+    });
+    const args = argsFor(tenant, '--yes', '--allow-downtime', '--skip-rehearsal');
+    const child = sandbox.spawnCli(args, { cluster: old, program: release.program });
+    onFirst(isMove, () => child.kill('SIGKILL'));
+    await once(child, 'exit');
+    await until(() => groupOf(moved) === TARGET);
+    azure.settings.moveFails = false;
+    expect((await tenant.service('moved')).metadata.annotations).toHaveProperty([OLD_RECORD]);
+    expect(ipWith(stayed).tags).toHaveProperty('reservedip-rescue');
+    await operator.upgrade({}, { program: PROGRAM, chart: CHART });
+    const { metadata } = await tenant.expose('copy', { annotations: { [OLD_RECORD]: '{}' } });
+    expect(metadata.annotations).not.toHaveProperty([MARKER]);
+    await tenant.remove('Service', 'copy');
+
+    expectSuccess(await sandbox.cli(args, { cluster: old, allowFailure: true }));
+
+    for (const [name, address] of Object.entries({ moved, stayed })) {
+      expect((await tenant.untilServiceReason(name, 'Bound')).metadata.annotations).not.toHaveProperty([OLD_RECORD]);
+      expect(old.cloudController.servedAddresses(tenant.key(name))).toEqual([address]);
+      expect([groupOf(address), ipWith(address).tags['reservedip-rescue']]).toEqual([TARGET, undefined]);
+    }
+    await old.stop();
+  },
+  300_000,
+);

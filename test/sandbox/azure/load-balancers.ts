@@ -109,7 +109,13 @@ function putBalancer(cloud: Cloud, request: ArmRequest): Reply {
   authorizeLinks(cloud, request, { type: BALANCER_TYPE, action: `${IP_TYPE}/join/action`, scopes });
   const current = cloud.loadBalancers.get(request.path);
   checkPreconditions(cloud, request, current);
-  return { status: current ? 200 : 201, body: storeBalancer(cloud, request.path, input, request.principalID) };
+  const balancer = storeBalancer(cloud, request.path, input, request.principalID);
+  const { balancerUpdatingMs } = cloud.settings;
+  if (balancerUpdatingMs > 0) {
+    balancer.properties.provisioningState = 'Updating';
+    setTimeout(() => (balancer.properties.provisioningState = 'Succeeded'), balancerUpdatingMs).unref();
+  }
+  return { status: current ? 200 : 201, body: balancer };
 }
 
 function deleteBalancer(cloud: Cloud, request: ArmRequest): Reply {

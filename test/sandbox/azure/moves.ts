@@ -15,6 +15,7 @@ import { isWithin, lastSegment, sameID } from './resource-ids.ts';
 import { authorizeLinks } from './rights.ts';
 
 const GROUP_TYPE = 'Microsoft.Resources/subscriptions/resourceGroups';
+const NOT_SUCCEEDED = 'MoveCannotProceedWithResourcesNotInSucceededState';
 const DONE: OperationResult = { status: 'Succeeded', noContent: true };
 
 const moveSchema = z.object({ resources: z.array(z.string()).min(1).max(800), targetResourceGroup: z.string() });
@@ -63,6 +64,8 @@ function acceptMove(cloud: Cloud, request: ArmRequest): Move {
   const stray = resources.find((id) => !isWithin(id, source.id));
   if (stray) throw new ArmError(400, 'ResourceNotInSourceGroup', `${stray} is not in the group '${source.name}'.`);
   for (const group of [source, target]) refuseIfDeleting(group);
+  const deploying = [source, target].find(({ name }) => cloud.settings.deployingGroups.some((it) => sameID(it, name)));
+  if (deploying) throw gatewayError(409, 'DeploymentActive', `The group '${deploying.name}' has an active deployment.`);
   refuseIfFrozen(cloud, target.id);
   refuseIfLocked(cloud, { ...request, path: target.id });
   return move;
@@ -76,18 +79,34 @@ function obstacleTo(cloud: Cloud, move: Move, id: string): Obstacle | undefined 
   if (cloud.ips.get(destination)) return obstacle('ResourceAlreadyExists', `${destination} already exists.`);
   const state = ip.properties.provisioningState;
   if (state !== 'Succeeded') {
-    return obstacle('MoveCannotProceedWithResourcesNotInSucceededState', `${id} is in ${state} state.`);
+    return obstacle(NOT_SUCCEEDED, `${id} is in ${state} state.`);
   }
   const holder = holderOf(ip);
   if (!holder || cloud.settings.attachedIPsMove) return undefined;
   return obstacle('CannotMoveResource', `${id} cannot be moved while it is in use by ${holder}.`);
 }
 
+/** A node group holds the network, so all that depends on that is checked too. */
+function unsettledIn(cloud: Cloud, { sourceID }: Move): Obstacle[] {
+  const balancers = cloud.loadBalancers.all().map(({ id, properties }) => [id, String(properties.provisioningState)]);
+  return [...Object.entries(cloud.settings.resourceStates), ...(balancers as [string, string][])]
+    .filter(([id, state]) => isWithin(id, sourceID) && state !== 'Succeeded')
+    .map(([id, state]) => ({ code: NOT_SUCCEEDED, message: `${id} is in ${state} state.`, target: id }));
+}
+
 function validate(cloud: Cloud, move: Move): OperationResult {
-  const details = move.resources.flatMap((id) => obstacleTo(cloud, move, id) ?? []);
-  if (details.length === 0) return DONE;
-  const message = 'Resource move validation failed. Please see details.';
-  return { status: 'Failed', error: { code: 'ResourceMoveProviderValidationFailed', message, details } };
+  const { denyMoveByPolicy: policy } = cloud.settings;
+  const failure = (code: string, details: Obstacle[]): OperationResult => ({
+    status: 'Failed',
+    error: { code, message: 'Resource move validation failed. Please see details.', details },
+  });
+  const denied = move.resources
+    .flatMap((id) => cloud.ips.get(id) ?? [])
+    .filter((ip) => (typeof policy === 'function' ? policy(ip) : policy))
+    .map(({ id }) => ({ code: 'RequestDisallowedByPolicy', message: 'A policy disallows the resource.', target: id }));
+  if (denied.length > 0) return failure('ResourceMovePolicyValidationFailed', denied);
+  const details = [...move.resources.flatMap((id) => obstacleTo(cloud, move, id) ?? []), ...unsettledIn(cloud, move)];
+  return details.length > 0 ? failure('ResourceMoveProviderValidationFailed', details) : DONE;
 }
 
 function carryAlong(cloud: Cloud, from: string, ip: PublicIP): void {

@@ -29,6 +29,14 @@ export interface Settings {
   locksTravel: boolean;
   /** Otherwise the frontend keeps the old id, and its load balancer takes no write that repeats it. */
   frontendFollowsMove: boolean;
+  /** By id, the states of other resources of a node group. While one is not `Succeeded`, nothing leaves that group. */
+  resourceStates: Record<string, string>;
+  /** Groups in which a deployment runs, so that nothing moves into or out of them. */
+  deployingGroups: string[];
+  /** A policy on the target group refuses these IPs. */
+  denyMoveByPolicy: boolean | ((ip: PublicIP) => boolean);
+  /** For how long a load balancer is `Updating` after a write. */
+  balancerUpdatingMs: number;
   /** Azure has three ways to refuse a write to a resource that is still being changed. */
   busyReply: '429' | '429WithRetryAfter' | '409';
   /** Public IPs per region. */
@@ -67,6 +75,10 @@ export function defaultSettings(): Settings {
     moveFails: false,
     locksTravel: false,
     frontendFollowsMove: true,
+    resourceStates: {},
+    deployingGroups: [],
+    denyMoveByPolicy: false,
+    balancerUpdatingMs: 0,
     busyReply: '429',
     ipQuota: 1000,
     assignmentLimit: 4000,

@@ -22,6 +22,7 @@ const heldBy = (holder) => ({
 const taskFor = (spec) => ({
   reservation: reservedIP('shop', 'web', spec),
   servedBy: [],
+  claimants: [],
   listUsers: async () => [],
   confirm: async () => {},
 });
