@@ -67,7 +67,7 @@ export function isInNodeGroup({ spec }: Node): boolean {
   return !!spec.providerID?.startsWith('azure:') && !spec.taints?.some(({ key }) => key === HOSTED_TAINT);
 }
 
-async function firstAzureNode(kube: KubeClient): Promise<Node | undefined> {
+export async function firstAzureNode(kube: KubeClient): Promise<Node | undefined> {
   for await (const { items } of kube.pages(NODES, {}, { limit: 10 })) {
     const node = items.find(isInNodeGroup);
     if (node) return node;

@@ -21,7 +21,7 @@ export const azureReasons = defineReasons({
     severity: 'good',
     meaning:
       'The address works, but another IP has the same owner in the same environment, so a rebuilt cluster may get that one or stall.',
-    fix: 'Release the other IP, or import it under another name.',
+    fix: 'Import the other IP under another name.',
   },
   ReservedOutsideClass: {
     severity: 'good',
@@ -57,12 +57,12 @@ export const azureReasons = defineReasons({
   SeveralOwnedIPs: {
     severity: 'stalled',
     meaning: "More than one IP could be this ReservedIP's, and none has the name that its class gives.",
-    fix: 'Name the right one in `spec.azure.name`, and release the others or import them under other names.',
+    fix: 'Name the right one in `spec.azure.name`, and import the others under other names.',
   },
   OwnedInAnotherGroup: {
     severity: 'stalled',
     meaning: "This ReservedIP's IP is in the group of another class.",
-    fix: 'Recreate the ReservedIP in that class, or release that IP.',
+    fix: 'Recreate the ReservedIP in that class, or under another name.',
   },
   AddressInOtherIP: {
     severity: 'stalled',
@@ -341,7 +341,7 @@ export const azureReasons = defineReasons({
   QuotaExceeded: {
     severity: 'stalled',
     meaning: 'The subscription or the group has all the public IPs that it may have.',
-    fix: 'Raise the quota, or release what `reserved-ip list --unused` shows.',
+    fix: 'Raise the quota. `reserved-ip list --unused` shows the IPs that serve nothing.',
   },
   GrantLimitReached: {
     severity: 'stalled',

@@ -39,6 +39,7 @@ export const USAGE = {
       flags.dryRunFlag(),
       new Option('-y, --yes', 'remove what deleted clusters have left without asking'),
       flags.outputFlag().default('yaml'),
+      flags.outputFileFlag(),
       ...flags.cloudFlags(),
     ],
     examples: {
@@ -48,7 +49,9 @@ export const USAGE = {
   },
 
   doctor: {
-    summary: 'Find why an address is pending, unreachable or at risk',
+    summary: 'Say which addresses would die with the cluster, and why one is pending or unreachable',
+    details:
+      'It needs only a kubeconfig, and sees more with a login to Azure. It exits 1 if something is broken now. An address that is only at risk does not change that.',
     argument: ['[target]', 'service/NAME or reservedip/NAME'],
     options: [
       flags.outputFlag(),
@@ -81,6 +84,7 @@ export const USAGE = {
       flags.timeoutFlag('how long to wait for any one step, apart from a move and a new grant'),
       flags.yesFlag(),
       flags.outputFlag().default('yaml'),
+      flags.outputFileFlag(),
       flags.namespaceFlag(),
       flags.allNamespacesFlag('the Services of every namespace'),
       ...flags.connectionFlags(),
@@ -94,20 +98,31 @@ export const USAGE = {
   },
 
   list: {
-    summary: 'Show every address of the classes, and who has it',
+    summary: 'Show every public address of the cluster and of the classes, and whether it is protected',
+    details:
+      'With -o address it prints an allow-list: each address that is in use or reserved, in both directions. It fails if it cannot see them all.',
     options: [
+      new Option('--all-clusters', 'every AKS cluster of the subscription, from Azure alone').conflicts([
+        'resourceGroup',
+        'context',
+        'kubeconfig',
+      ]),
+      new Option('--inbound', 'only those that clients call'),
+      new Option('--outbound', "only those that the cluster's traffic leaves from").conflicts('inbound'),
       new Option('--unused', 'only those that are attached to nothing'),
       flags.outputFlag().choices(['wide', 'csv', 'address', 'json', 'yaml']),
+      flags.outputFileFlag(),
       new Option('--no-headers', 'leave the headings out of a table or of csv'),
-      flags.namespaceFlag('only those that this namespace owns'),
+      flags.namespaceFlag('only those that this namespace owns or is served on'),
       flags.allNamespacesFlag('all of them, which is the default'),
       ...flags.connectionFlags(),
-      ...flags.installationFlags(),
+      ...flags.groupsFlags(),
     ],
     examples: {
       'Find addresses that cost money and serve nothing': 'list --unused',
-      "For a partner's allow-list": 'list -n shop -o address',
-      'For an audit': 'list -o csv > addresses.csv',
+      'For a partner that you call': 'list --outbound -o address',
+      'For a partner that calls one namespace': 'list -n shop --inbound -o address',
+      'For an audit': 'list --all-clusters --subscription "$SUBSCRIPTION_ID" -o csv > addresses.csv',
       'With no cluster left': 'list -g my-ips --subscription "$SUBSCRIPTION_ID"',
     },
   },
@@ -139,16 +154,25 @@ export const USAGE = {
 
   export: {
     summary: 'Print the ReservedIPs with their addresses pinned and their Services named, ready to commit',
-    details: 'With spec.address in the files, a rebuild that cannot find an address stops, and makes no new one.',
+    details:
+      "With spec.address in the files, a rebuild that cannot find an address stops, and makes no new one. With --from-azure it needs no cluster, and makes each ReservedIP that is missing from its IP's tags.",
     options: [
+      new Option('--from-azure', 'add every address of the environment that has no ReservedIP, in all namespaces'),
+      new Option('--values <file>', "the chart's values, in place of a cluster; can be repeated").argParser(
+        flags.repeated,
+      ),
       flags.outputFlag().default('yaml'),
+      flags.outputFileFlag(),
       flags.namespaceFlag(),
       flags.allNamespacesFlag('those of every namespace'),
       ...flags.connectionFlags(),
+      flags.environmentFlag(),
+      ...flags.groupsFlags(),
     ],
     examples: {
       'Into a file to commit': 'export -A > addresses.yaml',
       'Pin them in the cluster': 'export -n shop | kubectl apply -f -',
+      'When the cluster is gone': 'export --from-azure --values values.yaml --subscription "$SUBSCRIPTION_ID"',
     },
   },
 
@@ -177,6 +201,7 @@ export const USAGE = {
       flags.timeoutFlag('how long to wait for any one step'),
       flags.dryRunFlag(),
       flags.outputFlag().default('yaml'),
+      flags.outputFileFlag(),
       ...flags.cloudFlags(),
     ],
     examples: {
@@ -199,6 +224,7 @@ export const USAGE = {
       flags.dryRunFlag(),
       flags.yesFlag(),
       flags.outputFlag().default('yaml'),
+      flags.outputFileFlag(),
       ...flags.connectionFlags(),
       ...flags.installationFlags(),
     ],

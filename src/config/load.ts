@@ -102,7 +102,7 @@ export function requireEnvironment({ environment }: { environment?: string }, co
 }
 
 export interface AzureFlags {
-  resourceGroup?: string;
+  resourceGroup?: string | string[];
   subscription?: string;
   cloud?: AzureSettings['cloud'];
   endpoint?: string;
@@ -117,7 +117,8 @@ export function checkFlag(flag: string, value: string | undefined, schema: z.Zod
 
 export function checkAzureFlags({ resourceGroup, subscription, endpoint, environment }: AzureFlags): void {
   checkFlag('--environment', environment, azureConfigSchema.shape.environment);
-  checkFlag('--resource-group', resourceGroup, azureClassSchema.shape.resourceGroup);
+  for (const group of [resourceGroup].flat())
+    checkFlag('--resource-group', group, azureClassSchema.shape.resourceGroup);
   checkFlag('--subscription', subscription, azureSettingsSchema.shape.subscriptionID);
   checkFlag('--endpoint', endpoint, azureSettingsSchema.shape.endpoint);
 }
@@ -145,12 +146,17 @@ function settingsWith(flags: AzureFlags, settings: Partial<AzureSettings> = {}):
   return { ...settings, subscriptionID: subscription, cloud, endpoint };
 }
 
-/** Those that have the group, or a default class for it where none does. */
-function classesIn(resourceGroup: string | undefined, all: AzureConfig['classes'] = {}): object {
-  const classes = Object.entries(all).filter(
-    ([, settings]) => !resourceGroup || settings.resourceGroup.toLowerCase() === resourceGroup.toLowerCase(),
-  );
-  return classes.length > 0 ? Object.fromEntries(classes) : { default: { resourceGroup } };
+/** Those that have the groups. A group that none has gets a class: default if it is alone, or else a numbered one. */
+function classesIn(given: AzureFlags['resourceGroup'], all: AzureConfig['classes'] = {}): object {
+  if (!given) return all;
+  const groups = [given].flat();
+  const classes = groups.flatMap((resourceGroup, index): [string, object][] => {
+    const found = Object.entries(all).filter(
+      ([, it]) => it.resourceGroup.toLowerCase() === resourceGroup.toLowerCase(),
+    );
+    return found.length > 0 ? found : [[groups.length === 1 ? 'default' : `group-${index + 1}`, { resourceGroup }]];
+  });
+  return Object.fromEntries(classes);
 }
 
 function withoutAzure(installed: Config | undefined, { environment }: AzureFlags): Config | undefined {

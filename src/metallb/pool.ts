@@ -9,7 +9,7 @@ import type { RetainedAddress, ServiceRules } from '../binding/provider.ts';
 import { usesAddress } from '../binding/view.ts';
 import { resource } from '../kube/resources.ts';
 
-const CLASS_LABEL = `${API_GROUP}/class`;
+export const CLASS_LABEL = `${API_GROUP}/class`;
 // Two labels, because a namespace and a name can each fill one.
 const OWNER_NAMESPACE_LABEL = `${API_GROUP}/owner-namespace`;
 const OWNER_NAME_LABEL = `${API_GROUP}/owner-name`;

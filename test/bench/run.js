@@ -2,6 +2,7 @@ import { cpus, loadavg, totalmem } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { measureAdopt } from './adopt.js';
 import { measureClasses } from './classes.js';
+import { measureCommands } from './commands.js';
 import { measureFleet } from './fleet.js';
 import { measureFlood } from './flood.js';
 import { measureChurn } from './churn.js';
@@ -19,6 +20,8 @@ import { measureSharers } from './sharers.js';
 
 const RACE_SIZE = 100;
 const HANDOVER_SIZE = 100;
+/** A tenth of the Services. */
+const COMMANDS_SIZE = 500;
 /** With their locks they fit in one burst. */
 const PACE_SIZE = 80;
 /** What one resource group holds. */
@@ -34,6 +37,7 @@ const MEASURES = {
   flood: measureFlood,
   fleet: measureFleet,
   classes: measureClasses,
+  commands: (size) => measureCommands(Math.min(size, COMMANDS_SIZE)),
   sharers: measureSharers,
   handover: (size) => measureHandover(Math.min(size, HANDOVER_SIZE)),
   gap: measureGap,

@@ -44,15 +44,17 @@ describe('list', () => {
     const { name } = await retained(tenant, 'old');
     shared.azure.createIP('edge-ips', 'stray', { tags: { [OWNER]: 'a\u001b[2J\nb' } });
 
-    const table = (await cli('list')).stdout;
-    expect(table).toMatch(/^NAME +ADDRESS +CLASS +OWNER +ENVIRONMENT +HOLDER +ATTACHED +LOCKED +AGE +OWNER-STATE\n/);
+    expect((await cli('list')).stdout).toMatch(/^ADDRESS +STATE +USED-BY +OWNER +ENVIRONMENT +OWNER-STATE\n/);
+    const table = (await cli('list', '-o', 'wide')).stdout;
     expect(table).toMatch(
       new RegExp(
-        `${address} +default +${tenant.key('web')} +production +mc_\\S+ +loadBalancers/\\S+ +true +\\d+[sm] +Exists\n`,
+        `${address} +protected +${tenant.key('web')} +default +${tenant.key('web')} +production +mc_\\S+ +loadBalancers/\\S+ +true +\\d+[sm] +Exists `,
         'i',
       ),
     );
-    expect(table).toMatch(/\nstray +\S+ +edge +a \[2j b +<none> +<none> +<none> +false +<unknown> +NoNamespace\n/);
+    expect(table).toMatch(
+      /\nstray +\S+ +protected +<none> +edge +a \[2j b +<none> +<none> +<none> +false +<unknown> +NoNamespace /,
+    );
 
     const unused = (await listed('--unused')).map((entry) => entry.name);
     expect(unused).toEqual(expect.arrayContaining([name, 'stray']));
@@ -72,7 +74,7 @@ describe('list', () => {
     const old = (await retained(tenant, 'old')).properties.ipAddress;
     const { fqdn } = tenant.ip('web').properties.dnsSettings;
     const as = async (format, namespace = tenant.namespace) =>
-      (await cli('list', '-n', namespace, '-o', format)).stdout;
+      (await cli('list', '-n', namespace, '--inbound', '-o', format)).stdout;
 
     expect(await as('address')).toBe(`${old}\n${address}\n`);
     expect(await as('wide')).toMatch(
@@ -80,7 +82,7 @@ describe('list', () => {
     );
     const [headings, , row, end] = (await as('csv')).split('\r\n');
     expect([headings, row, end]).toEqual([
-      expect.stringMatching(/^name,address,fqdn,classes,owner,ownerState,.*,tags$/),
+      expect.stringMatching(/^name,address,fqdn,classes,owner,ownerState,.*,tags,state,evidence,usedBy,cluster$/),
       expect.stringMatching(
         `^${tenant.ipName('web')},${address},${fqdn},default,${tenant.key('web')},Exists,.*""cost"":""=A1""`,
       ),

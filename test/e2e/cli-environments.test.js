@@ -145,7 +145,7 @@ describe('list', () => {
     await tenant.reserved('unlisted');
 
     const { stdout, stderr } = await blue('list', '-n', tenant.namespace);
-    expect(stdout).toMatch(new RegExp(`OWNER +ENVIRONMENT +HOLDER.*${tenant.key('unlisted')} +production `, 's'));
+    expect(stdout).toMatch(new RegExp(`OWNER +ENVIRONMENT.*${tenant.key('unlisted')} +production `, 's'));
     expect(stderr).toContain(`${left.name} (${left.address}), owned by ${tenant.key('typo')}`);
     expect(stderr.match(/warning: .* have one owner/g)).toEqual([`warning: ${twins.join(' and ')} have one owner`]);
 

@@ -3,6 +3,7 @@ import { until } from '../sandbox/index.ts';
 import { keyOf } from '../sandbox/kube/objects.ts';
 import { installFleetKind } from '../support/foreign-kinds.js';
 import { BareMetalTenant, foreignPool, METALLB, sharedBareMetal } from '../support/bare-metal.js';
+import { paste, tryPrinted } from '../support/printed-commands.js';
 import { Tenant } from '../support/tenant.js';
 
 /** The cluster of the describe that is running. */
@@ -25,6 +26,7 @@ function expectFound(tenant, target, expected) {
       .filter((result) => result.status !== 'ok');
     expect(problems.map((result) => `${result.status} ${result.reason}`)).toEqual(expected);
     expect(status).toBe(expected.some((text) => text.startsWith('fault')) ? 1 : 0);
+    await tryPrinted(shared.cluster, problems);
     return problems;
   });
 }
@@ -145,11 +147,43 @@ describe('with MetalLB alone', () => {
     ]);
   });
 
+  test('an automatic address dies with the cluster, to doctor and to list, and one that is asked for does not', async () => {
+    await announceBungee();
+    await games.expose('automatic', { selector: bungee, annotations: { 'metallb.io/address-pool': 'elsewhere' } });
+    const [address] = await games.untilShows('automatic');
+    const run = (name) => shared.sandbox.cli([name], { cluster: shared.cluster, allowFailure: true });
+    const [doctor, list] = await Promise.all([run('doctor'), run('list')]);
+    for (const text of [doctor.stdout, list.stderr]) expect(text).toMatch(/^1 of 2 addresses dies with this cluster/);
+    expect(list.stdout).toMatch(new RegExp(`${address} +at-risk.*192.168.1.43 +protected`, 's'));
+  });
+
+  test('a speaker that Pod Security keeps out gets the label that lets it in', async () => {
+    await announceBungee();
+    await setSpeakers(0);
+    const event = await shared.api.create({
+      kind: 'Event',
+      metadata: { namespace: METALLB, name: 'speaker.refused' },
+      involvedObject: { apiVersion: 'apps/v1', kind: 'DaemonSet', namespace: METALLB, name: 'speaker' },
+      reason: 'FailedCreate',
+      message: 'The Pod is forbidden: it violates PodSecurity "baseline:latest".',
+    });
+    const [down] = await expectFound(games, 'svc/bungee', ['fault MetalLBNotRunning']);
+    await shared.api.delete('Event', keyOf(event));
+    expect(down.message).toContain('violates PodSecurity');
+    await paste(shared.cluster, down.paste[0]);
+    const { labels } = (await shared.api.get('Namespace', METALLB)).metadata;
+    expect(labels['pod-security.kubernetes.io/enforce']).toBe('privileged');
+  });
+
   test('overlapping pools, a dead speaker and ipvs without strictARP are faults of the cluster', async () => {
     await announceBungee();
     await shared.api.create(foreignPool('rival', ['198.51.100.7-198.51.100.8']));
     await setSpeakers(0);
     await setKubeProxy('mode: ipvs\n');
+    // The fix restarts it.
+    const template = { metadata: { labels: bungee }, spec: { containers: [{ name: 'proxy', image: 'proxy' }] } };
+    const metadata = { namespace: 'kube-system', name: 'kube-proxy' };
+    await shared.api.apply({ kind: 'DaemonSet', metadata, spec: { selector: { matchLabels: bungee }, template } });
     await expectFound(games, 'svc/bungee', ['fault MetalLBNotRunning', 'fault PoolsOverlap', 'fault StrictARPOff']);
   });
 });
@@ -172,11 +206,42 @@ describe('with MetalLB and the operator', () => {
     expect(unready).toMatchObject({ link: 'endpoints', message: expect.stringContaining('matches app') });
   });
 
+  test("export says that an edit to a class's advertisement must be committed", async () => {
+    const tenant = await BareMetalTenant.create(shared.cluster);
+    await tenant.serving('web', { address: '192.0.2.2' });
+    const exported = () => shared.sandbox.cli(['export', '-n', tenant.namespace], { cluster: shared.cluster });
+    const edit = (interfaces) =>
+      shared.api.patch('L2Advertisement', `${METALLB}/reserved-ip-default`, { spec: { interfaces } });
+    expect((await exported()).stderr).toBe('');
+    await edit(['eth0']);
+    const [, command] = /was edited.*Commit it too: (.*)/.exec((await exported()).stderr);
+    expect((await paste(shared.cluster, command)).stdout).toContain('eth0');
+    await edit(null);
+  });
+
   test('a refused reservation is the broken link of its Service', async () => {
     const tenant = await BareMetalTenant.create(shared.cluster);
     await tenant.reserve('web', { address: '203.0.113.1' });
     await tenant.expose('web', { claim: 'web' });
     const [refused] = await expectFound(tenant, 'svc/web', ['fault AddressOutsideClass']);
     expect(refused.link).toBe('reservation');
+  });
+});
+
+describe('with the operator and no MetalLB', () => {
+  withOwnCluster(async ({ cluster }) => {
+    await cluster.api.apply({ kind: 'Namespace', metadata: { name: METALLB } });
+    await cluster.install({
+      values: { provider: 'metallb', replicas: 1, classes: { default: { addresses: ['192.0.2.42'] } } },
+    });
+  });
+
+  test('a class of one bare address runs, and every fix is to install MetalLB', async () => {
+    const tenant = await BareMetalTenant.create(shared.cluster);
+    await tenant.reserve('web', { address: '192.0.2.42' });
+    await tenant.expose('web', { claim: 'web' });
+    await tenant.untilServiceReason('web', 'MetalLBNotInstalled');
+    const faults = await expectFound(tenant, undefined, Array(2).fill('fault MetalLBNotInstalled'));
+    for (const { fix } of faults) expect(fix).toMatch(/^Install /);
   });
 });

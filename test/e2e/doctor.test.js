@@ -3,6 +3,7 @@ import { parse } from 'yaml';
 import { Sandbox, until } from '../sandbox/index.ts';
 import { kubeconfigFor } from '../sandbox/kube/kubeconfig.ts';
 import { CLAIM, GROUP, PIP_NAME } from '../support/manifests.js';
+import { tryPrinted } from '../support/printed-commands.js';
 import { Tenant } from '../support/tenant.js';
 
 /** Those of the describe that is running. Some tests examine the whole cluster, so each takes away the faults that it made. */
@@ -29,6 +30,7 @@ async function doctor(args, env) {
   const problems = results.filter(
     ({ status, reason }) => status !== 'ok' && !['AddressNotPinned', 'OutboundAtRisk'].includes(reason),
   );
+  await tryPrinted(cluster, problems);
   return {
     ...diagnosis,
     status,
@@ -94,6 +96,8 @@ describe('with no operator and no CRD', () => {
       ]);
     }
     expect(full.notChecked).toEqual([]);
+    const list = await sandbox.cli(['list', '--endpoint', azure.url], { cluster });
+    expect(list.stderr).toMatch(/^2 of 2 addresses die with this cluster\.\nInstall the chart/);
     expect(blind.notChecked).toEqual(
       [/^Azure/, /Application Gateway/, /traffic leaves from/].map((what) => ({
         what: expect.stringMatching(what),
@@ -134,7 +138,11 @@ describe('with no operator and no CRD', () => {
     const team = await newTeam();
     await team.expose('web', { selector, annotations: { [PIP_NAME]: 'typo' } });
     await untilEvent(team, 'web', 'typo');
-    expect(await examine(team, 'service/web')).toMatchObject({ status: 1, found: ['fault load-balancer IPNotFound'] });
+    expect(await examine(team, 'service/web')).toMatchObject({
+      status: 1,
+      found: ['fault load-balancer IPNotFound'],
+      problems: [{ paste: [`az network public-ip list -o table --subscription ${azure.subscriptionID}`] }],
+    });
     await team.remove('Service', 'web');
   });
 
@@ -219,6 +227,14 @@ describe('with the operator', () => {
       /^ReservedIP .*FAULT +reservation +ClassNotFound\n.*^Service .*ClassNotFound, as above.*Found 1 fault\./ms,
     );
     await Promise.all([team.remove('Service', 'web'), team.remove('ReservedIP', 'web')]);
+  });
+
+  test("the chart's admission policy is missed", async () => {
+    const { stdout } = await cluster.kubectl(['get', 'validatingadmissionpolicybinding', 'reserved-ip', '-o', 'json']);
+    await cluster.kubectl(['delete', '-f', '-'], { input: stdout });
+    const { status, found } = await examine(home, 'svc/web');
+    await cluster.kubectl(['create', '-f', '-'], { input: stdout });
+    expect([status, found]).toEqual([1, ['fault webhook AdmissionPolicyMissing']]);
   });
 
   test('an HTTP appProtocol gives a hint, whose command ends it', async () => {

@@ -53,7 +53,7 @@ test.concurrent('import sets a free address aside, and moves a retained one to a
   await other.reserve('web', { address });
   await other.expose('web', { claim: 'web' });
   await other.untilReason('web', 'Ready', 'AlreadyReserved');
-  await expect(cli('import', '192.0.2.21', '--as', tenant.key('web'))).rejects.toThrow('Release it');
+  await expect(cli('import', '192.0.2.21', '--as', tenant.key('web'))).rejects.toThrow('Give --as another name');
 
   const remembering = { metadata: { annotations: { 'reservedip.io/services': 'stranger' } } };
   await shared.api.patch('IPAddressPool', poolKey(address), remembering);

@@ -160,7 +160,7 @@ describe('an address in azure-additional-public-ips', () => {
     const [own] = await team.untilShows('web');
     await appendToStatus(team);
     const report = await doctor(team, 'svc/web');
-    expect(report).toContain(`${own} is in the node resource group`);
+    expect(report).toMatch(new RegExp(`is in the node resource group.*\\n +${own} `));
     expect(report).not.toContain(ADDITIONAL);
   });
 });

@@ -60,6 +60,13 @@ export class Sandbox {
     });
   }
 
+  /** Runs a line of shell with the same credentials, in which `reserved-ip` is the built program. */
+  shell(line: string, options: CliOptions = {}) {
+    const script = `reserved-ip() { "$NODE" "$PROGRAM" "$@"; }; ${line}`;
+    const env = { ...this.#cliEnv(options), NODE: process.execPath, PROGRAM };
+    return this.host.run('bash', ['-c', script], { ...options, env });
+  }
+
   spawnCli(args: string[], options: CliOptions = {}) {
     const child = this.host.spawn(process.execPath, [options.program ?? PROGRAM, ...args], {
       env: this.#cliEnv(options),

@@ -76,7 +76,7 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
   [
     /CountLimitReached$|^QuotaExceeded$/i,
     azureReasons.QuotaExceeded,
-    'Raise the quota of public IPs, or release one of those that this shows:',
+    'Raise the quota of public IPs. This shows those that serve nothing:',
     'reserved-ip list --unused',
   ],
   [

@@ -71,7 +71,7 @@ function whatElseHas(ip: PublicIP, path: OutboundPath | undefined): Finding | un
   const attachment = attachmentOf(ip);
   if (!attachment) return undefined;
   if (!attachment.loadBalancerGroup) {
-    return reasons.Unclaimed(`The address serves outbound traffic on ${describeAttachment(attachment)}.`);
+    return reasons.Unclaimed(`The address is in use on ${describeAttachment(attachment)}.`);
   }
   return servesOutbound(ip, attachment, path) ? undefined : unaccountedFrontend(attachment.id);
 }
@@ -86,7 +86,7 @@ function readiness(ip: PublicIP, { reservation, settings, subscription }: Reconc
     return azureReasons.DuplicateOwner(
       `${reserved} A rebuilt cluster may get another address or stall, because the same owner is on ${describeIPs(duplicates)}.`,
       {
-        fix: 'Find out which address is relied on. Release the other, or give it another owner with:',
+        fix: 'Find out which address is relied on, and give the other another owner with:',
         command: command('reserved-ip', 'import', 'IP', '--as', 'NAMESPACE/NAME'),
       },
     );

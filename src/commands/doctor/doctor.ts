@@ -113,10 +113,11 @@ export function diagnose(
   const view = providerChecks && viewFor(evidence, providerChecks);
   const isUsed = (reservation: ReservedIP): boolean =>
     view ? servicesOf(reservation, view).length > 0 : claimed.has(keyOf(reservation));
+  const sources = { evidence, lifetimes, providerChecks, view };
   const subjects = [
-    examineCluster(scope, objects, evidence, lifetimes, providerChecks),
+    examineCluster(scope, objects, sources),
     ...objects.reservations.map((it) => examineReservation(it, isUsed(it), providerChecks)),
-    ...objects.services.map((service) => examineService(service, evidence, lifetimes, providerChecks, view)),
+    ...objects.services.map((service) => examineService(service, sources)),
   ];
   return { account: lifetimes.account, subjects };
 }
@@ -127,12 +128,18 @@ function viewFor({ reservations, services }: Evidence, providerChecks: ProviderC
   return reservations && viewOf(fixed, afterTakeover(reservations, providerChecks), services);
 }
 
+/** What the checks go by. Without a provider there is no view. */
+interface Sources {
+  evidence: Evidence;
+  lifetimes: Lifetimes;
+  providerChecks?: ProviderChecks;
+  view?: ClusterView;
+}
+
 function examineCluster(
   scope: Scope,
   objects: ScopedObjects,
-  evidence: Evidence,
-  lifetimes: Lifetimes,
-  providerChecks?: ProviderChecks,
+  { evidence, lifetimes, providerChecks }: Sources,
 ): Subject {
   const needsOperator = involvesOperator(objects, evidence);
   const concernsOperator = needsOperator || !scope.target;
@@ -161,13 +168,7 @@ function examineReservation(reservation: ReservedIP, isClaimed: boolean, provide
   };
 }
 
-function examineService(
-  service: Service,
-  evidence: Evidence,
-  lifetimes: Lifetimes,
-  providerChecks?: ProviderChecks,
-  view?: ClusterView,
-): Subject {
+function examineService(service: Service, { evidence, lifetimes, providerChecks, view }: Sources): Subject {
   const { namespace, name, deletionTimestamp } = service.metadata;
   // The provider's results come first: within a link, it knows the cause of what the operator can only report.
   const results = [...(providerChecks?.checkService(service) ?? [])];

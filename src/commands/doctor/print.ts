@@ -41,7 +41,10 @@ export function renderDiagnosis(diagnosis: Diagnosis, account: Account, scope: S
 }
 
 function renderCause({ state, addresses, evidence, fix, commands }: SharedCause, width: number): string[] {
-  const cells = addresses.map(({ address, usedBy, owner }) => printable(`${address}  ${usedBy ?? owner ?? ''}`.trim()));
+  const addressWidth = Math.max(...addresses.map(({ address }) => address.length));
+  const cells = addresses.map(({ address, usedBy, owner }) =>
+    printable(`${address.padEnd(addressWidth)}  ${usedBy ?? owner ?? ''}`),
+  );
   const cellWidth = Math.max(...cells.map(({ length }) => length)) + 3;
   const perLine = Math.max(1, Math.floor((width - 4) / cellWidth));
   const lines = Object.values(Object.groupBy(cells, (_, index) => Math.floor(index / perLine)));

@@ -1,6 +1,6 @@
 // Importing a public IP that is in a class's group: what rules that out, and who loses the IP by it.
 import { familyOf, sameAddress } from '../../api/address.ts';
-import { command, Failure } from '../../api/finding.ts';
+import { Failure } from '../../api/finding.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { groupIn, ipID, locate, locationOf, recordedLocation, sameName } from '../../azure/arm/ids.ts';
 import { regionName } from '../../azure/cluster.ts';
@@ -114,7 +114,7 @@ function secondIP(others: PublicIP[], { owner }: WantedOwnership): Error {
   const [other] = others as [PublicIP];
   const naming = environmentOf(other) ? '' : " If that IP is another environment's, import it into that one first.";
   return new Error(
-    `${owner} already has ${describeIPs(others)}, and an owner has one address in an environment.${naming} Give --as another name, or import that IP under another, or give it up with: ${command('reserved-ip', 'release', other.ipAddress ?? other.name)}`,
+    `${owner} already has ${describeIPs(others)}, and an owner has one address in an environment.${naming} Give --as another name, or import that IP under another.`,
   );
 }
 

@@ -45,8 +45,7 @@ async function planImport(
   const finding = whyNobodyMayReserve(address, { pools, nodes });
   if (finding) throw new Failure(finding);
   const retained = pools.find((pool) => ownerOf(pool) === owner);
-  if (retained)
-    throw new Error(`${owner} has the pool ${retained.metadata.name}. Release it, or give --as another name.`);
+  if (retained) throw new Error(`${owner} has the pool ${retained.metadata.name}. Give --as another name.`);
 
   const [namespace, name] = owner.split('/') as [string, string];
   const outsiders = (await inventory.usersOf(address)).filter(({ metadata }) => metadata.namespace !== namespace);

@@ -30,20 +30,20 @@ export function causesIn(addresses: AccountedAddress[], namespace?: string): Sha
 }
 
 /** The answer in a sentence or two, and then the first command to run, if there is one. */
-export function headlineOf({ addresses, unseen }: Account, namespace?: string): string[] {
+export function headlineOf({ addresses, unseen }: Account, namespace?: string, cluster = 'this cluster'): string[] {
   const [first] = causesIn(addresses, namespace);
   const mayBeMore = unseen.some(({ hides }) => hides) ? ' There may be more, which could not be seen.' : '';
   const action = first?.commands.length === 1 ? [`${first.fix} ${first.commands[0]}`] : [];
-  return [countOf(addresses) + mayBeMore, ...action].map(printable);
+  return [countOf(addresses, cluster) + mayBeMore, ...action].map(printable);
 }
 
-function countOf(addresses: AccountedAddress[]): string {
+function countOf(addresses: AccountedAddress[], cluster: string): string {
   const { 'at risk': atRisk = [], unknown = [] } = Object.groupBy(addresses, ({ state }) => state);
   const share = ({ length }: AccountedAddress[], one: string, many: string): string =>
     `${length} of ${addresses.length} address${addresses.length === 1 ? '' : 'es'} ${length === 1 ? one : many}`;
   if (addresses.length === 0) return 'No public address was found.';
   if (atRisk.length + unknown.length === 0) return `${share(addresses, 'is', 'are')} protected.`;
-  if (atRisk.length === 0) return `${share(unknown, 'is', 'are')} not known to outlive this cluster.`;
+  if (atRisk.length === 0) return `${share(unknown, 'is', 'are')} not known to outlive ${cluster}.`;
   const more = unknown.length > 0 ? `, and ${unknown.length} more may` : '';
-  return `${share(atRisk, 'dies', 'die')} with this cluster${more}.`;
+  return `${share(atRisk, 'dies', 'die')} with ${cluster}${more}.`;
 }

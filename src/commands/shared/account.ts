@@ -105,11 +105,15 @@ function addressesIn({ services = [], reservations = [], pools = [], azure }: Ac
     const retained = retainedAddressIn(pool);
     if (retained) at(retained.address).pool = pool;
   }
-  for (const ip of [...(azure?.ips.values() ?? [])].flat()) {
-    const isListed = isAmong(azure!.classGroups, ip.id) || belongsToCluster(ip, azure!);
-    if (ip.ipAddress && (isListed || sightings.has(canonicalAddress(ip.ipAddress)))) at(ip.ipAddress).ip = ip;
-  }
+  const ips = azure ? [...azure.ips.values()].flat().filter((ip) => isListed(ip, azure, sightings)) : [];
+  for (const ip of ips) at(ip.ipAddress!).ip = ip;
   return [...sightings.values()].map((it) => (it.ip ? seenInAzure(it, it.ip, azure!) : seenInCluster(it)));
+}
+
+/** A group of the user's may also have IPs that are nothing to do with the cluster. */
+function isListed(ip: PublicIP, azure: AzureFacts, seen: Map<string, Sighting>): boolean {
+  if (!ip.ipAddress) return false;
+  return seen.has(canonicalAddress(ip.ipAddress)) || isAmong(azure.classGroups, ip.id) || belongsToCluster(ip, azure);
 }
 
 function isPrivate(address: string): boolean {
@@ -141,12 +145,14 @@ function seenInAzure(sighting: Sighting, ip: PublicIP, azure: AzureFacts): Addre
   const isOnFrontend = attachment?.kind === 'serviceFrontend';
   const tag = cloudProviderTagOf(ip);
   const served = services.length === 0 && isOnFrontend && tag ? splitList(tagOf(ip, tag)!) : services.map(keyOf);
+  const isServedHere = isOnFrontend && isAmong(azure.nodeGroups, attachment.id);
+  const user = isServedHere ? 'a Service' : attachment && describeAttachment(attachment);
   return {
     ...sighting,
     resourceID: ip.id,
     owner: ownerOf(ip),
     remembers: rememberedKeys(retainedAddressOf(ip)),
-    usedBy: servicesText(served) ?? (outbound ? OUTBOUND_TRAFFIC : attachment && describeAttachment(attachment)),
+    usedBy: servicesText(served) ?? (outbound ? OUTBOUND_TRAFFIC : user),
     inbound:
       services.length > 0 ||
       isOnFrontend ||

@@ -21,6 +21,9 @@ export const allNamespacesFlag = (meaning = 'look in every namespace') =>
 
 export const outputFlag = () => new Option('-o, --output <format>', 'what to print').choices(['json', 'yaml']);
 
+export const outputFileFlag = () =>
+  new Option('--output-file <path>', 'write to this new file, in UTF-8, in place of stdout').argParser(notEmpty);
+
 export const yesFlag = () => new Option('-y, --yes', 'do not ask before acting');
 
 export const dryRunFlag = () => new Option('--dry-run', 'show the plan, and change nothing');
@@ -52,6 +55,15 @@ export const cloudFlags = () =>
 export const installationFlags = () =>
   [
     new Option('-g, --resource-group <name>', "this group, in place of the installed chart's classes").helpGroup(AZURE),
+    ...cloudFlags(),
+  ] as const;
+
+/** The same, for a command that only reads. */
+export const groupsFlags = () =>
+  [
+    new Option('-g, --resource-group <name>', "this group, in place of the installed chart's classes; can be repeated")
+      .argParser(repeated)
+      .helpGroup(AZURE),
     ...cloudFlags(),
   ] as const;
 

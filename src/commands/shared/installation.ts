@@ -7,8 +7,14 @@ import { Arm } from '../../azure/arm/client.ts';
 import { credentialFromEnvironment, TokenCache } from '../../azure/arm/credential.ts';
 import { CLOUDS, DEADLINE_MS, sameName } from '../../azure/arm/ids.ts';
 import { clientOptions, type PipelineSettings } from '../../azure/arm/pipeline.ts';
-import { type ClusterInfo, discoverClusterInfo } from '../../azure/cluster.ts';
-import { type AzureFlags, readInstalledConfig, requireEnvironment, withAzureFlags } from '../../config/load.ts';
+import { type ClusterInfo, discoverClusterInfo, firstAzureNode } from '../../azure/cluster.ts';
+import {
+  type AzureFlags,
+  azureWithoutChart,
+  readInstalledConfig,
+  requireEnvironment,
+  withAzureFlags,
+} from '../../config/load.ts';
 import type { AzureClass, AzureConfig, AzureSettings, Config } from '../../config/schema.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Connection } from '../../kube/connection.ts';
@@ -57,7 +63,7 @@ export function clientFor(flags: ConnectionOptions): KubeClient {
 }
 
 /** For a command that needs no cluster when it is given --resource-group. */
-export async function openInstallation(flags: InstallationFlags): Promise<Installation> {
+export async function openInstallation(flags: InstallationFlags, { needsChart = true } = {}): Promise<Installation> {
   let kube: KubeClient | undefined;
   let installed: Config | undefined;
   try {
@@ -70,9 +76,14 @@ export async function openInstallation(flags: InstallationFlags): Promise<Instal
     kube = undefined;
   }
   const config = withAzureFlags(installed, flags);
-  if (!config) throw chartNotInstalled(kube!, 'give --resource-group');
-  return installationOf({ config, installed, kube }, flags);
+  if (config) return installationOf({ config, installed, kube }, flags);
+  if (needsChart) throw chartNotInstalled(kube!, 'give --resource-group');
+  const isOnAzure = !!(await firstAzureNode(kube!));
+  return installationOf({ config: isOnAzure ? azureWithoutChart(flags) : METALLB_WITHOUT_CHART, kube }, flags);
 }
+
+/** With no chart to name MetalLB's namespace, its pools are looked for in all of them. */
+const METALLB_WITHOUT_CHART = { provider: 'metallb', classes: {}, metallb: { namespace: '' } } as Config;
 
 /** For a command that cannot do without the cluster and its operator. */
 export async function openCluster(flags: InstallationFlags): Promise<Cluster> {

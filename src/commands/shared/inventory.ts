@@ -1,4 +1,4 @@
-// The reserved addresses of an installation as `list`, `import` and `release` see them, and Azure's way to read those.
+// The reserved addresses of an installation with what the classes keep about each, and Azure's way to read those.
 import { isIP } from 'node:net';
 import { listAll } from '@azure/arm-network/api/publicIPAddresses';
 import { Arm } from '../../azure/arm/client.ts';
@@ -89,9 +89,8 @@ export interface AzureEntry extends InventoryEntry {
   resourceID: string;
 }
 
-export async function listEntries(scope: AzureInstallation): Promise<ListedEntry[]> {
+export async function listEntries(scope: AzureInstallation, state = new AzureState(scope.arm)): Promise<ListedEntry[]> {
   const { arm, config, kube, clusterInfo } = scope;
-  const state = new AzureState(arm);
   const groups = groupsOf(Object.values(config.classes));
   const reservations = await listReservations(kube);
   const [ips, locks] = await Promise.all([
@@ -115,7 +114,7 @@ export async function listEntries(scope: AzureInstallation): Promise<ListedEntry
   }));
 }
 
-export function entryOf(ip: PublicIP, { classes }: AzureConfig): AzureEntry {
+export function entryOf(ip: PublicIP, { classes }: Pick<AzureConfig, 'classes'>): AzureEntry {
   const attachment = attachmentOf(ip);
   return {
     name: ip.name,

@@ -1,4 +1,4 @@
-// Which IPs a cluster's traffic leaves from. Commands must not detach those, and must warn of the ones that AKS made.
+// Which IPs a cluster's traffic leaves from. Commands must not detach those.
 import { get as getLoadBalancer } from '@azure/arm-network/api/loadBalancers';
 import { type Arm, unlessMissing } from '../../azure/arm/client.ts';
 import { ifForbidden } from '../../azure/arm/errors.ts';
@@ -12,14 +12,6 @@ import {
   tagOf,
 } from '../../azure/ip/model.ts';
 import { idsOf, namesIP, outboundPathOf } from '../../azure/outbound/path.ts';
-import { ONLY_WITH_THE_SKU } from '../../azure/outbound/report.ts';
-
-/** An address that AKS made for the cluster's traffic to leave from. It is deleted with the cluster. */
-export interface AKSOutbound {
-  address: string;
-  message: string;
-  fix: string;
-}
 
 /** Traffic leaves from an IP by this attachment. */
 export interface OutboundUse extends Attachment {
@@ -82,24 +74,4 @@ export class OutboundUses {
 
 function hasOutboundName(ip: PublicIP): boolean {
   return attachmentOf(ip)?.kind === 'outboundRule';
-}
-
-const BESIDE_IT =
-  'If partners allow-list it, apply a ReservedIP with outbound: true, and have them allow that address too. Its status then gives the command that adds it beside this one, and later the one that drops this one.';
-const WITH_A_NEW_GATEWAY = `If partners allow-list it, have them allow one from "reserved-ip reserve --outbound --sku StandardV2" too. ${ONLY_WITH_THE_SKU}`;
-
-/** The outbound addresses that AKS made, among the IPs of a node resource group. */
-export function aksOutboundAmong(ips: PublicIP[]): AKSOutbound[] {
-  return ips
-    .filter((ip) => isAKSOutboundIP(ip) && attachmentOf(ip))
-    .map(({ ipAddress: address = '', natGateway }) => ({
-      address,
-      message: `The cluster's traffic leaves from ${address}, which AKS made. That address is lost with the cluster, and cannot be saved.`,
-      fix: natGateway ? WITH_A_NEW_GATEWAY : BESIDE_IT,
-    }));
-}
-
-/** None for someone who may not read the group. */
-export async function readAKSOutbound(arm: Arm, nodeResourceGroup: string): Promise<AKSOutbound[]> {
-  return aksOutboundAmong(await arm.listIPs(nodeResourceGroup).catch(ifForbidden(() => [])));
 }

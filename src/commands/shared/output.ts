@@ -1,30 +1,61 @@
+import { rmSync, writeFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { Document, visit } from 'yaml';
-import { escapeInvisible, escapeInvisibleInJSON, hasInvisible, printable } from '../../api/finding.ts';
+import { escapeInvisible, escapeInvisibleInJSON, hasInvisible, messageOf, printable } from '../../api/finding.ts';
 import { progressLine } from './terminal.ts';
 
 export type Format = 'json' | 'yaml';
 
+let outputFile: { path: string; isMade: boolean } | undefined;
+
+/** Has all that a command prints go to a new file. It is checked now, before the command has changed anything. */
+export function printTo(path: string): void {
+  try {
+    // Only making the file proves that it can be made. It is made for good once there is something to put in it.
+    writeFileSync(path, '', { flag: 'wx' });
+    rmSync(path);
+  } catch (error) {
+    const exists = (error as NodeJS.ErrnoException).code === 'EEXIST';
+    const why = exists ? 'It exists, and is never overwritten. Remove it, or give another name.' : messageOf(error);
+    throw new Error(`Cannot write ${path}. ${why}`, { cause: error });
+  }
+  outputFile = { path, isMade: false };
+}
+
+/** If the file fails after all, the text goes to stdout, since it may tell of changes that were made. */
+export function printText(text: string): void {
+  if (!outputFile) return void process.stdout.write(text);
+  try {
+    writeFileSync(outputFile.path, text, { flag: outputFile.isMade ? 'a' : 'wx' });
+    outputFile.isMade = true;
+  } catch (error) {
+    process.stdout.write(text);
+    throw new Error(`Cannot write ${outputFile.path}, so the output was printed instead. ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
+}
+
 export function printData(data: unknown, format: Format): void {
-  process.stdout.write(format === 'json' ? `${escapeInvisibleInJSON(JSON.stringify(data, null, 2))}\n` : yamlOf(data));
+  printText(format === 'json' ? `${escapeInvisibleInJSON(JSON.stringify(data, null, 2))}\n` : yamlOf(data));
 }
 
 /** YAML documents that can be appended to a file, even one whose last line is not ended. In JSON, a List. */
 export function printManifests(items: object[], format: Format): void {
   if (format === 'json') return printData({ apiVersion: 'v1', kind: 'List', items }, format);
-  process.stdout.write(items.map((item) => `\n---\n${yamlOf(item)}`).join(''));
+  printText(items.map((item) => `\n---\n${yamlOf(item)}`).join(''));
 }
 
 /** Keys that can be appended to a values file in the same way. Older Helms read only a file's first document. */
 export function printValues(values: object, format: Format): void {
   if (format === 'json') return printData(values, format);
-  process.stdout.write(`\n${yamlOf(values)}`);
+  printText(`\n${yamlOf(values)}`);
 }
 
 /** A line of a command's result, on a screen that may show a progress line. */
 export function printLine(text: string): void {
   progressLine.erase();
-  console.log(printable(text));
+  printText(`${printable(text)}\n`);
 }
 
 function yamlOf(data: unknown): string {
@@ -44,7 +75,7 @@ export function printTable(headings: (string | undefined)[], rows: (string | und
   const widths = headings.map((_, column) => Math.max(...lines.map((line) => line[column]!.length)));
   for (const line of lines) {
     const cells = line.map((cell, column) => cell.padEnd(widths[column]!));
-    console.log(cells.join('   ').trimEnd());
+    printText(`${cells.join('   ').trimEnd()}\n`);
   }
 }
 

@@ -65,7 +65,7 @@ test("a running cluster goes from AKS's address to a reserved one, by way of bot
   setOutbound({ ips: [id] });
   await untilOutbound('Outbound');
   expect(await atRisk()).toEqual([]);
-  expect((await cli('list')).stdout).toMatch(new RegExp(` OUTBOUND\n.*${team.ipName('out')} [^\n]* true\n`, 's'));
+  expect((await cli('list')).stdout).toMatch(new RegExp(` protected +outbound traffic +${team.key('out')} `));
 });
 
 test('a settled outbound address costs no writes, and stays Bound while Azure is away', async () => {

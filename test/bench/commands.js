@@ -1,0 +1,71 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { frontendNameOf } from '../sandbox/cloud-controller/service-fields.ts';
+import { loadBalancer } from '../support/manifests.js';
+import { mebibytes, row, seconds } from './report.js';
+import { inParallel, NAMESPACE, namesOf, Rig, WITH_LOCK, withAppDetails, withSandbox } from './rig.js';
+
+const MOST_CPU_SECONDS = 6;
+const MOST_MEBIBYTES = 200;
+
+/** Services on IPs in the node resource group, as the cloud provider would leave them. */
+function serveOnAKS({ api, azure, cluster }, names) {
+  const group = cluster.aks.nodeResourceGroup;
+  const balancer = `${azure.groupID(group)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
+  return inParallel(names, async (name) => {
+    const service = await api.apply(withAppDetails(loadBalancer(NAMESPACE, name)));
+    const ip = azure.createIP(group, `kubernetes-${name}`, { tags: { 'k8s-azure-service': `${NAMESPACE}/${name}` } });
+    azure.attach(ip.id, `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`);
+    const status = { loadBalancer: { ingress: [{ ip: ip.properties.ipAddress }] } };
+    await api.patch('Service', `${NAMESPACE}/${name}`, { status }, { subresource: 'status' });
+  });
+}
+
+/** The process reports its own usage as it ends, since /proc no longer has it by then. */
+async function commandRow({ azure, cluster }, args, size, lastAddress) {
+  const { sandbox } = cluster;
+  const report = sandbox.host.write('usage.json', '');
+  const script = `process.on('exit', () => require('node:fs').writeFileSync(${JSON.stringify(report)}, JSON.stringify(process.resourceUsage())));`;
+  const env = { NODE_OPTIONS: `--require ${JSON.stringify(sandbox.host.write('usage.cjs', script))}` };
+  const since = azure.requests.length;
+  const { stdout, stderr } = await sandbox.cli(args, { cluster, env, allowFailure: true });
+  assert.ok(stdout.includes(lastAddress), stderr);
+
+  const { userCPUTime, systemCPUTime, maxRSS } = JSON.parse(readFileSync(report, 'utf8'));
+  const [cpu, peak] = [(userCPUTime + systemCPUTime) / 1e6, maxRSS / 1024];
+  const requests = azure.requests.slice(since).filter(({ principalID }) => principalID === azure.adminPrincipalID);
+  return row(
+    `${args[0]}, ${size}`,
+    `${seconds(cpu)} of CPU, peak ${mebibytes(peak)}, ${requests.length} ARM requests`,
+    `${MOST_CPU_SECONDS} s and ${mebibytes(MOST_MEBIBYTES)}`,
+    cpu < MOST_CPU_SECONDS && peak < MOST_MEBIBYTES,
+  );
+}
+
+/** The commands that read a whole cluster, in which a tenth of the Services are on AKS's IPs and a tenth are reserved. */
+export function measureCommands(count) {
+  return withSandbox({ operationMs: 0, rateLimits: false }, async (sandbox) => {
+    const rig = await Rig.start(sandbox);
+    const [reserved, onAKS] = [namesOf('address', count), namesOf('unreserved', count)];
+    await rig.reserve(reserved, WITH_LOCK);
+    await rig.serve(reserved);
+    await serveOnAKS(rig, onAKS);
+    await inParallel(namesOf('inner', 8 * count), (name) =>
+      rig.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { type: 'ClusterIP' }))),
+    );
+    await rig.untilQuiet();
+
+    const size = `${10 * count} Services: ${count} on AKS's IPs, ${count} reserved`;
+    const ofAKS = sandbox.azure.ip(rig.cluster.aks.nodeResourceGroup, `kubernetes-${onAKS.at(-1)}`).properties
+      .ipAddress;
+    const ofReserved = rig.reservation(reserved.at(-1)).status.address;
+    const rows = [
+      await commandRow(rig, ['doctor'], size, ofAKS),
+      await commandRow(rig, ['list'], size, ofAKS),
+      await commandRow(rig, ['export', '-A'], size, ofReserved),
+      await commandRow(rig, ['plan', '-o', 'json'], size, ofAKS),
+    ];
+    await rig.close();
+    return rows;
+  });
+}
