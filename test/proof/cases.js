@@ -48,8 +48,9 @@ export class Case {
   }
 
   /** The one change that `plan` is not expected to see. */
-  get hidesRename() {
-    return [...this.#hidden].some((at) => this.services[at].metadata.name !== this.estate.services[at].metadata.name);
+  hidesRenameOf(service) {
+    const index = this.services.indexOf(service);
+    return this.#hidden.has(index) && service.metadata.name !== this.estate.services[index].metadata.name;
   }
 
   #isNamed({ metadata: { namespace, name } }) {

@@ -75,7 +75,7 @@ async function build(sandbox, name, cases) {
   return cluster;
 }
 
-/** Each look lists every object, so there is a pause between them. */
+/** Each look lists every object, so the pauses are long. */
 function slowly(check) {
   return until(async () => (await check()) ?? true, { timeoutMs: TIMEOUT_MS, maxPauseMs: 2000 });
 }
@@ -151,29 +151,24 @@ function judge(cases, passed, before, after) {
   const [wrong, tally] = [[], {}];
   for (const [view, passing] of Object.entries(passed)) {
     for (const it of cases) {
-      const harm = it.services.flatMap((service, index) => {
-        const shown = addressesOf(after.get(keyOf(service)))
-          .sort()
-          .join();
+      const harmed = it.services.filter((service, index) => {
+        const shown = addressesOf(after.get(keyOf(service)));
         const old = it.estate.services[index];
         // An address that nobody reserved has gone with its cluster, and left no trace.
         const isBeyondSaving = view.includes('gone') && old?.metadata.name.startsWith('admin');
-        const wanted = old && !isBeyondSaving && before.get(keyOf(old)).toSorted();
-        if (wanted && !wanted.every((address) => shown.split(',').includes(address))) {
-          return `${keyOf(service)} has ${shown || 'nothing'} in place of ${wanted}`;
-        }
-        return shown || service.spec.type !== 'LoadBalancer' ? [] : `${keyOf(service)} is pending`;
+        const wanted = old && !isBeyondSaving ? before.get(keyOf(old)) : [];
+        const isPending = service.spec.type === 'LoadBalancer' && shown.length === 0;
+        return isPending || !wanted.every((address) => shown.includes(address));
       });
       const hasPassed = passing.has(it);
-      const isExcused = hasPassed ? it.hidesRename : !it.namesAll;
-      const isRight = hasPassed === (harm.length === 0);
-      const end = `${harm.length > 0 ? 'harmful' : 'sound'} and ${hasPassed ? 'passed' : 'failed'}`;
+      const isRight = hasPassed === (harmed.length === 0);
+      const isExcused = hasPassed ? harmed.every((service) => it.hidesRenameOf(service)) : !it.namesAll;
+      const end = `${harmed.length > 0 ? 'harmful' : 'sound'} and ${hasPassed ? 'passed' : 'failed'}`;
       const label = isRight ? end : `${end}, ${isExcused ? EXCUSES[end] : 'WRONGLY'}`;
       tally[label] = (tally[label] ?? 0) + 1;
       if (isRight || isExcused) continue;
-      wrong.push(
-        `${it.id}, ${view}: ${end}. ${harm.join('; ')}\n  Edits: ${it.edits.join(', ')}\n  Shown: ${JSON.stringify(it.shown)}`,
-      );
+      const details = [`Harmed: ${harmed.map(keyOf)}`, `Edits: ${it.edits}`, `Shown: ${JSON.stringify(it.shown)}`];
+      wrong.push([`${it.id}, ${view}: ${end}`, ...details].join('\n  '));
     }
   }
   return { wrong, tally };
