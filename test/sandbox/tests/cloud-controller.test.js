@@ -373,6 +373,8 @@ test.each([
   await team.expose('web', options);
   await untilFailure('web', text);
   expect(await shown('web')).toEqual([]);
+  // With both kinds of ranges, Azure's own controller cannot even delete the Service.
+  await annotate('web', { [`${AZURE}allowed-ip-ranges`]: null });
 });
 
 describe('refusals by Azure', () => {
