@@ -1,8 +1,9 @@
 import { basename } from 'node:path';
 import { Command, type Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { messageOf, printable } from '../api/finding.ts';
+import { messageOf } from '../api/finding.ts';
 import { PROGRAM } from '../api/names.ts';
+import { refuseDroppedFlags } from './shared/flags.ts';
 import { printTo } from './shared/output.ts';
 import { Interrupted } from './shared/steps.ts';
 import { complain, INTERRUPTED_EXIT_CODE, interruptions, say, warn } from './shared/terminal.ts';
@@ -90,19 +91,4 @@ function define(program: Command, name: keyof typeof USAGE): Command {
   refuseDroppedFlags(command);
   const lines = Object.entries(examples).map(([purpose, words]) => `  # ${purpose}\n  ${program.name()} ${words}`);
   return command.addHelpText('after', `\nExamples:\n${lines.join('\n\n')}`);
-}
-
-/** The parser keeps only the last value of a flag, unless the flag's own parser collects them. */
-function refuseDroppedFlags(command: Command): void {
-  const given = new Map<string, string>();
-  for (const option of command.options) {
-    // This runs after the parser's own listener, so the value is stored by now.
-    command.on(`option:${option.name()}`, (value?: string) => {
-      const name = option.attributeName();
-      const [earlier, now] = [given.get(name), [option.long, value].join(' ').trim()];
-      given.set(name, now);
-      if (earlier === undefined || earlier === now || typeof command.getOptionValue(name) === 'object') return;
-      command.error(`error: ${printable(earlier)} and ${printable(now)} were both given. Give only one.`);
-    });
-  }
 }

@@ -122,6 +122,11 @@ describe('list', () => {
     expect(linesOf(await run(['list', '-o', 'address', ...flags]))).toEqual(addressesOf(...names));
   });
 
+  test('two namespaces are refused, and neither is dropped', async () => {
+    const stderr = expect.stringContaining('--namespace a and --namespace b');
+    expect(await run(['list', '-n', 'a', '-n', 'b'])).toMatchObject({ status: 1, stdout: '', stderr });
+  });
+
   test('with only a kubeconfig it shows what it can and fails, and gives no allow-list', async () => {
     const env = withoutAzureLogin(shared.sandbox);
     const [table, allowList] = await Promise.all([run(['list'], env), run(['list', '-o', 'address'], env)]);

@@ -1,5 +1,7 @@
 import { isIP } from 'node:net';
 import { InvalidArgumentError, Option } from '@commander-js/extra-typings';
+import type { Command } from 'commander';
+import { printable } from '../../api/finding.ts';
 import type { Namespaced } from '../../api/object.ts';
 import { azureSettingsSchema } from '../../config/schema.ts';
 
@@ -115,4 +117,19 @@ export function ownerFrom(text: string, what: string): Namespaced {
   const [, namespace, name] = OWNER.exec(text) ?? [];
   if (!namespace || !name) throw new Error(`${what} must be NAMESPACE/NAME in lower case, such as shop/web.`);
   return { namespace, name };
+}
+
+/** The parser keeps only the last value of a flag, unless the flag's own parser collects them. */
+export function refuseDroppedFlags(command: Command): void {
+  const given = new Map<string, string>();
+  for (const option of command.options) {
+    // This runs after the parser's own listener, so the value is stored by now.
+    command.on(`option:${option.name()}`, (value?: string) => {
+      const name = option.attributeName();
+      const [earlier, now] = [given.get(name), [option.long, value].join(' ').trim()];
+      given.set(name, now);
+      if (earlier === undefined || earlier === now || typeof command.getOptionValue(name) === 'object') return;
+      command.error(`error: ${printable(earlier)} and ${printable(now)} were both given. Give only one.`);
+    });
+  }
 }

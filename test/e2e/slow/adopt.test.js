@@ -43,7 +43,10 @@ afterEach(() => {
 });
 afterAll(() => sandbox?.stop());
 
-const argsFor = ({ namespace }, ...flags) => ['adopt', '-n', namespace, '--settle', '1', '--timeout', '30', ...flags];
+function argsFor({ namespace }, ...flags) {
+  const timeout = flags.includes('--timeout') ? [] : ['--timeout', '30'];
+  return ['adopt', '-n', namespace, '--settle', '1', ...timeout, ...flags];
+}
 const adopt = (tenant, ...flags) =>
   sandbox.cli(argsFor(tenant, '--yes', ...flags), { cluster, env: quickly(sandbox), allowFailure: true });
 const ipWith = (address) => azure.ips().find(({ properties }) => properties.ipAddress === address);

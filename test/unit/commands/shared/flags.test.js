@@ -1,15 +1,18 @@
-import { buildProgram } from '../../../src/commands/program.ts';
+import { Command } from 'commander';
+import { refuseDroppedFlags } from '../../../../src/commands/shared/flags.ts';
+import { USAGE } from '../../../../src/commands/usage.ts';
 
 /** The flags that a command would run with. */
 function flagsOf(name, ...args) {
-  const command = buildProgram().commands.find((it) => it.name() === name);
-  command.exitOverride().configureOutput({ outputError: () => {}, writeErr: () => {} });
+  const command = new Command(name).exitOverride().configureOutput({ outputError: () => {} });
+  for (const option of USAGE[name].options) command.addOption(option);
+  refuseDroppedFlags(command);
   command.parseOptions(args);
   return command.opts();
 }
 
-const withValues = buildProgram().commands.flatMap((command) =>
-  command.options.filter(({ required }) => required).map((option) => [command.name(), option.long, option]),
+const withValues = Object.entries(USAGE).flatMap(([name, { options }]) =>
+  options.filter(({ required }) => required).map((option) => [name, option.long, option]),
 );
 
 function valuesFor({ flags, argChoices }) {
