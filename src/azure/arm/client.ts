@@ -19,7 +19,7 @@ import type { Clock } from '../../runtime/clock.ts';
 import type { PublicIP } from '../ip/model.ts';
 import { AzureError, hasCode } from './errors.ts';
 import { groupIn, type IPLocation, lastSegment, locationOf } from './ids.ts';
-import { type ClientOptions, setApiVersion } from './pipeline.ts';
+import { type ClientOptions, OUR_API_VERSION, setApiVersion } from './pipeline.ts';
 
 export type { ManagedCluster, RoleAssignment };
 
@@ -101,6 +101,14 @@ export class Arm {
 
   async deleteIP({ group, name }: IPLocation, { etag = '' }: PublicIP): Promise<void> {
     await $delete(this.network, group, name, { requestOptions: { headers: { 'If-Match': etag } } }).submitted();
+  }
+
+  /** Every page of a list, as Azure's own JSON. The token goes only to our own endpoint. */
+  async listAsSent<T>(path: string): Promise<T[]> {
+    const response = await this.resources.pathUnchecked(path).get(path.includes('?') ? {} : OUR_API_VERSION);
+    const { value = [], nextLink } = response.body as { value?: T[]; nextLink?: string };
+    const next = nextLink && new URL(nextLink);
+    return next ? [...value, ...(await this.listAsSent<T>(next.pathname + next.search))] : value;
   }
 
   /** The locks on the group and on everything in it. */

@@ -66,7 +66,10 @@ async function listServices({ kube, ui }: Cluster, selection: Selection): Promis
   }
   const isPending = (service: Service): boolean =>
     addressesOf(service).length === 0 && !annotationOf(service, HANDOVER) && markerOf(service) !== 'adopting';
-  for (const service of asked.filter(isPending)) ui.warn(hasNoAddress(service));
+  for (const { metadata } of asked.filter(isPending)) {
+    const doctor = command('reserved-ip', 'doctor', `service/${metadata.name}`, '-n', metadata.namespace);
+    ui.warn(`${keyOf({ metadata })} has no address yet, and is left as it is. See why with: ${doctor}`);
+  }
   return services;
 }
 
@@ -74,10 +77,4 @@ function nameIn(reference: string): string {
   const name = reference.replace(/^(services?|svc)\//i, '');
   if (name.includes('/')) throw new Error('Give service/NAME, and its namespace with --namespace.');
   return name;
-}
-
-function hasNoAddress(service: Service): string {
-  const { name, namespace } = service.metadata;
-  const doctor = command('reserved-ip', 'doctor', `service/${name}`, '-n', namespace);
-  return `${keyOf(service)} has no address yet, and is left as it is. See why with: ${doctor}`;
 }

@@ -47,14 +47,10 @@ export interface Adoption {
   sharers: Sharers;
 }
 
-export function ownerKey({ namespace }: Adoption, { reservation }: AdoptedAddress): string {
-  return `${namespace}/${reservation}`;
-}
-
-export function describe(adoption: Adoption): string {
-  const addresses = adoption.addresses.map(({ address }) => address).join(' and ');
-  const keys = adoption.sharers.map(({ service }) => keyOf(service));
-  return keys.length > 0 ? `${addresses} of ${keys.join(', ')}` : addresses;
+export function describe({ sharers, addresses = [] }: { sharers: Sharers; addresses?: AdoptedAddress[] }): string {
+  const all = new Set([...addresses.map(({ address }) => address), ...sharers.flatMap((it) => it.addresses)]);
+  const keys = sharers.map(({ service }) => keyOf(service));
+  return [...all].join(' and ') + (keys.length > 0 ? ` of ${keys.join(', ')}` : '');
 }
 
 /** Those that are on this address, as they were found. */

@@ -19,10 +19,10 @@ import { type Context, describe, type Outcome } from './adoption.ts';
 import { discover, listIPs } from './discover.ts';
 import { listLoadBalancers, observeIPs, outdatedOn } from './move.ts';
 import { explainIfForbidden, type Intent, whyNotPermitted } from './permission.ts';
-import { isAdopted, isUnderWay, type State, takingsOf, wantedReservations } from './plan.ts';
+import { inNodeGroup, isAdopted, isUnderWay, type State, takingsOf, wantedReservations } from './plan.ts';
 import { findingsOn, findingsOnCluster } from './preflight.ts';
 import { placesOf, rehearsalLeftovers, rehearse, removeRehearsal } from './rehearsal.ts';
-import { mayBeDown, Run } from './run.ts';
+import { Run, whatMayBeDown } from './run.ts';
 import { objectsOf } from './services.ts';
 
 /** What a run has to do. */
@@ -59,7 +59,7 @@ export async function adoptOnAzure(services: Service[], context: Context): Promi
       question: `Go ahead in ${kube.connection.context}?`,
       apply: async () => void (outcome = await carryOut(work, context)),
       unfinished: () =>
-        `The adoption is unfinished, and no address is lost. Run the same command to go on.${downIn(work.states)}`,
+        `The adoption is unfinished, and no address is lost. Run the same command to go on.${whatMayBeDown(work.states)}`,
     };
   });
   const failures = refusals.length > 0 ? [listOf('Without --dry-run it would not begin, because:', refusals)] : [];
@@ -96,7 +96,7 @@ async function checkWork(services: Service[], agreed: Work | undefined, context:
   const open = all.filter((state) => !isAdopted(state, factsOf(context)));
   if (agreed) await sideBySide(open, (state) => observeIPs(state, context).catch(() => undefined));
 
-  const rescues = open.filter(({ ips }) => ips.some((ip) => isIn(clusterInfo.nodeResourceGroup, ip)));
+  const rescues = open.filter((state) => inNodeGroup(state, context).length > 0);
   const fresh = rescues.filter((state) => flags.rehearseOnly ?? !isUnderWay(state, context));
   findings.push(...(fresh.length > 0 ? findingsOnCluster(cluster) : []));
   findings.push(...(await findingsOn(open, survey, context, !!agreed)));
@@ -264,18 +264,13 @@ function describeGap(gapMs: number | undefined): string {
     : `The gap was ${Math.ceil(gapMs / 1000)} s.`;
 }
 
-function downIn(states: State[]): string {
-  const down = states.flatMap(mayBeDown);
-  return down.length > 0 ? ` ${listed(down)} may be down until then.` : '';
-}
-
 function failuresOf(states: State[]): string[] {
   return states.flatMap((state) => {
     const { ending, error, failure, hasNoNamespace } = state.progress;
     const { namespace, group } = state.adoption;
     const what = describe(state.adoption);
     if (ending === 'unfinished')
-      return `The adoption of ${what} is unfinished. ${error}\nFix that, and run the same command to go on.${downIn([state])}`;
+      return `The adoption of ${what} is unfinished. ${error}\nFix that, and run the same command to go on.${whatMayBeDown([state])}`;
     if (ending === 'givenUp')
       return `${what} was not moved. It is served from the node group as before, and is still at risk. ${failure}`;
     return ending && hasNoNamespace

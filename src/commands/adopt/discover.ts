@@ -20,7 +20,7 @@ import { listIPsEverywhere } from '../shared/inventory.ts';
 import { isLiveLoadBalancer, tiedTogether } from '../shared/parker.ts';
 import { isIn, meantFor, REHEARSAL, rehearsalOf, rescuedFor } from '../shared/rescue.ts';
 import { sideBySide } from '../shared/steps.ts';
-import type { Adoption, Context, Sharers } from './adoption.ts';
+import { type Adoption, type Context, describe, type Sharers } from './adoption.ts';
 
 /** Which Services a person has asked for. */
 export interface Selection {
@@ -48,12 +48,6 @@ export function setsAskedFor(candidates: Service[], selection: Selection, addres
   return tiedTogether(members, ({ addresses }) => addresses.map(canonicalAddress))
     .filter((set) => set.some(({ service }) => covers(selection, keyOf(service))))
     .map((set) => set.sort((a, b) => byAge(a.service, b.service)));
-}
-
-export function describeSharers(sharers: Sharers): string {
-  const addresses = new Set(sharers.flatMap((it) => it.addresses));
-  const keys = sharers.map(({ service }) => keyOf(service));
-  return `${[...addresses].join(' and ')} of ${keys.join(', ')}`;
 }
 
 const LONGEST_NAME = 63;
@@ -199,13 +193,13 @@ function judge(sharers: Sharers, ips: PublicIP[], survey: Survey, context: Conte
   if (!isRescue && classesFor(ips, context).length === 0) {
     const group = groupIn(ips[0]!.id)!;
     return {
-      left: `${describeSharers(sharers)} is in the group ${group}, which no class uses, and is left as it is.`,
+      left: `${describe({ sharers })} is in the group ${group}, which no class uses, and is left as it is.`,
       group,
     };
   }
   if (sharers.some(({ service }) => service.metadata.namespace !== namespace)) {
     return {
-      finding: `${describeSharers(sharers)} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
+      finding: `${describe({ sharers })} is shared across namespaces, and a reserved address belongs to one. Move those Services into one namespace, or give all but one namespace's another address.`,
     };
   }
   const addresses = ips.map((ip) => ({

@@ -15,8 +15,8 @@ import { MetalLBInventory } from '../shared/metallb-inventory.ts';
 import { listed } from '../shared/output.ts';
 import { serviceNamesWith } from '../shared/service-names.ts';
 import type { Flags } from '../usage.ts';
-import type { Outcome, Sharers } from './adoption.ts';
-import { conflictingClaim, describeSharers } from './discover.ts';
+import { describe, type Outcome, type Sharers } from './adoption.ts';
+import { conflictingClaim } from './discover.ts';
 
 type Context = Cluster & { config: MetalLBConfig; flags: Flags<'adopt'> };
 
@@ -29,7 +29,7 @@ export async function adoptOnMetalLB(sets: Sharers[], context: Context): Promise
     try {
       return reservationFor(sharers, pools, stored, context);
     } catch (error) {
-      findings.push(`${describeSharers(sharers)} is left as it is. ${messageOf(error)}`);
+      findings.push(`${describe({ sharers })} is left as it is. ${messageOf(error)}`);
       return [];
     }
   });

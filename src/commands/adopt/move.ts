@@ -135,14 +135,9 @@ export interface LoadBalancer {
   };
 }
 
-export async function listLoadBalancers(context: Context, nextPage?: string): Promise<LoadBalancer[]> {
-  const { arm, clusterInfo } = context;
-  const path = `${groupID(arm.subscriptionID, clusterInfo.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers`;
-  const response = await arm.network.pathUnchecked(nextPage ?? path).get(nextPage ? {} : OUR_API_VERSION);
-  const { value, nextLink } = response.body as { value: LoadBalancer[]; nextLink?: string };
-  if (!nextLink) return value;
-  const { pathname, search } = new URL(nextLink);
-  return [...value, ...(await listLoadBalancers(context, pathname + search))];
+export function listLoadBalancers({ arm, clusterInfo }: Context): Promise<LoadBalancer[]> {
+  const group = groupID(arm.subscriptionID, clusterInfo.nodeResourceGroup);
+  return arm.listAsSent(`${group}/providers/Microsoft.Network/loadBalancers`);
 }
 
 export function ipsOn({ properties }: LoadBalancer): Reference[] {

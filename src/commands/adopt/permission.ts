@@ -4,18 +4,17 @@ import { messageOf } from '../../api/finding.ts';
 import { keyOf, type KubeObject } from '../../api/object.ts';
 import { ifForbidden, isForbidden, isTransient } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, sameName } from '../../azure/arm/ids.ts';
-import type { PublicIP } from '../../azure/ip/model.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { RESERVED_IPS, resource, SERVICES } from '../../kube/resources.ts';
 import { counted } from '../shared/output.ts';
 import { isLiveLoadBalancer, requireParkable } from '../shared/parker.ts';
-import { isIn, REHEARSAL } from '../shared/rescue.ts';
+import { REHEARSAL } from '../shared/rescue.ts';
 import { GROUPS, groupScopeOf, IPS, LOCKS, type NeededRights, requireRights, rightsToWrite } from '../shared/rights.ts';
 import { sideBySide } from '../shared/steps.ts';
 import { type Context, describe } from './adoption.ts';
 import type { Survey } from './discover.ts';
 import { ipsOn, type LoadBalancer, MOST_IN_ONE_MOVE, refusalFor, requestMove } from './move.ts';
-import { isUnderWay, type State } from './plan.ts';
+import { inNodeGroup, isUnderWay, type State } from './plan.ts';
 import { type Place, probeReservation, throwAway } from './rehearsal.ts';
 import { ALLOW_DOWNTIME } from './run.ts';
 import { reserve } from './services.ts';
@@ -125,18 +124,17 @@ async function locksAgainstRehearsal({ places, survey: { azure } }: Intent, cont
 
 /** Azure's validation changes nothing, and knows its policies. A rescue that has begun asks at its move, and can then give up. */
 async function refusedMoves({ rescues }: Intent, context: Context): Promise<string[]> {
-  const { flags, clusterInfo, ui } = context;
+  const { flags, ui } = context;
   const findings: string[] = [];
   const untouched = rescues.filter((state) => !isUnderWay(state, context));
   for (const [group, states] of Map.groupBy(untouched, ({ adoption }) => adoption.group)) {
-    const leaving = ({ ips }: State): PublicIP[] => ips.filter((ip) => isIn(clusterInfo.nodeResourceGroup, ip));
-    const all = states.flatMap(leaving).slice(0, MOST_IN_ONE_MOVE);
+    const all = states.flatMap((state) => inNodeGroup(state, context)).slice(0, MOST_IN_ONE_MOVE);
     const answer = await requestMove('validateMoveResources', all, group, context).catch((error: unknown) => {
       if (!isTransient(error)) throw error;
       ui.warn(`Azure could not validate the move now. ${messageOf(error)}`);
     });
     for (const state of answer ? states : []) {
-      const { kind, message } = refusalFor(leaving(state), all, answer!) ?? {};
+      const { kind, message } = refusalFor(state.ips, all, answer!) ?? {};
       const refused = `${describe(state.adoption)} cannot be moved to ${group}, and is still at risk. ${message}`;
       if (kind === 'busy') ui.warn(`The move would have to wait. ${message}`);
       else if (kind === 'final') findings.push(refused);

@@ -16,32 +16,21 @@ import { isLiveLoadBalancer } from '../shared/parker.ts';
 import { isIn, rescuedFor } from '../shared/rescue.ts';
 import { serviceNamesWith } from '../shared/service-names.ts';
 import { type Facts, isOwned, settlingStep, type Taking } from '../shared/take-ip.ts';
-import { type Adoption, type Context, ownerKey, servicesOn } from './adoption.ts';
+import { type Adoption, type Context, servicesOn } from './adoption.ts';
 
 const NO_WORD_YET = 'If this lasts, check that the operator runs.';
 
+type StepUntilTheMove = 'reserve' | 'awaitOperator' | 'secure' | 'startWait' | 'wait' | 'own' | 'park' | 'move';
+type StepAfterIt = 'repair' | 'awaitReady' | 'restore' | 'awaitBound' | 'finish';
 /** In the order of a rescue, and then of one that fails. */
-export type Step =
-  | 'reserve'
-  | 'awaitOperator'
-  | 'secure'
-  | 'startWait'
-  | 'wait'
-  | 'own'
-  | 'park'
-  | 'move'
-  | 'repair'
-  | 'awaitReady'
-  | 'restore'
-  | 'awaitBound'
-  | 'finish'
-  | 'moveBack'
-  | 'giveUp';
+export type Step = StepUntilTheMove | StepAfterIt | 'moveBack' | 'giveUp';
 
 /** What this run has learnt. A run that has lost it finds out again. */
 interface Progress {
   /** Azure does not move the IPs while they are attached, and the person allows downtime. */
   mustDetach?: boolean;
+  /** Why Azure could not take the move at the last try, for a reason that ends by itself. */
+  busy?: string;
   /** Why the move is given up. */
   failure?: string;
   /** The load balancer may refer to the IPs by ids that they no longer have. */
@@ -163,10 +152,14 @@ export function isUnderWay({ ips, services, progress }: State, { clusterInfo }: 
   return hasTags || services.some(isParked) || !!progress.mayHaveOldIDs;
 }
 
+export function inNodeGroup({ ips }: State, { clusterInfo }: Context): PublicIP[] {
+  return ips.filter((ip) => isIn(clusterInfo.nodeResourceGroup, ip));
+}
+
 export function takingsOf({ adoption, ips }: State): Taking[] {
   return ips.map((ip, index) => ({
     ip,
-    owner: ownerKey(adoption, adoption.addresses[index]!),
+    owner: `${adoption.namespace}/${adoption.addresses[index]!.reservation}`,
     className: adoption.className,
   }));
 }

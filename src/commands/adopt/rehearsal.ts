@@ -166,8 +166,8 @@ export async function rehearsalLeftovers(
     return ips.filter((ip) => !!ip).filter((ip) => rehearsalOf(ip, clusterInfo.nodeResourceGroup));
   });
   // One that is being deleted needs nothing more from us, however long a finalizer keeps it.
-  const staying = <T extends KubeObject>(all: T[]): T[] => all.filter(({ metadata }) => !metadata.deletionTimestamp);
-  return { services: staying(services), reservations: staying(reservations), ips: found.flat() };
+  const isStaying = ({ metadata }: KubeObject): boolean => !metadata.deletionTimestamp;
+  return { services: services.filter(isStaying), reservations: reservations.filter(isStaying), ips: found.flat() };
 }
 
 /** `names` are those of IPs that are known to be a rehearsal's. */

@@ -2,16 +2,15 @@
 // and the step is repeated until it works or its deadline has passed. So one that is stuck holds up no other.
 //
 // They meet only at the move. That freezes both groups, so all that can be ready soon go in one call.
-import { Failure, messageOf } from '../../api/finding.ts';
+import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { addressesOf } from '../../api/service.ts';
 import type { AzureError } from '../../azure/arm/errors.ts';
 import { attachmentOf, ownerOf, type PublicIP } from '../../azure/ip/model.ts';
-import { azureReasons } from '../../azure/reasons.ts';
 import { AZURE_FIELDS } from '../../azure/service/fields.ts';
 import { isParked } from '../../binding/parking.ts';
 import { Semaphore } from '../../runtime/semaphore.ts';
-import { counted } from '../shared/output.ts';
+import { counted, listed } from '../shared/output.ts';
 import { firstParkedAt, gapSince, isLiveLoadBalancer } from '../shared/parker.ts';
 import { isIn } from '../shared/rescue.ts';
 import { isTransientError, retrying, sharedRead, uninterruptible, waitFor, WIDTH } from '../shared/steps.ts';
@@ -20,6 +19,7 @@ import { type Context, describe } from './adoption.ts';
 import { MOST_IN_ONE_MOVE, observeIPs, refusalFor, repairFrontends, requestMove } from './move.ts';
 import {
   boundCondition,
+  inNodeGroup,
   type State,
   type Step,
   stepOf,
@@ -43,8 +43,7 @@ import {
 
 /** How long a move waits for an adoption that lags. A move without it means a second move. */
 const GRACE_MS = 30_000;
-const AZURE_RETRY_MS = 1000;
-const MOVE_RETRY_MS = 5000;
+const AZURE_RETRY_MS = 2000;
 /** Several times what an adoption needs. One that takes more is being undone by something, which is left to win. */
 const MAX_STEPS = 100;
 
@@ -107,8 +106,7 @@ export class Run {
     const { clock } = this.#context;
     const mustGoOn = ENDS_DOWNTIME.includes(step) && state.services.some(isParked);
     const context = mustGoOn ? uninterruptible(this.#context) : this.#context;
-    const azureRetryMs = step === 'move' ? MOVE_RETRY_MS : AZURE_RETRY_MS;
-    const pollMs = LEAVES_IPS_ALONE.includes(step) ? POLL_MS : azureRetryMs;
+    const pollMs = LEAVES_IPS_ALONE.includes(step) ? POLL_MS : AZURE_RETRY_MS;
     let tries = 0;
     this.#current.set(state, { step, since: clock.monotonic() });
     await waitFor(`the adoption of ${describe(state.adoption)}`, { ...context, pollMs }, async () => {
@@ -138,12 +136,8 @@ export class Run {
   }
 
   #observeIPs(state: State): Promise<void> {
-    state.progress.mayHaveOldIDs ||= this.#inNodeGroup([state]).length > 0;
+    state.progress.mayHaveOldIDs ||= inNodeGroup(state, this.#context).length > 0;
     return this.#azureSlots.run(() => observeIPs(state, this.#context));
-  }
-
-  #inNodeGroup(states: State[]): PublicIP[] {
-    return states.flatMap(({ ips }) => ips).filter((ip) => isIn(this.#context.clusterInfo.nodeResourceGroup, ip));
   }
 
   /** Each does what it can, and gives what is still in the way. */
@@ -201,10 +195,10 @@ export class Run {
 
       const { group } = (down[0] ?? ready[0]!).adoption;
       const batch = ready.filter(({ adoption }) => adoption.group === group).slice(0, MOST_IN_ONE_MOVE / 2);
-      const answers = this.#move(batch, group);
-      await answers.catch(() => undefined);
+      const moving = this.#move(batch, group);
+      await moving.catch(() => undefined);
       for (const state of batch) {
-        this.#readyToMove.get(state)!.resolve(answers.then((busy) => busy.get(state)));
+        this.#readyToMove.get(state)!.resolve(moving.then(() => state.progress.busy));
         this.#readyToMove.delete(state);
         this.#current.set(state, { step: 'move', since: clock.monotonic() });
       }
@@ -221,23 +215,23 @@ export class Run {
     return now - Math.max(since, this.#lastEnded.get(step) ?? -Infinity) < GRACE_MS;
   }
 
-  /** Gives, for each that Azure is too busy for, what it said. */
-  async #move(batch: State[], group: string): Promise<Map<State, string>> {
+  async #move(batch: State[], group: string): Promise<void> {
     const context = this.#context;
-    const invalid = await requestMove('validateMoveResources', this.#inNodeGroup(batch), group, context);
+    const asked = batch.flatMap((state) => inNodeGroup(state, context));
+    for (const { progress } of batch) progress.busy = undefined;
+    const invalid = await requestMove('validateMoveResources', asked, group, context);
 
     // A validation takes long enough for a Service to be made again, or for a sharer to join.
     const newcomersOn = await findNewcomers(context);
-    await Promise.all(batch.map((state) => this.#observeIPs(state).then(() => this.#observe(state))));
+    const looks = await Promise.allSettled(batch.map((it) => this.#observeIPs(it).then(() => this.#observe(it))));
     for (const { adoption, progress } of batch) {
       const newcomers = newcomersOn(adoption).join(', ');
       if (newcomers) progress.failure = `${newcomers} began to share the address meanwhile. Run the command again.`;
     }
-    const states = batch.filter((state) => this.#stepOf(state) === 'move');
-    if (invalid) return this.#refused(states, batch, invalid);
-    if (states.length === 0) return new Map();
+    const states = batch.filter((state, at) => looks[at]!.status === 'fulfilled' && this.#stepOf(state) === 'move');
+    if (invalid || states.length === 0) return invalid && this.#refused(states, asked, invalid);
 
-    const ips = this.#inNodeGroup(states);
+    const ips = states.flatMap((state) => inNodeGroup(state, context));
     context.ui.signal.throwIfAborted();
     context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both groups refuse changes meanwhile`);
     const isAnyDown = states.some(({ services }) => services.some(isParked));
@@ -247,26 +241,23 @@ export class Run {
     const failed = await moving.catch((error: unknown) => {
       if (!isTransientError(error)) throw error;
     });
-    return failed ? this.#refused(states, states, failed) : new Map();
+    if (failed) this.#refused(states, ips, failed);
   }
 
-  #refused(states: State[], asked: State[], answer: AzureError): Map<State, string> {
-    const busy = new Map<State, string>();
-    const all = asked.flatMap(({ ips }) => ips);
-    for (const state of states) {
-      const { ips, progress } = state;
-      const { kind, message = '' } = refusalFor(ips, all, answer) ?? {};
-      const detachingMayHelp = kind === 'attached' && ips.some(attachmentOf);
-      if (kind === 'busy') busy.set(state, message);
+  #refused(states: State[], asked: PublicIP[], answer: AzureError): void {
+    for (const { ips, progress } of states) {
+      const { kind, message } = refusalFor(ips, asked, answer) ?? {};
+      const wasAttached = ips.some((ip) => attachmentOf(ip) ?? asked.some((it) => it.id === ip.id && attachmentOf(it)));
+      const detachingMayHelp = kind === 'attached' && wasAttached;
+      if (kind === 'busy') progress.busy = message;
       else if (detachingMayHelp && this.#context.flags.allowDowntime) progress.mustDetach = true;
       else if (kind) progress.failure = detachingMayHelp ? `${message}\n${ALLOW_DOWNTIME}` : message;
     }
-    return busy;
   }
 
   async #moveBack({ adoption, ips }: State, context: Context): Promise<string | void> {
     const isComingBack = (other: State): boolean =>
-      mayBeDown(other).length > 0 && this.#stepOf(other) !== 'moveBack' && this.#isAboutToGetOn(other, true);
+      !!other.progress.parkedAt && this.#stepOf(other) !== 'moveBack' && this.#isAboutToGetOn(other, true);
     if (this.#states.some(isComingBack)) return 'A move would keep the Services of other addresses down.';
     const moved = ips.filter((ip) => isIn(adoption.group, ip));
     context.ui.say(`Only one family of ${describe(adoption)} has moved. Moving it back`);
@@ -274,13 +265,13 @@ export class Run {
     await unlock(moved, context);
     const failed = await requestMove('moveResources', moved, context.clusterInfo.nodeResourceGroup, context);
     const refusal = failed && refusalFor(moved, moved, failed)!;
-    if (refusal?.kind === 'busy') throw new Failure(azureReasons.AzureBusy(refusal.message));
+    if (refusal?.kind === 'busy') return refusal.message;
     if (refusal) throw new Error(`${moved[0]!.ipAddress} could not be moved back. ${refusal.message}`);
     await unlock(moved, context);
   }
 
   /** The ReservedIPs and the owner stay, so the Services keep their addresses even if a move ends after all. */
-  async #giveUp(state: State, context: Context): Promise<string | undefined> {
+  async #giveUp(state: State, context: Context): Promise<string | void> {
     if (!this.#prompted.has(state)) {
       await this.#repair();
       await unlock(state.ips, context);
@@ -294,7 +285,6 @@ export class Run {
     if (pending) return whyWaiting(pending);
     await this.#tidy(state, context);
     state.progress.ending = 'givenUp';
-    return undefined;
   }
 
   #tidy(state: State, context: Context): Promise<void> {
@@ -308,7 +298,8 @@ export class Run {
   }
 }
 
-/** The Services of an unfinished adoption that it has taken down, and has not seen served again. */
-export function mayBeDown({ services, progress }: State): string[] {
-  return progress.parkedAt === undefined ? [] : services.map(keyOf);
+/** A sentence on the Services that have been taken down, and not seen served again. Empty if there are none. */
+export function whatMayBeDown(states: State[]): string {
+  const down = states.flatMap(({ services, progress }) => (progress.parkedAt === undefined ? [] : services.map(keyOf)));
+  return down.length > 0 ? ` ${listed(down)} may be down until then.` : '';
 }

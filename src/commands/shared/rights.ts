@@ -1,13 +1,12 @@
 // Asks Azure what the person who runs a command may do, before the command writes anything. All that is missing is
 // told at once, as a request to send to an Owner. Azure's answer shows no deny assignment and no condition on a role,
 // so a write can still be refused.
-import type { Permission, PermissionGetResult } from '@azure/arm-authorization';
+import type { Permission } from '@azure/arm-authorization';
 import type { PublicIPAddress } from '@azure/arm-network';
 import { command } from '../../api/finding.ts';
 import type { Arm } from '../../azure/arm/client.ts';
 import { ifForbidden } from '../../azure/arm/errors.ts';
 import { claimOf, groupID, groupIn, subscriptionIn } from '../../azure/arm/ids.ts';
-import { OUR_API_VERSION } from '../../azure/arm/pipeline.ts';
 import { listOf, sideBySide } from './steps.ts';
 
 export interface NeededRights {
@@ -80,18 +79,8 @@ export async function missingRights(arm: Arm, needed: NeededRights[]): Promise<N
 }
 
 /** The SDK has this call for groups and resources, but not for a subscription. */
-async function readPermissions({ resources }: Arm, scope: string): Promise<Permission[]> {
-  const permissions: Permission[] = [];
-  let response = await resources
-    .pathUnchecked(`${encodeURI(scope)}/providers/Microsoft.Authorization/permissions`)
-    .get(OUR_API_VERSION);
-  for (;;) {
-    const { value = [], nextLink } = response.body as PermissionGetResult;
-    permissions.push(...value);
-    if (!nextLink) return permissions;
-    const { pathname, search } = new URL(nextLink);
-    response = await resources.pathUnchecked(pathname + search).get();
-  }
+function readPermissions(arm: Arm, scope: string): Promise<Permission[]> {
+  return arm.listAsSent(`${encodeURI(scope)}/providers/Microsoft.Authorization/permissions`);
 }
 
 /** A role's notActions take away only from that role, and another role may still give the action. */
