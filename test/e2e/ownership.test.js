@@ -48,11 +48,11 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   beforeEach(() => azure.lagLists(lagMs));
 
   test.each([
-    ['name the environment', {}, 'Ready', 'OtherEnvironment', 'OtherEnvironment'],
-    ['name none', NO_ENVIRONMENT, 'Active', 'HeldByAnotherCluster', 'HandoverRequired'],
+    ['name the environment', {}, { type: 'Ready', whileUp: 'OtherEnvironment', whileDown: 'OtherEnvironment' }],
+    ['name none', NO_ENVIRONMENT, { type: 'Active', whileUp: 'HeldByAnotherCluster', whileDown: 'HandoverRequired' }],
   ])(
     "staging neither serves nor deletes production's addresses that %s",
-    async (_, options, type, whileUp, whileDown) => {
+    async (_, options, { type, whileUp, whileDown }) => {
       const staging = await tenantOf(stagingSite);
       const production = new OtherCluster(azure, options);
       const web = await production.reserve(staging.key('web'));
