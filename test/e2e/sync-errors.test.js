@@ -77,3 +77,32 @@ test("a DNS label that the cluster's role may not write is not blamed on a new g
   await team.annotate('Service', 'web', { [DNS_LABEL]: null });
   await team.untilServiceReason('web', 'Bound');
 });
+
+test("a port that a deleted sharer's rule still has is named, with the command that frees it", async () => {
+  const { azure, cluster } = shared;
+  const team = await Tenant.create(cluster);
+  const address = await team.serving('web');
+  const frontendID = team.ip('web').properties.ipConfiguration.id;
+  async function changeRules(change) {
+    const path = frontendID.replace(/\/frontendIPConfigurations\/.*/, '');
+    await cluster.cloudController.pause();
+    const { body } = await azure.call('admin', 'GET', path);
+    body.properties.loadBalancingRules = change(body.properties.loadBalancingRules);
+    expect((await azure.call('admin', 'PUT', path, body)).status).toBeLessThan(300);
+    cluster.cloudController.resume();
+  }
+  await changeRules((rules) => {
+    const { properties } = rules.find((rule) => rule.properties.frontendIPConfiguration.id === frontendID);
+    return [
+      ...rules,
+      { name: `a${'0'.repeat(31)}-TCP-443`, properties: { ...properties, frontendPort: 443, backendPort: 443 } },
+    ];
+  });
+
+  await team.expose('second', { claim: 'web', port: 443 });
+  const { message } = statusOf(await team.untilServiceReason('second', 'UnaccountedFrontend'));
+  const [, group, rule] = /az network lb rule delete -g (\S+) --lb-name kubernetes -n (\S+)/.exec(message);
+  expect(group.toLowerCase()).toBe(cluster.aks.nodeResourceGroup.toLowerCase());
+  await changeRules((rules) => rules.filter(({ name }) => name !== rule));
+  await team.untilShows('second', address);
+});

@@ -11,8 +11,8 @@ import { isManaged } from '../../binding/decision.ts';
 import type { Candidate, Conflict, Leadership, ProviderContext, ServiceRules } from '../../binding/provider.ts';
 import { restMsAfter } from '../../binding/sharing.ts';
 import { SERVICES } from '../../kube/resources.ts';
+import type { Result } from '../../runtime/retries.ts';
 import { SharedRead } from '../../runtime/shared-read.ts';
-import type { Result } from '../../runtime/work-queue.ts';
 import type { Arm } from '../arm/client.ts';
 import { AzureError, isTransient } from '../arm/errors.ts';
 import { lastSegment } from '../arm/ids.ts';
@@ -75,7 +75,7 @@ function isServedForAnother(
 ): boolean {
   const { address = '', azure } = status ?? {};
   if (showsAddress(before, address)) return false;
-  if (azure?.attachedTo) return !isOwnFrontend(azure.attachedTo, before);
+  if (azure?.attachedTo) return !isNamedAfter(azure.attachedTo, before);
   // Once it is bound, a sharer there may be one that has followed it.
   return !alreadyBound && listers.servicesShowing(address).some(({ spec }) => spec.type === 'LoadBalancer');
 }
@@ -91,7 +91,7 @@ function firstShareOf(service: Service, addresses: string[], listers: Listers): 
 
 function cameFirst(service: Service, address: string, listers: Listers): boolean {
   const frontend = reservationOf(address, service, listers)?.status?.azure?.attachedTo;
-  return frontend ? isOwnFrontend(frontend, service) : annotationOf(service, SHARED_FRONTEND) === undefined;
+  return frontend ? isNamedAfter(frontend, service) : annotationOf(service, SHARED_FRONTEND) === undefined;
 }
 
 function reservationOf(address: string, { metadata }: Service, listers: Listers): ReservedIP | undefined {
@@ -153,14 +153,14 @@ function readRequestedIPs(requests: RequestedIP[], arm: Arm): Promise<(PublicIP 
   });
 }
 
-/** The cloud provider names a frontend after the UID of the Service that came first. */
-function isOwnFrontend(id: string, { metadata: { uid = '' } }: Service): boolean {
+/** The cloud provider names a rule after the UID of its Service, and a frontend after that of the one that came first. */
+export function isNamedAfter(id: string, { metadata: { uid = '' } }: Service): boolean {
   return lastSegment(id.toLowerCase()).startsWith(`a${uid.replaceAll('-', '').slice(0, 31)}`);
 }
 
 function notItsOwn(frontends: string[], service: Service): string[] {
   return frontends
-    .filter((id) => !isOwnFrontend(id, service))
+    .filter((id) => !isNamedAfter(id, service))
     .map((id) => id.toLowerCase())
     .sort();
 }

@@ -3,11 +3,13 @@ import { reasons } from '../../api/reasons.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { type Service, showsAddress } from '../../api/service.ts';
 import type { AttachmentStatus } from '../../binding/provider.ts';
+import { azCommandOn } from '../arm/errors.ts';
 import { recordedLocation, sameName } from '../arm/ids.ts';
 import { attachmentWithID } from '../ip/model.ts';
 import { unaccountedFrontend } from '../ip/report.ts';
 import { azureReasons } from '../reasons.ts';
 import type { Listers } from './fields.ts';
+import { isNamedAfter } from './frontends.ts';
 import { explainSyncError, type SyncError, unexplainedSyncError } from './sync-errors.ts';
 
 /** How a bound Service is faring, from the reservation's status and the cloud provider's events. */
@@ -34,8 +36,37 @@ function failedStatus(error: SyncError, service: Service, reservation: ReservedI
     return { finding, prompt: finding.severity === 'wait' ? 'backingOff' : undefined };
   }
   const isInTheWay = error.cause === 'portConflict' || error.cause === 'ipInUse';
-  const stray = isInTheWay ? strayFrontendOn(reservation, listers) : undefined;
+  const stray = isInTheWay
+    ? (leftoverRule(error, reservation, listers) ?? strayFrontendOn(reservation, listers))
+    : undefined;
   return { finding: stray ?? explainSyncError(error) ?? unexplainedSyncError(error, service) };
+}
+
+/** The cloud provider leaves a rule behind when a sharer's deletion fails halfway, and that rule keeps its port for good. */
+function leftoverRule({ rule }: SyncError, { status }: ReservedIP, listers: Listers): Finding | undefined {
+  const { address = '', azure: { attachedTo = '' } = {} } = status ?? {};
+  const [, group, loadBalancer] = /\/resourceGroups\/([^/]+)\/.*\/loadBalancers\/([^/]+)\//i.exec(attachedTo) ?? [];
+  if (!rule || !group || !loadBalancer) return undefined;
+  if (listers.servicesShowing(address).some((service) => isNamedAfter(rule, service))) return undefined;
+  return azureReasons.UnaccountedFrontend(
+    `The load balancer's rule ${rule} has the Service's port, and belongs to no Service that is served on ${address}.`,
+    {
+      fix: 'If this lasts, delete that rule. The cloud provider then tries again within five minutes:',
+      command: azCommandOn(
+        attachedTo,
+        'network',
+        'lb',
+        'rule',
+        'delete',
+        '-g',
+        group,
+        '--lb-name',
+        loadBalancer,
+        '-n',
+        rule,
+      ),
+    },
+  );
 }
 
 function strayFrontendOn({ status }: ReservedIP, listers: Listers): Finding | undefined {

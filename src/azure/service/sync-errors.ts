@@ -44,6 +44,8 @@ export interface SyncError {
   principalID?: string;
   /** In a 403 on the load balancer: the group of the IP that it may not join, which can be another Service's. */
   linkedGroup?: string;
+  /** In a conflict on a port: the load balancer's rule that has it, if that was made for a Service. */
+  rule?: string;
 }
 
 export function parseSyncError(message: string): SyncError {
@@ -53,6 +55,7 @@ export function parseSyncError(message: string): SyncError {
     summary: summaryOf(message),
     principalID: /object id '([0-9a-f-]{36})'/i.exec(message)?.[1],
     linkedGroup: groupIn(/linked scope\(s\) '([^']+)'/.exec(message)?.[1] ?? ''),
+    rule: /\brule (a[0-9a-f]{31}-(?:TCP|UDP)-\d{1,5}(?:-IPv6)?) /.exec(message)?.[1],
   };
 }
 
