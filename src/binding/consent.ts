@@ -74,17 +74,21 @@ export function consentCommand(service: Service, addresses: string[]): string {
   return kubectlOn('annotate', 'service', service, '--overwrite', `${CONSENT}=${addresses.join(',')}`);
 }
 
-/** A chart or a manifest can lose its claim by accident, so that alone takes no live Service off its address. */
+/**
+ * A chart or a manifest can lose its claim by accident, so that alone takes no live Service off its address. One whose
+ * IP is being rescued must go on asking for it too, or it would be given a new one as the move ends.
+ */
 export function keepIfClaimRemoved(subject: Subject): Decision | undefined {
   const { service, before, view } = subject;
   if (service.spec.type !== 'LoadBalancer' || markerOf(before) === undefined) return undefined;
-  if (!isLive(before, view.rules) || !view.rules.isBound(before)) return undefined;
+  const isAdopting = markerOf(before) === 'adopting';
+  if (!isLive(before, view.rules) || !(isAdopting || view.rules.isBound(before))) return undefined;
 
-  const lost = addressesLost(subject, before);
+  const lost = isAdopting ? addressesOf(before) : addressesLost(subject, before);
   const conflict = hasConsent(service, lost)
     ? view.rules.leavingConflict?.(before, reservationsWith(lost, before, view))
     : claimRemoved(service, lost, view);
-  return conflict && keep({ ...subject, before }, conflict, 'unclaimed');
+  return conflict && keep({ ...subject, before }, conflict, isAdopting ? 'adopting' : 'unclaimed');
 }
 
 /** Those whose addresses the Service shows, and would give up for `wanted`. */

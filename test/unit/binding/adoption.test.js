@@ -77,6 +77,14 @@ test.each([
   expect(admitted(web(options), adopting).decision).toBe('deny');
 });
 
+test('a Service whose ReservedIP has gone goes on asking for the address, until its owner agrees to leave it', () => {
+  const kept = admitted(web(), adopting, []);
+  expect(fieldsOf(kept)).toEqual({ [MARKER]: 'adopting', [IPV4]: V4 });
+  expect(kept.warnings).toEqual([expect.stringContaining('ClaimRemoved')]);
+  const consent = { 'reservedip.io/replace-address': V4 };
+  expect(fieldsOf(admitted(web({ annotations: consent }), adopting, []))).toEqual(consent);
+});
+
 test('a parked Service stays parked, with its DNS target and the source ranges that were applied, until adopt restores it', () => {
   const write = web({ loadBalancerSourceRanges: ['198.51.100.0/24'] });
 
