@@ -254,6 +254,20 @@ describe('import', () => {
     await tenant.untilReason('six', 'Ready', 'Reserved');
   });
 
+  test.concurrent('with no cluster it prints the class that it is told, and says so if it has to guess', async () => {
+    const { azure, sandbox } = shared;
+    azure.createGroup('salvage');
+    azure.createIP('salvage', 'left');
+    const place = ['-g', 'salvage', '--subscription', azure.subscriptionID, '--endpoint', azure.url];
+    const run = (...flags) =>
+      sandbox.cli(['import', 'left', '--as', 'shop/left', '--environment', 'production', ...place, ...flags], {
+        env: { KUBECONFIG: undefined },
+      });
+    expect(parse((await run('--class', 'edge')).stdout).spec.className).toBe('edge');
+    expect((await run()).stderr).toContain('is not called default, add --class');
+    await expect(run('--class', 'No Name')).rejects.toThrow('--class');
+  });
+
   test.concurrent('an IP in a node group is explained, and left alone', async () => {
     const tenant = await newTenant();
     await tenant.expose('plain');

@@ -5,7 +5,8 @@ import { keyOf, type Namespaced } from '../../api/object.ts';
 import { knownAddress, manifestOf, type ReservedIP, type ReservedIPSpec } from '../../api/reserved-ip.ts';
 import { claimedNames, hasClaim, type Service, showsAddress } from '../../api/service.ts';
 import { classNamed, isOpenTo } from '../../config/classes.ts';
-import type { Config } from '../../config/schema.ts';
+import { checkFlag } from '../../config/load.ts';
+import { azureConfigSchema, type Config } from '../../config/schema.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { listReservations, NAMESPACES, requestFreshRead, RESERVED_IPS, SERVICES } from '../../kube/resources.ts';
 import { type Change, runChange } from '../shared/change.ts';
@@ -42,13 +43,14 @@ export const IMPORT_UNFINISHED =
 export async function runImport(reference: string, flags: Flags<'import'>): Promise<void> {
   const metadata = ownerFrom(flags.as, '--as');
   const owner = keyOf({ metadata });
+  checkFlag('--class', flags.class, azureConfigSchema.shape.classes.keyType);
   const installation = await openInstallation(flags);
   const inventory = await openInventory(installation);
-  const { config, kube, ui } = installation;
+  const { config, installed, kube, ui } = installation;
 
   const change = await runChange(ui, flags, async (ui) => {
     const entry = await inventory.find(reference);
-    const className = chooseClass(entry, config, metadata.namespace, flags.class);
+    const className = chooseClass(entry, config, metadata.namespace, installed && flags.class);
     const affected = (await listReservations(kube)).filter((it) => [owner, entry.owner].includes(keyOf(it)));
     const existing = affected.find((it) => keyOf(it) === owner);
     refuseSecondAddress(existing, entry);
@@ -67,9 +69,12 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
     return { ...change, question, address: entry.address, className, affected, existing };
   });
   if (flags.dryRun) return;
-  const { address, className, affected, existing } = change;
+  const { address, affected, existing } = change;
   await Promise.all(affected.map((it) => requestFreshRead(kube!, keyOf(it))));
 
+  // With no chart at hand, only the person knows what the group's class is called.
+  const className = flags.class ?? change.className;
+  if (!installed && !flags.class) ui.warn(`If the class of this group is not called ${className}, add --class.`);
   warnOfMissingClass(className, installation);
   const needed = { className, ipFamily: familyOf(address ?? ''), reclaimPolicy: 'Retain', ...change.spec } as const;
   const found = await specFor(existing, needed, change, ui);
