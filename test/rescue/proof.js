@@ -10,7 +10,7 @@ async function withTrial(site, answers, options, steps) {
     await steps(trial);
     return trial;
   } catch (error) {
-    if (trial.deeds.length > 0) error.message += `\nThe second actor:\n${trial.deeds.join('\n')}`;
+    if (trial.actions.length > 0) error.message += `\nThe second actor:\n${trial.actions.join('\n')}`;
     throw error;
   } finally {
     await trial.gitOps.stop();

@@ -44,7 +44,7 @@ const waiting = only.flatMap(({ number, title, answers }, index) =>
 );
 
 const elapsed = () => `${Math.round(performance.now() / 1000)} s`;
-const totals = { passed: 0, kills: 0, deeds: 0, applied: 0, addresses: 0, failures: 0 };
+const totals = { passed: 0, kills: 0, actions: 0, applied: 0, addresses: 0, failures: 0 };
 
 async function runPart(site, { what, run }) {
   const lines = [];
@@ -54,13 +54,15 @@ async function runPart(site, { what, run }) {
   };
   try {
     const trial = await run(site);
-    const deeds = trial.deeds.filter((it) => !it.includes('exited')).length;
+    const actions = trial.actions.filter((it) => !it.includes('exited')).length;
     totals.passed++;
     totals.kills += trial.kills.size;
-    totals.deeds += deeds;
+    totals.actions += actions;
     totals.applied += trial.gitOps.applied;
-    console.log(`passed ${what}: ${lines.length} runs, ${trial.kills.size} kill points, ${deeds} deeds, ${elapsed()}`);
-    if (verbose) console.log(trial.deeds.join('\n'));
+    console.log(
+      `passed ${what}: ${lines.length} runs, ${trial.kills.size} kill points, ${actions} actions, ${elapsed()}`,
+    );
+    if (verbose) console.log(trial.actions.join('\n'));
     return trial;
   } catch (error) {
     error.message += `\nThe last runs:\n${lines.slice(-4).join('\n')}`;
@@ -100,9 +102,9 @@ async function runSites() {
 
 console.log(`Azure is simulated. The cloud controller is ${REAL_CLOUD_CONTROLLER ? "Azure's own" : 'simulated too'}.`);
 await Promise.all(Array.from({ length: Math.min(sites, waiting.length) }, runSites));
-const { passed, kills, deeds, applied, addresses, failures } = totals;
+const { passed, kills, actions, applied, addresses, failures } = totals;
 console.log(
-  `\n${passed} parts passed and ${failures} failed: ${kills} kill points, ${deeds} deeds of the second actor, ` +
+  `\n${passed} parts passed and ${failures} failed: ${kills} kill points, ${actions} actions of the second actor, ` +
     `${applied} writes by GitOps, ${addresses} addresses served again after a rebuild, ${elapsed()}.`,
 );
 process.exitCode = failures ? 1 : 0;

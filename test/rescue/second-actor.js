@@ -31,22 +31,22 @@ export class SecondActor {
   }
 
   /** Perhaps begins something, and does not wait for it. */
-  meddle() {
+  maybeAct() {
     const pick = (items) => items[Math.floor(this.draw() * items.length)];
     const [acts, team, name] = [
       this.draw() < CHANCE_AT_EACH_WRITE,
       pick(this.#trial.teams),
-      pick(Object.keys(this.#deeds)),
+      pick(Object.keys(this.#actions)),
     ];
     // Until its IPs are locked, deleting a Service deletes its address, as it would with no rescue.
     const hasBegun = team.ips.every(({ tags }) => tags['reservedip-owner']);
     const isAllowed = hasBegun || ['adopt', 'applyPrinted'].includes(name);
     if (!acts || !isAllowed || team.isDeleted || this.#underWay.has(team)) return;
     this.log.push(`${name} in ${team.namespace}`);
-    const deed = this.#deeds[name](team, pick);
-    this.#underWay.set(team, deed);
+    const action = this.#actions[name](team, pick);
+    this.#underWay.set(team, action);
     // A failure stays in the map, for `idle` to throw.
-    deed.then(
+    action.then(
       () => this.#underWay.delete(team),
       () => {},
     );
@@ -56,7 +56,7 @@ export class SecondActor {
     return Promise.all(this.#underWay.values());
   }
 
-  #deeds = {
+  #actions = {
     release: (team) => this.#run('release', '--unused', '-n', team.namespace, '--yes'),
     releaseByAddress: (team, pick) => this.#run('release', pick(team.allAddresses), '--yes'),
     adopt: (team, pick) =>
@@ -112,9 +112,9 @@ export class SecondActor {
       await until(() => api.apply(manifest, { manager: manifest.spec?.address ? 'files' : 'gitops', force: true }));
   }
 
-  async #withoutGitOps(team, deed) {
+  async #withoutGitOps(team, action) {
     team.isPaused = true;
-    await deed().finally(() => (team.isPaused = false));
+    await action().finally(() => (team.isPaused = false));
   }
 
   async #remove({ tenant, site }, manifests) {

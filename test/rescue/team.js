@@ -83,7 +83,7 @@ export class Team {
       isWithin(id, nodeGroupID) || !azure.ips().some((ip) => sameID(id.split('/providers/Microsoft.Auth')[0], ip.id));
     const services = await this.tenant.api.list('Service', this.namespace);
     const left = [
-      ...[...azure.ips().filter(witness.isStranger), ...azure.locks().filter(isStray)].map(({ id }) => id),
+      ...[...azure.ips().filter(witness.isUnexpected), ...azure.locks().filter(isStray)].map(({ id }) => id),
       ...this.ips.flatMap(({ id, tags }) => (tags['reservedip-untagged-at'] ? `the time on ${id}` : [])),
       ...services.flatMap(({ metadata: { name } }) => (this.addresses.has(name) ? [] : `Service ${name}`)),
       ...services.flatMap(({ metadata }) => metadata.annotations?.['reservedip.io/handover'] ?? []),

@@ -23,7 +23,7 @@ export class Trial {
   /** Each point at which a run was killed, as `before NAME` or `after NAME`. */
   kills = new Set();
   /** What a second actor has done. */
-  deeds = [];
+  actions = [];
 
   static async begin(site, answers, { shapes = Object.keys(SHAPES), failures = [false, true] } = {}) {
     const { azure } = site;
@@ -79,11 +79,11 @@ export class Trial {
   /** Runs beside a second actor, with a few kills, until a run ends by itself. No Service may then be down. */
   async runDisturbed(seed) {
     const actor = new SecondActor(this, seed);
-    this.deeds = actor.log;
+    this.actions = actor.log;
     this.#notePrinted(await this.#run([...UNREHEARSED, '--dry-run']));
     for (let isKilled = true; isKilled;) {
       const { killedAt } = await this.#run(UNREHEARSED, (moment) => {
-        if (moment === 'after') actor.meddle();
+        if (moment === 'after') actor.maybeAct();
         return actor.draw() < CHANCE_OF_A_KILL;
       });
       for (const point of killedAt) this.kills.add(point);

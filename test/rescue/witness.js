@@ -51,7 +51,7 @@ export class Witness {
   }
 
   /** Whether the IP is neither watched nor AKS's own. */
-  isStranger = ({ tags, properties }) => !this.#ips.has(properties.ipAddress) && !tags?.['aks-managed-type'];
+  isUnexpected = ({ tags, properties }) => !this.#ips.has(properties.ipAddress) && !tags?.['aks-managed-type'];
 
   /** Undefined for an address that is not watched. */
   labelOf(address) {

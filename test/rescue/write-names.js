@@ -14,7 +14,8 @@ function stateOf({ id, tags, properties }) {
 }
 
 export function nameOfAzureWrite({ method, kind, path, body }, azure, witness) {
-  if (kind === 'loadBalancer') return `${method} ${kind}${azure.ips().some(witness.isStranger) ? ` ${REHEARSAL}` : ''}`;
+  if (kind === 'loadBalancer')
+    return `${method} ${kind}${azure.ips().some(witness.isUnexpected) ? ` ${REHEARSAL}` : ''}`;
   const ips = azure.ips().filter(({ id }) => (body?.resources ?? [path]).some((target) => isWithin(target, id)));
   // A move is of whichever IPs are ready together, which must not make it a new write each time.
   const whose = ips.map(({ properties }) => witness.labelOf(properties.ipAddress) ?? REHEARSAL);

@@ -28,7 +28,7 @@ export interface Context extends TakeContext {
   poller: Poller;
 }
 
-export interface AdoptedAddress {
+interface AdoptedAddress {
   address: string;
   /** Of its IP. */
   name: string;

@@ -71,8 +71,8 @@ async function checkWork(services: Service[], agreed: Work | undefined, context:
   const { arm, kube, config, clusterInfo, flags, ui } = context;
   const cluster = await discoverCluster(arm, clusterInfo, config.azure.clusterID);
   const objects = { services, reservations: await listReservations(kube), azure: new AzureState(arm) };
-  const survey = { ...objects, ips: await listIPs(objects, context) };
-  const verdicts = await discover(survey, context);
+  const snapshot = { ...objects, ips: await listIPs(objects, context) };
+  const verdicts = await discover(snapshot, context);
   const left = verdicts.filter((it) => 'left' in it);
   for (const { left: message } of left) ui.warn(message);
   const groups = left.flatMap(({ group }) => group ?? []);
@@ -80,37 +80,42 @@ async function checkWork(services: Service[], agreed: Work | undefined, context:
 
   const balancers = await listLoadBalancers(context).catch(ifForbidden(() => []));
   const servicesIn = Map.groupBy(services, ({ metadata }) => metadata.namespace);
-  const reservationsIn = Map.groupBy(survey.reservations, ({ metadata }) => metadata.namespace);
-  let all = verdicts
+  const reservationsIn = Map.groupBy(snapshot.reservations, ({ metadata }) => metadata.namespace);
+  const found = verdicts
     .filter((it) => 'adoption' in it)
     .map(({ adoption, ips }): State => {
       const { namespace } = adoption;
-      const found = objectsOf(adoption, servicesIn.get(namespace) ?? [], reservationsIn.get(namespace) ?? []);
+      const own = objectsOf(adoption, servicesIn.get(namespace) ?? [], reservationsIn.get(namespace) ?? []);
       const mayHaveOldIDs = balancers.some((it) => outdatedOn(it, { adoption, ips }, context).length > 0);
-      return { adoption, ips, ...found, progress: { mayHaveOldIDs } };
+      return { adoption, ips, ...own, progress: { mayHaveOldIDs } };
     });
   const findings = verdicts.flatMap((it) => ('finding' in it && !agreed ? it.finding : []));
-  const [latest, known] = [all, agreed?.all ?? all].map((some) => new Set(some.map(identityOf)));
-  const changed = agreed?.states.filter((it) => !latest!.has(identityOf(it)) && !isUnderWay(it, context)) ?? [];
-  all = all.filter((state) => known!.has(identityOf(state)) || isUnderWay(state, context));
+  // A rescue that is under way is finished whatever has changed, since its Services may be down.
+  const isAmong = (states: State[]): ((state: State) => boolean) => {
+    const identities = new Set(states.map(identityOf));
+    return (state) => identities.has(identityOf(state)) || isUnderWay(state, context);
+  };
+  const isUnchanged = isAmong(found);
+  const changed = agreed?.states.filter((state) => !isUnchanged(state)) ?? [];
+  const all = agreed ? found.filter(isAmong(agreed.all)) : found;
   const open = all.filter((state) => !isAdopted(state, factsOf(context)));
   if (agreed) await sideBySide(open, (state) => observeIPs(state, context).catch(() => undefined));
 
   const rescues = open.filter((state) => inNodeGroup(state, context).length > 0);
   const fresh = rescues.filter((state) => flags.rehearseOnly ?? !isUnderWay(state, context));
   findings.push(...(fresh.length > 0 ? findingsOnCluster(cluster) : []));
-  findings.push(...(await findingsOn(open, survey, context, !!agreed)));
+  findings.push(...(await findingsOn(open, snapshot, context, !!agreed)));
   if (findings.length > 0) throw new Error(listOf('Nothing was changed, because:', findings));
 
-  const remains = context.installed && (await rehearsalLeftovers(context, survey.ips));
-  const hasLeftovers = remains && remains.services.length + remains.reservations.length + remains.ips.length > 0;
+  const leftovers = context.installed && (await rehearsalLeftovers(context, snapshot.ips));
+  const hasLeftovers = leftovers && [...leftovers.services, ...leftovers.reservations, ...leftovers.ips].length > 0;
   return {
     ...(flags.rehearseOnly ? { all: [], states: [], rescues: [] } : { all, states: open, rescues }),
     changed,
     places: flags.skipRehearsal ? [] : placesOf(fresh.map(({ adoption }) => adoption)),
     balancers,
-    survey,
-    leftovers: hasLeftovers ? remains.ips.map(({ name }) => name) : undefined,
+    snapshot,
+    leftovers: hasLeftovers ? leftovers.ips.map(({ name }) => name) : undefined,
     leavesSome: left.length > 0,
   };
 }
@@ -120,7 +125,7 @@ function identityOf({ adoption: { sharers, ...adoption } }: State): string {
 }
 
 /** One `setup` for all the groups, which repeats what the installation has chosen. */
-function howToAddClasses(groups: string[], clusterID: string, { config, installed, flags }: Context): string {
+export function howToAddClasses(groups: string[], clusterID: string, { config, installed, flags }: Context): string {
   const { environment = 'ENVIRONMENT', installation, azure, classes } = config;
   const added = [...new Map(groups.map((group) => [group.toLowerCase(), group]))];
   const taken = new Set(Object.keys(classes));
@@ -183,14 +188,14 @@ function stepsOf(work: Work, context: Context): string[] {
 /** After the UID of its Service. Its tags do not tell, since the cloud provider also tags IPs that it takes over. */
 const NAMED_BY_AKS = /-a[0-9a-f]{31}(-|$)/;
 
-function cautionsOf({ states, rescues, places, survey }: Work, context: Context): string[] {
+function cautionsOf({ states, rescues, places, snapshot }: Work, context: Context): string[] {
   const { flags, clusterInfo } = context;
   const nodeGroup = clusterInfo.nodeResourceGroup;
   const moves = rescues.length > 0;
   const isInUse = (ip: PublicIP): boolean => isFrontendOf(nodeGroup, attachmentOf(ip));
   const unproven = placesOf(rescues.map(({ adoption }) => adoption))
     .map(({ group }) => group)
-    .filter((group) => !survey.ips.some((ip) => isIn(group, ip) && isInUse(ip)));
+    .filter((group) => !snapshot.ips.some((ip) => isIn(group, ip) && isInUse(ip)));
   const othersIPs = states
     .flatMap(({ ips }) => ips)
     .filter((ip) => !NAMED_BY_AKS.test(ip.name) && !meantFor(ip, nodeGroup));
@@ -236,9 +241,9 @@ async function carryOut({ all, states, changed, places, leftovers }: Work, conte
     ui.say('Rehearsing on a throw-away Service');
     const startedAt = clock.now();
     try {
-      const lesson = await rehearse(places, { ...context, ui: { ...ui, say: (message) => ui.say(`  ${message}`) } });
+      const run = await rehearse(places, { ...context, ui: { ...ui, say: (message) => ui.say(`  ${message}`) } });
       const when = `It began at ${new Date(startedAt).toISOString()}, and took ${Math.ceil((clock.now() - startedAt) / 1000)} s`;
-      ui.say(`The rehearsal kept its address. ${describeGap(lesson.gapMs)} ${when}.`);
+      ui.say(`The rehearsal kept its address. ${describeGap(run.gapMs)} ${when}.`);
     } catch (error) {
       ui.signal.throwIfAborted();
       failures.push(

@@ -35,6 +35,10 @@ export function covers({ namespace, names }: Selection, key: string): boolean {
   return (!namespace || namespace === itsNamespace) && (names.length === 0 || names.includes(name));
 }
 
+function isInNamespace({ namespace }: Selection, { metadata }: ReservedIP): boolean {
+  return !namespace || namespace === metadata.namespace;
+}
+
 /** One that an unfinished adoption has parked counts too. */
 export function isCandidate(service: Service): boolean {
   const { metadata, spec } = service;
@@ -54,7 +58,7 @@ const LONGEST_NAME = 63;
 const SECOND_FAMILY = '-v6';
 
 /** One look at the cluster and at Azure. */
-export interface Survey {
+export interface Snapshot {
   services: Service[];
   reservations: ReservedIP[];
   azure: AzureState;
@@ -63,16 +67,14 @@ export interface Survey {
 }
 
 /** Where the list may be behind on an IP that was asked about, `AzureState` reads that one. */
-export async function listIPs(survey: Omit<Survey, 'ips'>, context: Context): Promise<PublicIP[]> {
+export async function listIPs(snapshot: Omit<Snapshot, 'ips'>, context: Context): Promise<PublicIP[]> {
   const { config, clusterInfo, selection, installed } = context;
-  const isAsked = ({ metadata }: Service | ReservedIP): boolean =>
-    covers({ ...selection, names: [] }, keyOf({ metadata }));
-  const reservations = survey.reservations.filter(isAsked);
+  const reservations = snapshot.reservations.filter((it) => isInNamespace(selection, it));
   const groups = [...groupsOf(Object.values(config.classes)), clusterInfo.nodeResourceGroup];
   const moving = reservations.flatMap(({ spec, status }) => (status?.awaitsAdoption && spec.azure?.name) || []);
   const locations = groups.flatMap((group) => moving.map((name) => ({ group, name })));
   const lists = groups.map((group) =>
-    survey.azure.ips(group, { reservations, locations }).catch((error: unknown) => {
+    snapshot.azure.ips(group, { reservations, locations }).catch((error: unknown) => {
       // Before the chart is installed, `setup` may not have run either.
       if (!installed && hasCode(error, 'ResourceGroupNotFound')) return [];
       throw error;
@@ -90,12 +92,12 @@ interface Found {
 type Verdict = Found | { finding: string } | { left: string; group?: string };
 
 /** Finds the IPs of the Services, and says what each is to be called and which class it is to have. */
-export async function discover(survey: Survey, context: Context): Promise<Verdict[]> {
+export async function discover(snapshot: Snapshot, context: Context): Promise<Verdict[]> {
   const { arm, clusterInfo, selection } = context;
   const { nodeResourceGroup: nodeGroup } = clusterInfo;
-  const locks = await survey.azure.locks(nodeGroup).catch(ifForbidden(() => []));
+  const locks = await snapshot.azure.locks(nodeGroup).catch(ifForbidden(() => []));
   // A list may show an IP that has just moved in both groups.
-  const byAddress = new Map(survey.ips.toReversed().map((ip) => [ip.ipAddress, ip]));
+  const byAddress = new Map(snapshot.ips.toReversed().map((ip) => [ip.ipAddress, ip]));
   const listed = [...byAddress.values()].filter((ip) => !rehearsalOf(ip, nodeGroup));
   const ownerFor = (ip: PublicIP): string | undefined =>
     rescuedFor(ip, nodeGroup, locks) ?? (sameName(holderOf(ip), nodeGroup) ? meantFor(ip, nodeGroup) : undefined);
@@ -105,16 +107,16 @@ export async function discover(survey: Survey, context: Context): Promise<Verdic
       ? addressesOf(service)
       : addressesAwaitedBy(service, ofNamespace.get(service.metadata.namespace) ?? [], nodeGroup);
 
-  const candidates = survey.services.filter((it) => isCandidate(it) && requestedIPs(it).length > 0);
+  const candidates = snapshot.services.filter((it) => isCandidate(it) && requestedIPs(it).length > 0);
   const inUse = new Set(candidates.flatMap(addressesFor));
   // The IPs of rescues whose Services have been deleted since. Their addresses are still worth saving.
   const orphans = listed.flatMap((ip): Verdict[] => {
     const owner = rescuedFor(ip, nodeGroup, locks);
     if (!owner || inUse.has(ip.ipAddress!) || !covers(selection, owner)) return [];
     const [namespace, name] = owner.split('/') as [string, string];
-    const reservation = reservationFor(ip, namespace, survey)?.metadata.name ?? name;
+    const reservation = reservationFor(ip, namespace, snapshot)?.metadata.name ?? name;
     const addresses = [{ address: ip.ipAddress!, name: ip.name, reservation }];
-    return [withClass({ namespace, addresses, sharers: [] }, [ip], survey, context)];
+    return [withClass({ namespace, addresses, sharers: [] }, [ip], snapshot, context)];
   });
 
   let everywhere: Promise<PublicIP[]> | undefined;
@@ -123,7 +125,7 @@ export async function discover(survey: Survey, context: Context): Promise<Verdic
     const hinted = sharers.map(({ service }) => requestedLocation(service, familyOf(address), nodeGroup));
     const isIt = (ip: PublicIP | undefined): boolean => ip?.ipAddress === address;
     const read = (at: IPLocation): Promise<PublicIP | undefined> =>
-      survey.azure.read(at).catch(ifForbidden(() => undefined));
+      snapshot.azure.read(at).catch(ifForbidden(() => undefined));
     const found = (await Promise.all(hinted.filter(({ name }) => IP_NAME_PATTERN.test(name)).map(read))).find(isIt);
     const elsewhere = found ? undefined : (await (everywhere ??= listIPsEverywhere(arm))).find(isIt);
     return elsewhere ? read(locationOf(elsewhere.id)) : found;
@@ -138,10 +140,23 @@ export async function discover(survey: Survey, context: Context): Promise<Verdic
         return {
           finding: `Azure shows you no IP with ${missing}, the address of ${keyOf(sharers[0]!.service)}. If it is new, try again in a few minutes: lists can lag.`,
         };
-      return madeAgain(sharers, orphans, survey) ?? judge(sharers, ips as PublicIP[], survey, context);
+      return madeAgain(sharers, orphans, snapshot) ?? verdictOn(sharers, ips as PublicIP[], snapshot, context);
     },
   );
-  return [...orphans, ...verdicts];
+  const missing = snapshot.reservations.filter(
+    (it) =>
+      it.status?.awaitsAdoption &&
+      isInNamespace(selection, it) &&
+      !snapshot.ips.some((ip) => sameAddress(ip.ipAddress, it.spec.address)),
+  );
+  return [...orphans, ...verdicts, ...missing.map(ipIsMissing)];
+}
+
+/** A ReservedIP that was applied first protects nothing until a run has locked its IP. */
+function ipIsMissing(reservation: ReservedIP): Verdict {
+  return {
+    left: `The ReservedIP ${keyOf(reservation)} awaits ${reservation.spec.address}, and Azure shows no IP with that address. Unless that is being moved, AKS has deleted it with its Service. To accept a new address, delete the ReservedIP, and make its Services again.`,
+  };
 }
 
 /**
@@ -171,9 +186,9 @@ export function defaultIPName({ metadata }: Service): string {
   return `kubernetes-a${metadata.uid!.replaceAll('-', '').slice(0, 31)}`;
 }
 
-function madeAgain(sharers: Sharers, orphans: Verdict[], survey: Survey): Verdict | undefined {
+function madeAgain(sharers: Sharers, orphans: Verdict[], snapshot: Snapshot): Verdict | undefined {
   for (const { adoption, ips } of orphans.filter((it) => 'adoption' in it)) {
-    const reservation = reservationFor(ips[0]!, adoption.namespace, survey);
+    const reservation = reservationFor(ips[0]!, adoption.namespace, snapshot);
     const isIts = (service: Service): boolean =>
       reservation
         ? claims(service, reservation)
@@ -187,7 +202,7 @@ function madeAgain(sharers: Sharers, orphans: Verdict[], survey: Survey): Verdic
   return undefined;
 }
 
-function judge(sharers: Sharers, ips: PublicIP[], survey: Survey, context: Context): Verdict {
+function verdictOn(sharers: Sharers, ips: PublicIP[], snapshot: Snapshot, context: Context): Verdict {
   const { namespace } = sharers[0]!.service.metadata;
   const isRescue = ips.some((ip) => isIn(context.clusterInfo.nodeResourceGroup, ip));
   if (!isRescue && classesFor(ips, context).length === 0) {
@@ -205,13 +220,13 @@ function judge(sharers: Sharers, ips: PublicIP[], survey: Survey, context: Conte
   const addresses = ips.map((ip) => ({
     address: ip.ipAddress!,
     name: ip.name,
-    reservation: nameFor(ip, sharers, survey, context),
+    reservation: nameFor(ip, sharers, snapshot, context),
   }));
-  return withClass({ namespace, addresses, sharers }, ips, survey, context);
+  return withClass({ namespace, addresses, sharers }, ips, snapshot, context);
 }
 
 /** The one that was applied for this IP already, by `adopt` or from a file. */
-function reservationFor(ip: PublicIP, namespace: string, { reservations }: Survey): ReservedIP | undefined {
+function reservationFor(ip: PublicIP, namespace: string, { reservations }: Snapshot): ReservedIP | undefined {
   const isIts = (it: ReservedIP): boolean =>
     sameAddress(knownAddress(it) ?? it.spec.address, ip.ipAddress) || sameName(it.spec.azure?.name, ip.name);
   const found = reservations.filter((it) => it.metadata.namespace === namespace && isIts(it));
@@ -219,11 +234,12 @@ function reservationFor(ip: PublicIP, namespace: string, { reservations }: Surve
 }
 
 /** A name that is stored already wins, so that a second run agrees with the first. */
-function nameFor(ip: PublicIP, sharers: Sharers, survey: Survey, { clusterInfo }: Context): string {
+function nameFor(ip: PublicIP, sharers: Sharers, snapshot: Snapshot, { clusterInfo }: Context): string {
   const { service, addresses } = sharers.find((it) => it.addresses.includes(ip.ipAddress!))!;
   const { name, namespace } = service.metadata;
   const stored =
-    meantFor(ip, clusterInfo.nodeResourceGroup)?.split('/')[1] ?? reservationFor(ip, namespace, survey)?.metadata.name;
+    meantFor(ip, clusterInfo.nodeResourceGroup)?.split('/')[1] ??
+    reservationFor(ip, namespace, snapshot)?.metadata.name;
   const isSecondFamily = addresses.length > 1 && familyOf(ip.ipAddress!) === 'IPv6';
   return stored ?? (isSecondFamily ? name.slice(0, LONGEST_NAME - SECOND_FAMILY.length) + SECOND_FAMILY : name);
 }
@@ -238,13 +254,13 @@ function classesFor(ips: PublicIP[], { config: { classes }, clusterInfo }: Conte
 function withClass(
   adoption: Omit<Adoption, 'className' | 'group'>,
   ips: PublicIP[],
-  survey: Survey,
+  snapshot: Snapshot,
   context: Context,
 ): Verdict {
   const { classes } = context.config;
   const { namespace } = adoption;
   const open = classesFor(ips, context).filter((name) => isOpenTo(classes[name]!, namespace));
-  const applied = ips.map((ip) => reservationFor(ip, namespace, survey)).find(Boolean);
+  const applied = ips.map((ip) => reservationFor(ip, namespace, snapshot)).find(Boolean);
   // An address that has an owner has its group, so nobody need choose among several classes that would do.
   const isReserved = ips.every((ip) => !isIn(context.clusterInfo.nodeResourceGroup, ip) && meantFor(ip, undefined));
   const needsNoChoice = open.length === 1 || (isReserved && !open.includes('default'));

@@ -12,7 +12,7 @@ import { REHEARSAL } from '../shared/rescue.ts';
 import { GROUPS, groupScopeOf, IPS, LOCKS, type NeededRights, requireRights, rightsToWrite } from '../shared/rights.ts';
 import { sideBySide } from '../shared/steps.ts';
 import { type Context, describe } from './adoption.ts';
-import type { Survey } from './discover.ts';
+import type { Snapshot } from './discover.ts';
 import { ipsOn, type LoadBalancer, MOST_IN_ONE_MOVE, refusalFor, requestMove } from './move.ts';
 import { inNodeGroup, isUnderWay, type State } from './plan.ts';
 import { type Place, probeReservation, throwAway } from './rehearsal.ts';
@@ -48,10 +48,10 @@ export interface Intent {
   /** The names of the IPs that a rehearsal has left. Undefined if it has left nothing at all. */
   leftovers?: string[];
   balancers: LoadBalancer[];
-  survey: Survey;
+  snapshot: Snapshot;
 }
 
-function rightsFor({ states, rescues, places, balancers }: Omit<Intent, 'survey'>, context: Context): NeededRights[] {
+function rightsFor({ states, rescues, places, balancers }: Omit<Intent, 'snapshot'>, context: Context): NeededRights[] {
   const nodeGroup = context.clusterInfo.nodeResourceGroup;
   const on = (group: string, ...actions: string[][]): NeededRights => ({
     scope: groupID(context.arm.subscriptionID, group),
@@ -111,7 +111,7 @@ export async function whyNotPermitted(intent: Intent, context: Context): Promise
 
 const WITHOUT_REHEARSAL = 'To go without the rehearsal, add --skip-rehearsal.';
 
-async function locksAgainstRehearsal({ places, survey: { azure } }: Intent, context: Context): Promise<string[]> {
+async function locksAgainstRehearsal({ places, snapshot: { azure } }: Intent, context: Context): Promise<string[]> {
   const groups = places.length > 0 ? [context.clusterInfo.nodeResourceGroup, ...places.map(({ group }) => group)] : [];
   const locks = (await Promise.all(groups.map((group) => azure.locks(group)))).flat();
   return locks

@@ -28,7 +28,7 @@ import { isAKSOutboundIP, OutboundUses } from '../shared/outbound.ts';
 import { isIn, meantFor } from '../shared/rescue.ts';
 import { sideBySide } from '../shared/steps.ts';
 import { type Context, servicesOn } from './adoption.ts';
-import { conflictingClaim, type Survey } from './discover.ts';
+import { conflictingClaim, type Snapshot } from './discover.ts';
 import { type State, takingsOf, wantedReservations, whyNotFor } from './plan.ts';
 
 /** Why the node group's IPs cannot be moved now. */
@@ -49,7 +49,7 @@ export function findingsOnCluster({
 /** A dry run goes by the lists. With `isLast`, the check before the first write, what they may lack is read as well. */
 export async function findingsOn(
   states: State[],
-  survey: Survey,
+  snapshot: Snapshot,
   context: Context,
   isLast: boolean,
 ): Promise<string[]> {
@@ -65,14 +65,14 @@ export async function findingsOn(
 
   const { config, clusterInfo } = context;
   const outbound = new OutboundUses(context.arm);
-  const reservations = indexed(survey.reservations);
-  const byOwner = Map.groupBy(survey.ips, (ip) => meantFor(ip, clusterInfo.nodeResourceGroup));
+  const reservations = indexed(snapshot.reservations);
+  const byOwner = Map.groupBy(snapshot.ips, (ip) => meantFor(ip, clusterInfo.nodeResourceGroup));
 
   const ownerHasAnother = async (ip: PublicIP, owner: string): Promise<string | undefined> => {
     if (ownerOf(ip) === owner) return undefined;
     const tags = tagsWith(ip, { [OWNER_TAG]: owner, [ENVIRONMENT_TAG]: config.environment, [HOLDER_TAG]: undefined });
     const found = isLast
-      ? await otherIPsOfOwner({ ...ip, tags }, context, survey.azure)
+      ? await otherIPsOfOwner({ ...ip, tags }, context, snapshot.azure)
       : duplicatesOf({ ...ip, tags }, byOwner.get(owner) ?? []);
     // An IP that is being moved may show in both groups.
     const others = found.filter(({ ipAddress }) => ipAddress !== ip.ipAddress);
@@ -81,7 +81,7 @@ export async function findingsOn(
   };
   const cannotMove = async (ip: PublicIP, group: string): Promise<string | undefined> => {
     if (!isIn(clusterInfo.nodeResourceGroup, ip)) return undefined;
-    if (survey.ips.some((it) => isIn(group, it) && sameName(it.name, ip.name) && it.ipAddress !== ip.ipAddress))
+    if (snapshot.ips.some((it) => isIn(group, it) && sameName(it.name, ip.name) && it.ipAddress !== ip.ipAddress))
       return `The group ${group} already has an IP called ${ip.name}, and a move cannot rename ${ip.ipAddress}. Choose a class with another group with --class.`;
     if (!(await outbound.of(ip))) return undefined;
     return `The cluster's traffic leaves from ${ip.ipAddress}, and a move would change the id by which the cluster names it. To have a reserved outbound address, see docs/outbound.md.`;

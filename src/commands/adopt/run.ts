@@ -30,11 +30,11 @@ import {
   whyWaiting,
 } from './plan.ts';
 import {
-  findNewcomers,
+  findNewSharers,
   observeCluster,
   parkerFor,
   POLL_MS,
-  prompt,
+  requestFreshReads,
   reserve,
   restore,
   tellOfNodeGroup,
@@ -66,7 +66,7 @@ export class Run {
   readonly #lastEnded = new Map<Step, number>();
   readonly #readyToMove = new Map<State, PromiseWithResolvers<string | undefined>>();
   /** Those whose ReservedIPs have been told where the IPs have ended up. */
-  readonly #prompted = new Set<State>();
+  readonly #refreshed = new Set<State>();
   /** Settles when the move that is under way has ended. */
   #freeze: Promise<unknown> | undefined;
 
@@ -142,7 +142,7 @@ export class Run {
 
   /** Each does what it can, and gives what is still in the way. */
   readonly #steps: Record<Step, (state: State, context: Context) => Promise<string | void> | string | undefined> = {
-    reserve: (state, context) => reserve(state, context),
+    reserve,
     awaitOperator: (state, context) =>
       tellOfNodeGroup(state, context).then(() => whyUnprotected(state, factsOf(context))),
     secure: (state, context) => this.#azureSlots.run(() => secure(takingsOf(state), context)),
@@ -156,8 +156,8 @@ export class Run {
       progress.mayHaveOldIDs = false;
     },
     awaitReady: async (state, context) => {
-      if (!this.#prompted.has(state)) await prompt(state, context);
-      this.#prompted.add(state);
+      if (!this.#refreshed.has(state)) await requestFreshReads(state, context);
+      this.#refreshed.add(state);
       return whyNotReady(state);
     },
     restore,
@@ -190,8 +190,8 @@ export class Run {
       await clock.sleep(POLL_MS / 5);
       const ready = this.#states.filter((state) => this.#readyToMove.has(state));
       const down = ready.filter(({ services }) => services.some(isParked));
-      const isWorthWaitingFor = (state: State): boolean => this.#isAboutToGetOn(state, down.length > 0);
-      if (ready.length === 0 || (!ui.signal.aborted && this.#states.some(isWorthWaitingFor))) continue;
+      if (ready.length === 0) continue;
+      if (!ui.signal.aborted && this.#states.some((state) => this.#isWorthWaitingFor(state, down.length > 0))) continue;
 
       const { group } = (down[0] ?? ready[0]!).adoption;
       const batch = ready.filter(({ adoption }) => adoption.group === group).slice(0, MOST_IN_ONE_MOVE / 2);
@@ -206,7 +206,7 @@ export class Run {
   }
 
   /** Whether a move now would make this adoption need a second one, or keep its Services from coming back. */
-  #isAboutToGetOn(state: State, isAnyDown: boolean): boolean {
+  #isWorthWaitingFor(state: State, isAnyDown: boolean): boolean {
     if (state.progress.ending || this.#readyToMove.has(state)) return false;
     const now = this.#context.clock.monotonic();
     const { step = 'reserve', since = now } = this.#current.get(state) ?? {};
@@ -219,17 +219,18 @@ export class Run {
     const context = this.#context;
     const asked = batch.flatMap((state) => inNodeGroup(state, context));
     for (const { progress } of batch) progress.busy = undefined;
-    const invalid = await requestMove('validateMoveResources', asked, group, context);
+    const refusal = await requestMove('validateMoveResources', asked, group, context);
 
     // A validation takes long enough for a Service to be made again, or for a sharer to join.
-    const newcomersOn = await findNewcomers(context);
+    const newSharersOf = await findNewSharers(context);
     const looks = await Promise.allSettled(batch.map((it) => this.#observeIPs(it).then(() => this.#observe(it))));
     for (const { adoption, progress } of batch) {
-      const newcomers = newcomersOn(adoption).join(', ');
-      if (newcomers) progress.failure = `${newcomers} began to share the address meanwhile. Run the command again.`;
+      const joined = newSharersOf(adoption).join(', ');
+      if (joined) progress.failure = `${joined} began to share the address meanwhile. Run the command again.`;
     }
     const states = batch.filter((state, at) => looks[at]!.status === 'fulfilled' && this.#stepOf(state) === 'move');
-    if (invalid || states.length === 0) return invalid && this.#refused(states, asked, invalid);
+    if (refusal) return this.#refused(states, asked, refusal);
+    if (states.length === 0) return;
 
     const ips = states.flatMap((state) => inNodeGroup(state, context));
     context.ui.signal.throwIfAborted();
@@ -257,7 +258,7 @@ export class Run {
 
   async #moveBack({ adoption, ips }: State, context: Context): Promise<string | void> {
     const isComingBack = (other: State): boolean =>
-      !!other.progress.parkedAt && this.#stepOf(other) !== 'moveBack' && this.#isAboutToGetOn(other, true);
+      !!other.progress.parkedAt && this.#stepOf(other) !== 'moveBack' && this.#isWorthWaitingFor(other, true);
     if (this.#states.some(isComingBack)) return 'A move would keep the Services of other addresses down.';
     const moved = ips.filter((ip) => isIn(adoption.group, ip));
     context.ui.say(`Only one family of ${describe(adoption)} has moved. Moving it back`);
@@ -272,12 +273,12 @@ export class Run {
 
   /** The ReservedIPs and the owner stay, so the Services keep their addresses even if a move ends after all. */
   async #giveUp(state: State, context: Context): Promise<string | void> {
-    if (!this.#prompted.has(state)) {
+    if (!this.#refreshed.has(state)) {
       await this.#repair();
       await unlock(state.ips, context);
       await untilListed(state.ips, 'the IPs in the node group', () => true, context);
-      await prompt(state, context);
-      this.#prompted.add(state);
+      await requestFreshReads(state, context);
+      this.#refreshed.add(state);
     }
     await tellOfNodeGroup(state, context);
     if (state.services.some(isParked)) return restore(state, context).then(() => 'Its Services are being restored.');

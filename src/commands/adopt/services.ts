@@ -89,7 +89,7 @@ export async function tellOfNodeGroup(state: State, context: Context): Promise<v
 }
 
 /** Tells the operator that the IPs have changed, which it would otherwise see only at its next resync. */
-export async function prompt({ reservations }: State, { kube }: Context): Promise<void> {
+export async function requestFreshReads({ reservations }: State, { kube }: Context): Promise<void> {
   for (const it of reservations) if (it) await requestFreshRead(kube, keyOf(it));
 }
 
@@ -115,7 +115,7 @@ export async function tidy(state: State, context: Context): Promise<void> {
 }
 
 /** A new sharer can be in any namespace, so this lists the whole cluster. Gives a way to ask about each adoption. */
-export async function findNewcomers({ kube }: Context): Promise<(adoption: Adoption) => string[]> {
+export async function findNewSharers({ kube }: Context): Promise<(adoption: Adoption) => string[]> {
   const live = (await kube.list(SERVICES)).filter((it) => !it.metadata.deletionTimestamp);
   const shown = live.flatMap((service) => addressesOf(service).map((address) => ({ key: keyOf(service), address })));
   const showing = Map.groupBy(shown, ({ address }) => address);

@@ -14,7 +14,7 @@ import type { Snapshot } from './cluster.ts';
 import { claimantsOf } from './plan.ts';
 
 /** A Service in the target, with the reservations that it will be bound to. */
-export interface Arrival {
+interface Arrival {
   service: Service;
   keys: string[];
 }

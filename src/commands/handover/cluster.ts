@@ -66,7 +66,7 @@ export async function snapshot(
 }
 
 /** Gives whether a reservation, or with none its absence, is as awaited. */
-export type Expectation = (reservation: ReservedIP | undefined) => boolean;
+type Expectation = (reservation: ReservedIP | undefined) => boolean;
 
 /** The source or the target. The keys that its methods take are of ReservedIPs of one namespace. */
 export class HandoverCluster {

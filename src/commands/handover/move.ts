@@ -27,7 +27,7 @@ export type Stage = 'untouched' | 'retagged' | 'parked' | 'freed' | 'returning' 
 export class CannotMove extends Error {}
 
 /** On the way back, the target may be the very thing that has failed. */
-const TARGET_PATIENCE_MS = 10_000;
+const TARGET_TIMEOUT_MS = 10_000;
 
 /** The steps of a handover. Each works out from the provider and the clusters what is left to do, so any can be repeated. */
 export class Move {
@@ -35,7 +35,7 @@ export class Move {
   stage: Stage;
   readonly #context: HandoverContext;
   /** For the steps that must not be cut short. */
-  readonly #steady: HandoverContext;
+  readonly #uninterrupted: HandoverContext;
   readonly #keys: string[];
   readonly #rules: ServiceRules;
 
@@ -43,7 +43,7 @@ export class Move {
     this.plan = plan;
     this.stage = stageOf(plan);
     this.#context = context;
-    this.#steady = uninterruptible(context);
+    this.#uninterrupted = uninterruptible(context);
     this.#keys = plan.reservations.map(keyOf);
     this.#rules = context.holders.rulesOf((context.source ?? context.target).azure, plan.reservations);
   }
@@ -59,10 +59,10 @@ export class Move {
   /** This takes nothing down: a live Service keeps its address. */
   async moveHolder(): Promise<void> {
     this.#context.ui.signal.throwIfAborted();
-    await this.#makeTargetHolder(this.stage === 'parked' ? this.#steady : this.#context);
+    await this.#makeTargetHolder(this.stage === 'parked' ? this.#uninterrupted : this.#context);
     // A handover that went the other way may have been cut short.
     if (!this.plan.arriving.some(recordOf)) return;
-    await this.#context.target.parkerFor(this.#keys, this.#steady).restore();
+    await this.#context.target.parkerFor(this.#keys, this.#uninterrupted).restore();
     if (!this.plan.leaving.some(isParked)) this.stage = 'retagged';
   }
 
@@ -81,7 +81,7 @@ export class Move {
     let bound: (Condition | undefined)[] = [];
     try {
       // The webhook holds the source's Services as they are restored.
-      await source?.parkerFor(this.#keys, this.#steady).restore();
+      await source?.parkerFor(this.#keys, this.#uninterrupted).restore();
       this.stage = 'freed';
       await target.refresh(this.#keys, () => true, this.#context);
       if (this.plan.arriving.length > 0) bound = await this.#untilServed(target, this.#context);
@@ -100,7 +100,7 @@ export class Move {
   async tidy(): Promise<void> {
     const { source, target } = this.#context;
     await target.parkerFor(this.#keys, this.#context).tidy(this.#rules.fields);
-    await source?.parkerFor(this.#keys, this.#steady).tidy(this.#rules.fields, { staysOff: true });
+    await source?.parkerFor(this.#keys, this.#uninterrupted).tidy(this.#rules.fields, { staysOff: true });
   }
 
   /** Whether the target took the address while the source was away, so that parking its Services stops nothing. */
@@ -140,7 +140,7 @@ export class Move {
       await this.#detach(source, this.#context);
     } catch (error) {
       if (await this.goBack()) throw error;
-      await this.#detach(source, this.#steady);
+      await this.#detach(source, this.#uninterrupted);
     }
   }
 
@@ -156,7 +156,7 @@ export class Move {
   }
 
   async #returnTo(source: HandoverCluster): Promise<boolean> {
-    const [keys, steady] = [this.#keys, this.#steady];
+    const [keys, uninterrupted] = [this.#keys, this.#uninterrupted];
     const sides = (await this.#placement()).map(({ placement }) => placement.attached);
     const isStillInSource = sides.every((side) => side === 'source');
     // An interruption says nothing against the target, which needs no help with an address that is free.
@@ -164,22 +164,22 @@ export class Move {
     if ((await source.reservations(keys)).includes(undefined)) return false;
 
     for (const reservation of this.plan.reservations) {
-      await retrying(`Azure to take the old holder of ${keyOf(reservation)}`, steady, () =>
-        steady.holders.moveBack(reservation),
+      await retrying(`Azure to take the old holder of ${keyOf(reservation)}`, uninterrupted, () =>
+        uninterrupted.holders.moveBack(reservation),
       );
     }
     // The source may have let go just then, and the target's Services been given the address.
     const isTaken = (await this.#isBoundInTarget()) && isStillInSource;
     const now = await this.#placement();
     if (isTaken || now.some(({ placement }) => placement.holder === 'target' || placement.attached === 'target')) {
-      await this.#makeTargetHolder(steady, now);
+      await this.#makeTargetHolder(uninterrupted, now);
       return false;
     }
-    await source.refresh(keys, (it) => !it || isTrue(it, 'Active'), steady);
-    const parker = source.parkerFor(keys, steady);
+    await source.refresh(keys, (it) => !it || isTrue(it, 'Active'), uninterrupted);
+    const parker = source.parkerFor(keys, uninterrupted);
     await parker.restore();
     this.stage = 'returning';
-    if (!isStillInSource && this.plan.leaving.length > 0) await this.#untilServed(source, steady);
+    if (!isStillInSource && this.plan.leaving.length > 0) await this.#untilServed(source, uninterrupted);
     this.stage = 'untouched';
     await parker.tidy(this.#rules.fields);
     return true;
@@ -188,7 +188,7 @@ export class Move {
   /** Once its operator has seen the holder. False if the target does not answer. */
   async #isBoundInTarget(): Promise<boolean> {
     const { target, timeoutMs } = this.#context;
-    const briefly = { ...this.#steady, timeoutMs: Math.min(timeoutMs, TARGET_PATIENCE_MS) };
+    const briefly = { ...this.#uninterrupted, timeoutMs: Math.min(timeoutMs, TARGET_TIMEOUT_MS) };
     try {
       await target.refresh(this.#keys, () => true, briefly);
       return (await target.claimantsOf(this.#keys)).some((service) => this.#rules.isBound(service));

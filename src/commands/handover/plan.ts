@@ -136,7 +136,7 @@ export interface Selection {
   except: string[];
 }
 
-export interface CheckedSet {
+interface CheckedSet {
   plans: Plan[];
   /** A sentence for each address that stays where it is. */
   skipped: string[];

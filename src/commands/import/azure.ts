@@ -68,7 +68,7 @@ export async function checkIPImport(
     apply: async () => {
       await retrying(`Azure to take a change to ${ip.name}`, azure, () =>
         changeTags(azure.arm, location, (now) =>
-          ownerOf(now) === entry.owner && remembersStrangers(now, owner)
+          ownerOf(now) === entry.owner && remembersOtherNamespace(now, owner)
             ? tagsWith(now, { [SERVICES_TAG]: undefined })
             : undefined,
         ),
@@ -87,8 +87,8 @@ export async function checkIPImport(
   };
 }
 
-/** The tag lists Services by name alone, and in another namespace those names are strangers'. */
-function remembersStrangers(ip: PublicIP, newOwner: string): boolean {
+/** The tag lists Services by name alone, and in another namespace those names mean other Services. */
+function remembersOtherNamespace(ip: PublicIP, newOwner: string): boolean {
   return tagOf(ip, SERVICES_TAG) !== undefined && ownerOf(ip)?.split('/')[0] !== newOwner.split('/')[0];
 }
 
@@ -134,7 +134,8 @@ function stepsOf(ip: PublicIP, wanted: WantedOwnership, takesFrom: string | unde
     (!isOwned(ip, owner) || removed.length > 0) && `Make ${owner} the owner of ${ip.name}`,
     environmentOf(ip) !== environment && `${retag}${takesFrom ? `, which takes it from ${takesFrom}` : ''}`,
     oldOwner !== owner && `Leave ${oldOwner} without the address. A live Service that is on it stays there`,
-    remembersStrangers(ip, owner) && `Have it forget the Services that were served on it (${tagOf(ip, SERVICES_TAG)})`,
+    remembersOtherNamespace(ip, owner) &&
+      `Have it forget the Services that were served on it (${tagOf(ip, SERVICES_TAG)})`,
     "Wait until Azure's lists show the owner",
   ].filter((step) => typeof step === 'string');
 }

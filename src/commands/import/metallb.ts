@@ -57,7 +57,7 @@ async function planImport(
   const pool = poolFor({ address, namespace, name, className }, base);
   // Within a namespace only the owner changes, which costs no Service its address.
   if (entry.owner?.startsWith(`${namespace}/`)) return { ...pool, spec: stored!.spec };
-  // The pool remembers Services by name alone, and in another namespace those names are strangers'.
+  // The pool remembers Services by name alone, and in another namespace those names mean other Services.
   const { [SERVICES_ANNOTATION]: remembered, ...annotations } = pool.metadata.annotations ?? {};
   return { ...pool, metadata: { ...pool.metadata, annotations } };
 }

@@ -162,13 +162,13 @@ async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: AzureInsta
 }
 
 /** What every release reads, and those of a set read together. */
-export interface ReleaseLists {
+interface ReleaseLists {
   services(): Promise<Service[]>;
   locksIn(group: string): Promise<Lock[]>;
   granteesOf(group: string): Promise<Grantee[]>;
 }
 
-export type ReleaseScope = AzureInstallation & { lists: ReleaseLists; inBulk: boolean };
+type ReleaseScope = AzureInstallation & { lists: ReleaseLists; inBulk: boolean };
 
 export function releaseLists({ arm, kube }: AzureInstallation): ReleaseLists {
   return {

@@ -17,14 +17,14 @@ const MAX_PARKINGS = 4;
 /** ingress-nginx copies its Service's address once a minute. */
 const STATUS_LAG_MS = 90_000;
 
-export interface ParkerContext extends WaitOptions {
+interface ParkerContext extends WaitOptions {
   kube: KubeClient;
   /** Reads the Services in question afresh, parked or not. */
   listServices: () => Promise<Service[]>;
   externalDNS: ExternalDNS;
 }
 
-export interface Detachment {
+interface Detachment {
   /** Whether the load balancer still has any of the addresses. */
   isAttached: () => Promise<boolean>;
   /** Whether this live Service has to be parked. */

@@ -83,7 +83,7 @@ export interface WaitOptions {
 }
 
 /** Does what it can, and gives what is still in the way, if anything. It must be safe to repeat. */
-export type Attempt = () => Promise<string | undefined>;
+type Attempt = () => Promise<string | undefined>;
 
 /** Repeats the attempt until nothing is in the way. A transient error is one more thing to wait out. */
 export async function waitFor(what: string, options: WaitOptions, attempt: Attempt): Promise<void> {

@@ -144,7 +144,7 @@ test("imports IPs of a class's group with no detach, and leaves one of another g
   services.stop();
 });
 
-test('changes nothing in a dry run, without a yes, or when any of the set has an obstacle', async () => {
+test('changes nothing in a dry run, without a yes, or when any of the set cannot be adopted', async () => {
   const [tenant, other] = [await Tenant.create(cluster), await Tenant.create(cluster)];
   const [fine] = await exposed(tenant, 'fine');
   const [shared] = await exposed(tenant, 'shared');
@@ -612,6 +612,39 @@ test('a bare ReservedIP, a second run, a new family and a Service that is made a
   expect(azure.ips()).toHaveLength(ipsBefore);
 });
 
+test('a Service keeps its address if its ReservedIP is deleted during the move, and it is then replaced', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  const ipsBefore = azure.ips().length;
+  let replaced;
+  onFirst(isMove, async () => {
+    await tenant.remove('ReservedIP', 'web');
+    await tenant.untilServiceReason('web', 'ClaimRemoved');
+    replaced = await until(() => cluster.api.replace(loadBalancer(tenant.namespace, 'web')));
+  });
+
+  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+
+  expect(replaced.metadata.annotations).toHaveProperty([IPV4], address);
+  await expectAdopted(tenant, 'web', address);
+  expect(azure.ips()).toHaveLength(ipsBefore);
+});
+
+test('says that an address is gone if its Service was deleted after the file was merged, but before any run', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  await cluster.kubectl(['apply', '-f', '-'], { input: (await adopt(tenant, '--dry-run')).stdout });
+  await tenant.untilServiceReason('web', 'AwaitingAdoption');
+  await tenant.remove('Service', 'web');
+  await tenant.expose('web');
+
+  const { stderr } = await adopt(tenant);
+
+  expect(stderr).toContain(`${tenant.key('web')} awaits ${address}, and Azure shows no IP with that address`);
+  for (const kind of ['ReservedIP', 'Service']) await tenant.remove(kind, 'web');
+  expect(await exposed(tenant, 'web')).toHaveLength(1);
+});
+
 test('after a login expires during the move, release skips the address and the operator brings the Service back', async () => {
   const tenant = await Tenant.create(cluster);
   const [address] = await exposed(tenant, 'web');
@@ -693,10 +726,10 @@ test('a dry run needs no chart, a first run warns of the grant, and a new cluste
   await first.delete();
   const second = await sandbox.createCluster({ name: 'second', ...options });
   await second.install();
-  const heir = await Tenant.create(second, tenant.namespace);
-  await heir.reserve('web', { serviceNames: ['web'] });
-  await heir.expose('web');
-  await heir.untilShows('web', address);
+  const rebuilt = await Tenant.create(second, tenant.namespace);
+  await rebuilt.reserve('web', { serviceNames: ['web'] });
+  await rebuilt.expose('web');
+  await rebuilt.untilShows('web', address);
   await second.stop();
 });
 

@@ -307,7 +307,7 @@ test('external-dns is given the address for as long as a Service, or an Ingress 
   }
 });
 
-test("a DNS target does not outlive its object's move: a Service's is removed, and doctor mends an Ingress's", async () => {
+test("a DNS target does not outlive its object's move: a Service's is removed, and doctor's fix removes an Ingress's", async () => {
   const [web] = await blueServing('web');
   const { blue, key, address } = web;
   const left = { [TARGET]: address, 'reservedip.io/dns-pin': `${key} ${address}` };

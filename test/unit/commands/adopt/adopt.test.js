@@ -1,3 +1,4 @@
+import { howToAddClasses } from '../../../../src/commands/adopt/azure.ts';
 import { setsAskedFor } from '../../../../src/commands/adopt/discover.ts';
 import { rangesWithout } from '../../../../src/commands/adopt/metallb.ts';
 import { isAdopted, stepOf, wantedReservations, whyNotFor } from '../../../../src/commands/adopt/plan.ts';
@@ -162,6 +163,19 @@ test('sharers are joined by way of a dual-stack Service', () => {
     set.map(({ service }) => service.metadata.name).join(),
   );
   expect(names.sort()).toEqual(['a,b,d', 'c']);
+});
+
+test("the setup for groups that have no class repeats the installation's choices, and takes no class's name", () => {
+  const config = {
+    environment: 'production',
+    installation: { namespace: 'addresses' },
+    azure: { cloud: 'AzureChinaCloud', principalID: 'principal' },
+    classes: { legacy: { role: '/subscriptions/s/providers/Microsoft.Authorization/roleDefinitions/own' } },
+  };
+  expect(howToAddClasses(['legacy', 'Legacy', 'edge'], 'ID', { config, installed: config, flags: {} })).toContain(
+    'setup --cluster ID -g Legacy --class legacy-2 -g edge --class edge --environment production --least-privilege ' +
+      '--namespace addresses --principal-id principal --cloud AzureChinaCloud',
+  );
 });
 
 test('a cluster that is being upgraded is a finding, and one whose last operation failed is not', () => {
