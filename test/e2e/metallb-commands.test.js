@@ -22,8 +22,8 @@ test.concurrent('list shows used and retained addresses', async () => {
   const listed = async (...flags) =>
     JSON.parse(await cli('list', '-n', tenant.namespace, '-o', 'json', ...flags)).items;
   expect(await listed()).toMatchObject([
-    { address: '192.0.2.1', owner: tenant.key('web'), attachment: { summary: tenant.key('web') }, leftBehind: false },
     { address: '192.0.2.2', owner: tenant.key('old'), classes: ['default'], leftBehind: true },
+    { address: '192.0.2.1', owner: tenant.key('web'), attachment: { summary: tenant.key('web') }, leftBehind: false },
   ]);
   expect(await listed('--unused')).toMatchObject([{ address: '192.0.2.2' }]);
 });

@@ -88,7 +88,7 @@ test('with the controller down, the speakers reject the loss of a pool by themse
 
   await shared.metallb.crash('controller');
   await shared.api.delete('IPAddressPool', `${METALLB}/own`);
-  await untilDoctorFinds(tenant, ['fault MetalLBNotRunning', 'fault ConfigurationInvalid']);
+  await untilDoctorFinds(tenant, ['fault MetalLBNotRunning', 'fault ConfigurationInvalid', 'fault AddressInNoPool']);
   expect(await statusesOf('ServiceL2Status', tenant)).toHaveLength(1);
 
   await shared.metallb.recover();

@@ -111,6 +111,8 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   test("an add-on's Service counts as using its address, and a misspelt claim is held", async () => {
     const team = await tenantOf(productionSite);
     await team.reserved('web');
+    // By its name the cloud provider would also find an early version with no address, and keep that for two minutes.
+    await untilListed(azure, team.ip('web'));
     await team.expose('add-on', { annotations: { [GROUP]: 'my-ips', [PIP_NAME]: team.ipName('web') } });
     expect((await team.untilReason('web', 'Bound', 'Bound')).status.serviceNames).toBe('add-on');
     await team.expose('misspelt', { annotations: { 'reservedip.io/claim': 'web' } });

@@ -72,7 +72,7 @@ test('an idle address is not taken from a live cluster, by a claim or by hand', 
   const annotations = { [GROUP]: 'my-ips' };
   await expect(
     inGreen.expose('by-hand', { annotations, loadBalancerIP: inBlue.ip('web').properties.ipAddress }),
-  ).rejects.toThrow('Another cluster holds');
+  ).rejects.toThrow('Another cluster has');
 });
 
 test("a live cluster's address cannot be named by hand where it has no ReservedIP", async () => {
@@ -80,7 +80,7 @@ test("a live cluster's address cannot be named by hand where it has no ReservedI
   const loadBalancerIP = await inBlue.reserved('web');
   await untilResyncs(azure, greenOperator, 1);
   await expect(inGreen.expose('web', { annotations: { [GROUP]: 'my-ips' }, loadBalancerIP })).rejects.toThrow(
-    'Another cluster holds',
+    'Another cluster has',
   );
 });
 

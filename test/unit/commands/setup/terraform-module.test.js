@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { assignOnly, ROLES } from '../../../../src/commands/setup/plan.ts';
+import { OLD_RESCUE_TAG } from '../../../../src/commands/shared/rescue.ts';
 
 const ROOT = fileURLToPath(new URL('../../../..', import.meta.url));
 const read = (name) => readFileSync(join(ROOT, 'examples/terraform', name), 'utf8');
@@ -23,5 +24,5 @@ test("the module's condition is that of setup", () => {
 
 test('the module ignores changes to every tag that the program writes', () => {
   const ignored = read('addresses.tf').match(/(?<=tags\[")[^"]+/g);
-  expect(ignored).toEqual(expect.arrayContaining(tagsInSource()));
+  expect(ignored).toEqual(expect.arrayContaining(tagsInSource().filter((tag) => tag !== OLD_RESCUE_TAG)));
 });

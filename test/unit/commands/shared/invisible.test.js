@@ -33,10 +33,10 @@ test('a finding shows them as escapes, however often it is told again, and leave
 });
 
 test.each([
-  ['a table', 'log', () => printTable(['OWNER'], [[TEXT]])],
-  ['a warning', 'error', () => warn(TEXT)],
-])('%s shows them as escapes', (_, method, print) => {
-  const output = written(console, method, print);
+  ['a table', process.stdout, 'write', () => printTable(['OWNER'], [[TEXT]])],
+  ['a warning', console, 'error', () => warn(TEXT)],
+])('%s shows them as escapes', (_, stream, method, print) => {
+  const output = written(stream, method, print);
   expect(output).toContain('\\u202e');
   for (const character of INVISIBLE) expect(output).not.toContain(character);
 });
