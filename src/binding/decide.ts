@@ -3,7 +3,7 @@ import { CLAIM, HANDOVER, SERVICE_ANNOTATIONS, SERVICE_LABELS } from '../api/nam
 import { annotationOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import { sameClaim, type Service, showsAddress } from '../api/service.ts';
+import { addressesOf, sameClaim, type Service, showsAddress } from '../api/service.ts';
 import { keepUntilAdopted } from './adoption.ts';
 import { claimOf, keysClaimedBy, resolveClaim } from './claim.ts';
 import { claimWentUnseen, keepIfClaimRemoved, missingConsent, reservationsLeft, withoutConsentTo } from './consent.ts';
@@ -113,6 +113,8 @@ function keepUnlessConsented(resolved: Resolved): Decision | undefined {
 function pinIfOnItsAddress({ service, before, view }: Subject, decision: Decision): Decision {
   const { reservations, rules } = view;
   if (!rules.pinned || !isLive(before, rules) || rules.isBound(before)) return decision;
+  // A request for one address would cost a dual-stack Service its other.
+  if (addressesOf(before).length > 1) return decision;
   const wanted = keysClaimedBy(service, reservations).map((key) => reservations.get(key)?.spec.address);
   const address = wanted.find((it) => showsAddress(before, it));
   return address ? { ...decision, service: rules.pinned(decision.service, address) } : decision;

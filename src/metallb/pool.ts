@@ -6,6 +6,7 @@ import { annotationOf, type KubeObject, type LabelSelector } from '../api/object
 import { annotationField, type Field, readField, type Service } from '../api/service.ts';
 import { parseRemembered } from '../binding/memory.ts';
 import type { RetainedAddress, ServiceRules } from '../binding/provider.ts';
+import { SET_ASIDE_FIELD } from '../binding/set-aside.ts';
 import { usesAddress } from '../binding/view.ts';
 import { resource } from '../kube/resources.ts';
 
@@ -187,7 +188,7 @@ const PLACEHOLDER_POOL = 'held-by-reserved-ip-until-the-claim-can-be-bound';
 
 /** What the rules are before any configuration is known. The chart's match conditions are made from this. */
 export const METALLB_FIELDS: Pick<ServiceRules, 'fields' | 'relatedFields' | 'holdFields' | 'finalizers'> = {
-  fields: [ADMITTED_TO, POOL, SHARING_KEY],
+  fields: [ADMITTED_TO, POOL, SHARING_KEY, SET_ASIDE_FIELD],
   relatedFields: [...REQUEST_FIELDS, OLD_POOL, PINNED_FIELD],
   holdFields: { [POOL]: PLACEHOLDER_POOL },
   finalizers: [],

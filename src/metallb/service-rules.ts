@@ -4,6 +4,7 @@ import { type Finding, kubectlOn } from '../api/finding.ts';
 import { CLAIM, POOL_LABEL } from '../api/names.ts';
 import { reasons } from '../api/reasons.ts';
 import {
+  type Field,
   type FieldValues,
   hasFields,
   keyOfField,
@@ -13,8 +14,9 @@ import {
   showsAddress,
   withFields,
 } from '../api/service.ts';
-import { isManaged } from '../binding/decision.ts';
+import { isHeld, isManaged } from '../binding/decision.ts';
 import type { Candidate, Conflict, ServiceRules } from '../binding/provider.ts';
+import { readSetAside, SET_ASIDE_FIELD, settingAside } from '../binding/set-aside.ts';
 import { type SpeakerInputs, whyNotAnnounced } from './announcement.ts';
 import {
   ADDRESSES,
@@ -70,7 +72,8 @@ export function metallbRules(listers: Listers): ServiceRules {
       listers.poolsRemembering?.(service).flatMap((pool) => retainedAddressIn(pool) ?? []) ?? [],
     installedAt: () => listers.installedAt,
     pinned,
-    asWritten,
+    holdFieldsFor,
+    asWritten: (service) => withoutPin(withoutHold(service)),
     whyDeny: (service) => whyDeny(service, listers),
     attachmentStatus: (service, { spec, status }) => ({
       finding: attachmentStatusOf(service, status!.address!, spec.className, listers),
@@ -83,6 +86,22 @@ function bindFields(pool: string): FieldValues {
   return { [ADMITTED_TO]: pool, [POOL]: pool, [SHARING_KEY]: pool };
 }
 
+/** Keeps the pool and the sharing key that the owner chose, for a Service that goes on without a reserved address. */
+function holdFieldsFor(service: Service): FieldValues {
+  const isOwners = (field: Field): boolean => readField(service, field)?.startsWith(NAME_PREFIX) === false;
+  return {
+    ...readFields(service, [SHARING_KEY].filter(isOwners)),
+    ...settingAside(service, [POOL].filter(isOwners)),
+    ...METALLB_FIELDS.holdFields,
+  };
+}
+
+/** A pool that the owner has changed since stays. */
+function withoutHold(service: Service): Service {
+  const pool = isHeld(service, METALLB_FIELDS) ? readSetAside(service, POOL) : readField(service, POOL);
+  return withFields(service, [POOL, SET_ASIDE_FIELD], { [POOL]: pool });
+}
+
 /** A Service that asks for its address waits for it while no pool has it. Any other would be given a different one. */
 function pinned(service: Service, address: string): Service {
   if (addressRequests(service).length > 0) return service;
@@ -90,7 +109,7 @@ function pinned(service: Service, address: string): Service {
 }
 
 /** The Service without our pin. A request that its owner has changed since stays. */
-function asWritten(service: Service): Service {
+function withoutPin(service: Service): Service {
   const address = readField(service, PINNED_FIELD);
   if (address === undefined) return service;
   return withFields(

@@ -73,6 +73,21 @@ test.concurrent('a new Service that a retained pool remembers is held until it c
   await until(async () => !(await rememberedBy(address)));
 });
 
+test.concurrent('a Service that consents gets back the pool and the sharing key that its owner chose', async () => {
+  const tenant = await newTenant();
+  await shared.api.create(foreignPool('chosen', ['203.0.113.21-203.0.113.29'], { autoAssign: false }));
+  const address = await servingNamed(tenant, { address: freeAddress() });
+  await tenant.remove('Service', 'app');
+  await tenant.remove('ReservedIP', 'web');
+  const chosen = { [POOL]: 'chosen', 'metallb.io/allow-shared-ip': 'team' };
+  await tenant.expose('app', { annotations: chosen });
+  await tenant.untilServiceReason('app', 'AddressRemembered');
+
+  const { metadata } = await tenant.annotate('Service', 'app', { [CONSENT]: address });
+  expect(metadata.annotations).toEqual({ ...chosen, [CONSENT]: address });
+  await tenant.untilShows('app', '203.0.113.21');
+});
+
 test.concurrent('a Service on the address is pinned before the advice to split its pool, and never moves', async () => {
   const tenant = await newTenant();
   await shared.api.create(foreignPool('old', ['203.0.113.1-203.0.113.9'], { autoAssign: false }));

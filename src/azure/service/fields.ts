@@ -1,9 +1,9 @@
 import { isIP } from 'node:net';
 import { type Family, familyOf, sameAddress } from '../../api/address.ts';
-import { SET_ASIDE } from '../../api/names.ts';
 import { annotationOf } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { annotationField, type Field, type FieldValues, readField, type Service } from '../../api/service.ts';
+import { SET_ASIDE_FIELD } from '../../binding/set-aside.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { type IPLocation, recordedLocation, sameName } from '../arm/ids.ts';
 import type { PublicIP } from '../ip/model.ts';
@@ -23,7 +23,6 @@ export const INTERNAL_SUBNET = azureField('load-balancer-internal-subnet');
 export const DNS_LABEL_KEY = `${ANNOTATION_PREFIX}azure-dns-label-name`;
 export const DNS_LABEL: Field = annotationField(DNS_LABEL_KEY);
 export const LOAD_BALANCER_IP: Field = 'spec:loadBalancerIP';
-export const SET_ASIDE_FIELD: Field = annotationField(SET_ASIDE);
 
 /** The cloud provider quotes it in its events, so it explains itself. */
 export const PLACEHOLDER_NAME = 'held-by-reserved-ip-until-the-claim-can-be-bound';

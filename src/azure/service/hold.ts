@@ -3,9 +3,9 @@
 // once the claim can be bound. Each such field stays, with a placeholder, so that the webhook sees a change when the
 // owner takes it out of the manifest.
 import { isIPv6 } from 'node:net';
-import { z } from 'zod';
-import { type Field, type FieldValues, keyOfField, readField, type Service, withFields } from '../../api/service.ts';
+import { type Field, type FieldValues, readField, type Service, withFields } from '../../api/service.ts';
 import { isRequest, MARKER_FIELD, markerOf } from '../../binding/decision.ts';
+import { readSetAside, SET_ASIDE_FIELD, settingAside } from '../../binding/set-aside.ts';
 import {
   AZURE_FIELDS,
   GROUP,
@@ -16,7 +16,6 @@ import {
   LOAD_BALANCER_IP,
   PLACEHOLDER_ADDRESS,
   PLACEHOLDER_NAME,
-  SET_ASIDE_FIELD,
   settingOf,
 } from './fields.ts';
 
@@ -27,8 +26,6 @@ const PLACEHOLDERS: FieldValues = {
   [IP_ADDRESS.IPv6]: PLACEHOLDER_ADDRESS,
 };
 const IP_FIELDS = Object.keys(PLACEHOLDERS) as Field[];
-
-const recordSchema = z.record(z.string(), z.string());
 
 /** Whether we wrote the binding fields, here or in the cluster that the Service was exported from. */
 export function hasOurFields(service: Service, listers: Listers): boolean {
@@ -46,7 +43,6 @@ export function holdFieldsFor(service: Service, listers: Listers): FieldValues {
   // With one of our groups the Service would count as bound.
   const isManaged = isManagedGroup(group, listers);
   const setAside = isManaged && asksForAnIP(service) ? [GROUP, ...requests] : requests;
-  const record = Object.fromEntries(setAside.map((field) => [keyOfField(field), readField(service, field)]));
   // An address annotation makes the cloud provider pass over spec.loadBalancerIP.
   const covered = isIPv6(loadBalancerIP ?? '') ? [...requests, IP_ADDRESS.IPv6] : requests;
   return {
@@ -54,20 +50,19 @@ export function holdFieldsFor(service: Service, listers: Listers): FieldValues {
     ...Object.fromEntries(covered.map((field) => [field, PLACEHOLDERS[field]])),
     [GROUP]: isManaged ? undefined : group,
     [LOAD_BALANCER_IP]: loadBalancerIP,
-    [SET_ASIDE_FIELD]: setAside.length > 0 ? JSON.stringify(record) : undefined,
+    ...settingAside(service, setAside),
   };
 }
 
 /** The Service with the fields that its owner wrote in place of the hold's. One that the owner has changed since stays so. */
 export function asWritten(service: Service): Service {
   const overwritten = IP_FIELDS.filter((field) => readField(service, field) === PLACEHOLDERS[field]);
-  const record = recordOn(service);
-  const values = Object.fromEntries(overwritten.map((field) => [field, record[keyOfField(field)]]));
+  const values = Object.fromEntries(overwritten.map((field) => [field, readSetAside(service, field)]));
   const restored = withFields(service, [...overwritten, SET_ASIDE_FIELD], values);
   if (overwritten.length === 0) return restored;
 
   // A group that was set aside comes back only with an IP to look for in it.
-  const group = settingOf(service, GROUP) ?? (asksForAnIP(restored) ? record[keyOfField(GROUP)] : undefined);
+  const group = settingOf(service, GROUP) ?? (asksForAnIP(restored) ? readSetAside(service, GROUP) : undefined);
   return group ? withOwnersGroup(restored, group) : restored;
 }
 
@@ -81,14 +76,4 @@ function withOwnersGroup(service: Service, group: string): Service {
 
 function asksForAnIP(service: Service): boolean {
   return [...IP_FIELDS, LOAD_BALANCER_IP].some((field) => settingOf(service, field));
-}
-
-function recordOn(service: Service): Partial<Record<string, string>> {
-  const text = readField(service, SET_ASIDE_FIELD);
-  try {
-    return text ? recordSchema.parse(JSON.parse(text)) : {};
-  } catch {
-    // Anyone can write the annotation, and a broken one keeps nothing.
-    return {};
-  }
 }
