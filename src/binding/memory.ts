@@ -3,7 +3,8 @@
 // held instead of being given another address. These rules say what is remembered, and what follows from it.
 import { canonicalAddress, familyOf } from '../api/address.ts';
 import type { Finding } from '../api/finding.ts';
-import { keyOf } from '../api/object.ts';
+import { CONSENT, SERVICE_CONDITION } from '../api/names.ts';
+import { annotationOf, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import { OBJECT_NAME, type Service, showsAddress, splitList } from '../api/service.ts';
@@ -60,16 +61,31 @@ export function hasLeft(service: Service | undefined, address: string, view: Clu
 }
 
 /** For a public Service with no claim. `unbound` is the Service with only its owner's fields. */
-export function rememberedFinding({ before, families, view }: Subject, unbound: Service): Finding | undefined {
+export function rememberedFinding(subject: Subject, unbound: Service): Finding | undefined {
+  const { before, families, view } = subject;
   const { rules } = view;
   const isLeft = (address: string): boolean =>
     hasConsent(unbound, [address]) || (isLive(before, rules) && showsAddress(before, address));
   const remembering = rules.remembering(unbound).filter(({ address }) => !isLeft(address));
-  if (remembering.length === 0) return undefined;
+  const finding = remembering.length > 0 ? wayBackTo(remembering, unbound, view) : holdWhileUnlisted(subject);
+  if (!finding || !rules.asksForAddress(unbound, families)) return finding;
   // A request that would be denied, as one for an IP that the old cluster still has, waits for the ReservedIP instead.
   const isNew = !before || isHeld(before, rules);
-  if (rules.asksForAddress(unbound, families) && !(isNew && rules.whyDeny(unbound, families))) return undefined;
+  return isNew && rules.whyDeny(unbound, families) ? finding : undefined;
+}
 
+/** A replica that has just started, or cannot reach Azure, must not take what it has not seen for forgotten. */
+function holdWhileUnlisted({ service, before, view: { rules } }: Subject): Finding | undefined {
+  if (!before || !isHeld(before, rules) || !rules.hasUnlisted?.()) return undefined;
+  if (annotationOf(service, CONSENT) !== annotationOf(before, CONSENT)) return undefined;
+  const said = before.status?.conditions?.find(({ type }) => type === SERVICE_CONDITION);
+  if (said && said.reason !== reasons.AddressRemembered.reason) return undefined;
+  return reasons.AddressRemembered(
+    said?.message ?? 'The Service stays pending until the operator has listed the addresses that may remember it.',
+  );
+}
+
+function wayBackTo(remembering: RetainedAddress[], unbound: Service, view: ClusterView): Finding {
   const addresses = remembering.map(({ address }) => address).sort();
   const ways = remembering.map(({ owner }) => {
     const name = owner!.split('/')[1];

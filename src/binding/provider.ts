@@ -152,6 +152,8 @@ export interface ServiceRules {
   retained(address: string): RetainedAddress | undefined;
   /** The addresses of this environment that remember a Service of this namespace and name. */
   remembering(service: Service): RetainedAddress[];
+  /** Whether `remembering` may lack some, because a list of them has yet to succeed. Absent where a watch has them all. */
+  hasUnlisted?(): boolean;
   /** When the chart was installed. Absent where an address that a Service leaves cannot be had again. */
   installedAt?(): string | undefined;
   /** Keeps a Service on an address that it got elsewhere. `asWritten` undoes it. Absent where nothing would move it. */

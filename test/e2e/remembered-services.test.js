@@ -2,7 +2,7 @@ import { until } from '../sandbox/index.ts';
 import { watchAzure } from '../support/activity.js';
 import { sharedInstallation } from '../support/installation.js';
 import { addressesOf, bindingOf, CLAIM, conditionOf, CONSENT, GROUP, HELD, INTERNAL } from '../support/manifests.js';
-import { loadBalancer, PIP_NAME } from '../support/manifests.js';
+import { loadBalancer, MARKER, PIP_NAME } from '../support/manifests.js';
 import { historyOf, nameAnHourLater, SERVICES_TAG, servingNamed } from '../support/naming.js';
 import { Tenant } from '../support/tenant.js';
 
@@ -171,4 +171,28 @@ test('a Service that came back while the operator was down is warned, and return
   expect(addressesOf(await team.untilServiceReason('app', 'AddressRemembered'))).toEqual([stray]);
   await nameAnHourLater(team, 'web', ['app']);
   await team.untilShows('app', address);
+});
+
+test('a hold outlasts a restart of the operator while Azure does not answer, and still yields to consent', async () => {
+  const team = await newTeam();
+  const address = await servingNamed(team);
+  await team.changeSpec('web', { serviceNames: null });
+  await team.remove('Service', 'app');
+  await team.expose('app');
+  const held = await team.untilServiceReason('app', 'AddressRemembered');
+
+  await shared.operator.stop();
+  const isOperators = ({ principalID }) => principalID === shared.operator.principalID;
+  const lift = shared.azure.fault({ when: isOperators, times: Infinity, then: { status: 503 } });
+  try {
+    await shared.operator.start();
+    const touched = await team.annotate('Service', 'app', { [MARKER]: null });
+    expect([bindingOf(touched), messageOn(touched)]).toEqual([HELD, messageOn(held)]);
+    expect(historyOf(services, team, 'app').at(-1)).toBe('');
+    expect(bindingOf(await team.annotate('Service', 'app', { [CONSENT]: address }))).toEqual({});
+  } finally {
+    lift();
+    await shared.operator.stop();
+    await shared.operator.start();
+  }
 });

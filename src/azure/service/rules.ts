@@ -68,6 +68,7 @@ export function azureRules(listers: Listers): ServiceRules {
       classIPs()
         .filter((ip) => remembers(retainedAddressOf(ip), service) && !isOfAnotherEnvironment(ip, config.environment))
         .map(retainedAddressOf),
+    hasUnlisted: () => groups.some((group) => !listers.ipsIn(group)),
     whyDeny: (service, families) => whyDeny(service, families, listers),
     attachmentStatus: (service, reservation) => attachmentStatusOf(service, reservation, listers),
   };
