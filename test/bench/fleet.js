@@ -8,13 +8,13 @@ const GROUPS = 10;
 const SERVICES_PER_RESERVATION = 20_000 / 8000;
 /** What docs/limits.md says to give it. */
 const LIMIT_MIB = 512;
-const READ_BUCKET = 'reads:{size:250,perSecond:25}';
+const READ_BUCKET = 'reads:{size:250,perSecond:25,';
 
 /** At its own pace the operator would need over ten minutes for the reads, which are not what this measures. */
 function programWithUnpacedReads({ host }) {
   const program = readFileSync(PROGRAM, 'utf8');
   if (!program.includes(READ_BUCKET)) throw new Error(`The built program has no ${READ_BUCKET}.`);
-  return host.write('unpaced.mjs', program.replace(READ_BUCKET, 'reads:{size:250,perSecond:25000}'));
+  return host.write('unpaced.mjs', program.replace(READ_BUCKET, 'reads:{size:250,perSecond:25000,'));
 }
 
 /** Ten full groups. The IPs exist already and are this cluster's, and Azure's rate limits are off. */

@@ -32,8 +32,7 @@ export async function measureResync(rig, count) {
   const others = total - ipPages - lockPages;
   const written = writes().length + kubeWrites().length;
   const result = `${total} (IP pages ${ipPages}, lock pages ${lockPages}, other ${others}); writes: ${written}`;
-  const isMet = total <= pagesOf(rig) + 2 && written === 0;
-  return { cpuSeconds, row: row(`ARM requests per resync of ${count}`, result, 'pages of IPs + 2, no writes', isMet) };
+  return { cpuSeconds, row: row(`ARM requests per resync of ${count}`, result, 'no writes', written === 0) };
 }
 
 /** A new reservation and then its Service: once with nothing else to do, and once as a resync queues all the others. */

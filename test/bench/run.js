@@ -12,7 +12,7 @@ import { measureDeletions, measureLargeObjects } from './large-objects.js';
 import { measureGap, measureHandover } from './handover.js';
 import { CHART_LIMIT } from './memory-limit.js';
 import { measurePace } from './pace.js';
-import { measureRace } from './race.js';
+import { measureRace, measureWholeJob } from './race.js';
 import { measureRecovery } from './recovery.js';
 import { row, tableOf } from './report.js';
 import { measureBurst, measureScale } from './scale.js';
@@ -30,6 +30,7 @@ const LARGEST_SIZE = 800;
 /** Each takes `--size`, starts its own sandbox, and gives rows of the table. They run in this order. */
 const MEASURES = {
   race: (size) => measureRace(Math.min(size, RACE_SIZE)),
+  job: (size) => measureWholeJob(Math.min(size, RACE_SIZE)),
   scale: (size) => measureScale(size, profile),
   pace: (size) => measurePace(Math.min(size, PACE_SIZE)),
   large: measureLargeObjects,

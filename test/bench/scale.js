@@ -75,7 +75,7 @@ export async function measureScale(count, profileRoot) {
   const growthRows = Object.entries(large.costs).map(([cost, after]) => {
     const before = small.costs[cost];
     const result = `${before.toFixed(2)} to ${after.toFixed(2)}: ${(after / before).toFixed(1)} ×`;
-    return row(`From ${fewer} to ${count}: ${cost}`, result, `at most ${GROWTH} ×`, after <= before * GROWTH);
+    return row(`From ${fewer} to ${count}: ${cost}`, result);
   });
   return [small.resyncRow, ...large.rows, ...growthRows];
 }

@@ -4,8 +4,8 @@ import { childrenOf, memoryOf } from './process-usage.js';
 
 const SAMPLE_MS = 100;
 
-/** IPs alone. The group exists already, and there is no lock or role: azurerm waits on purpose after each of those. */
-function configurationFor(azure, group, count) {
+/** The group exists already. With `principalID`, each IP gets a lock, and that identity a role on the group. */
+function configurationFor(azure, group, count, principalID) {
   const ip = {
     count,
     name: 'ip-${count.index}',
@@ -14,18 +14,26 @@ function configurationFor(azure, group, count) {
     allocation_method: 'Static',
     sku: 'Standard',
   };
+  const lock = { count, name: 'keep', scope: '${azurerm_public_ip.ip[count.index].id}', lock_level: 'CanNotDelete' };
+  const assignment = {
+    scope: azure.groupID(group),
+    role_definition_name: 'Network Contributor',
+    principal_id: principalID,
+    principal_type: 'ServicePrincipal',
+  };
+  const protection = { azurerm_management_lock: { lock }, azurerm_role_assignment: { assignment } };
   return {
     terraform: { required_providers: { azurerm: { source: 'hashicorp/azurerm' } } },
     provider: { azurerm: providerFor(azure) },
-    resource: { azurerm_public_ip: { ip } },
+    resource: { azurerm_public_ip: { ip }, ...(principalID && protection) },
   };
 }
 
 /** Makes IPs with real OpenTofu, then plans with nothing to change. The times are those of the apply, by `Date`. */
-export async function runTerraform({ azure, host }, count, parallelism) {
+export async function runTerraform({ azure, host }, count, { parallelism, principalID }) {
   const group = `terraform-${parallelism}`;
   azure.createGroup(group);
-  const configuration = JSON.stringify(configurationFor(azure, group, count));
+  const configuration = JSON.stringify(configurationFor(azure, group, count, principalID));
   const directory = dirname(host.write(`${group}/main.tf.json`, configuration));
   const env = tofuEnv({ azure, host });
 

@@ -5,14 +5,15 @@ import { throttled } from './errors.ts';
 
 export type RequestKind = 'reads' | 'writes' | 'deletes';
 
-/** Resource Manager's documented buckets, for one principal in one subscription. */
-export const BUCKETS: Record<RequestKind, { size: number; perSecond: number }> = {
-  reads: { size: 250, perSecond: 25 },
-  writes: { size: 200, perSecond: 10 },
-  deletes: { size: 200, perSecond: 10 },
+/**
+ * Resource Manager's documented buckets, for one principal in one subscription. We leave `spare` in each, because
+ * requests that leave evenly can arrive together, and another replica reads too.
+ */
+export const BUCKETS: Record<RequestKind, { size: number; perSecond: number; spare: number }> = {
+  reads: { size: 250, perSecond: 25, spare: 15 },
+  writes: { size: 200, perSecond: 10, spare: 10 },
+  deletes: { size: 200, perSecond: 10, spare: 10 },
 };
-/** Left in each bucket, because requests that leave evenly can arrive together, and another replica reads too. */
-const SPARE_TOKENS = 15;
 /** Microsoft.Network's own limit on writes and deletes, less some for the cluster's load balancer. */
 const NETWORK_WRITES = { count: 960, windowMs: 5 * 60_000 };
 /** A longer wait goes back to the work queue, so that it occupies no worker. */
@@ -25,13 +26,15 @@ class Bucket {
   #filledAt: number;
   readonly #clock: Clock;
   readonly #size: number;
+  readonly #spare: number;
   readonly #perMs: number;
   pausedUntil = 0;
 
-  constructor({ size, perSecond }: (typeof BUCKETS)[RequestKind], clock: Clock) {
+  constructor({ size, perSecond, spare }: (typeof BUCKETS)[RequestKind], clock: Clock) {
     this.#clock = clock;
     this.#filledAt = clock.monotonic();
-    this.#tokens = this.#size = size - SPARE_TOKENS;
+    this.#tokens = this.#size = size - spare;
+    this.#spare = spare;
     this.#perMs = perSecond / 1000;
   }
 
@@ -50,7 +53,7 @@ class Bucket {
 
   lowerTo(remaining: number): void {
     this.#refill();
-    this.#tokens = Math.min(this.#tokens, remaining - SPARE_TOKENS);
+    this.#tokens = Math.min(this.#tokens, remaining - this.#spare);
   }
 
   #refill(): void {
