@@ -118,8 +118,8 @@ export const azureReasons = defineReasons({
   },
   UnaccountedFrontend: {
     severity: 'stalled',
-    meaning: "The IP is on a frontend of this cluster's load balancer that no Service accounts for.",
-    fix: 'Unless it serves outbound traffic, delete that frontend and its rules. The operator never edits the load balancer.',
+    meaning: "A frontend or a rule of this cluster's load balancer belongs to no Service that is served.",
+    fix: 'Run the commands that `doctor` prints to delete it. The operator never edits the load balancer.',
   },
   WrongIdentity: {
     severity: 'stalled',

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { until } from '../sandbox/index.ts';
 import { untilResyncs, watchKubeWrites } from '../support/activity.js';
 import { sharedInstallation } from '../support/installation.js';
+import { deleteLeftovers } from '../support/leftovers.js';
 import {
   addressesOf,
   bindingOf,
@@ -622,12 +623,15 @@ describe('Helm 4', () => {
   });
 });
 
-test('a Service that is held after an attach which was never published is reported, and lets go when deleted', async () => {
+test.each([
+  ['when it is deleted', (team) => team.remove('Service', 'web')],
+  ["by doctor's commands", () => deleteLeftovers(shared.azure, shared.cluster)],
+])('a Service that is held after an attach which was never published is reported, and lets go %s', async (_, letGo) => {
   const { azure, cluster } = shared;
   const team = await newTenant();
   const address = await team.reserved('web');
   // The cloud provider attaches, and then fails to delete this leftover before it writes the status.
-  const { id } = azure.createIP(cluster.aks.nodeResourceGroup, 'leftover', {
+  const { id } = azure.createIP(cluster.aks.nodeResourceGroup, `leftover-${team.namespace}`, {
     tags: { 'k8s-azure-service': team.key('web') },
   });
   const lock = `${id}/providers/Microsoft.Authorization/locks/keep`;
@@ -644,7 +648,8 @@ test('a Service that is held after an attach which was never published is report
   expect(served(team, 'web')).toEqual([address]);
 
   await azure.call('admin', 'DELETE', lock);
-  await team.remove('Service', 'web');
+  await letGo(team);
   await team.untilReason('web', 'Bound', 'Unclaimed');
   expect(team.ip('web').properties.ipConfiguration).toBeUndefined();
+  expect(served(team, 'refresh')).toHaveLength(1);
 });

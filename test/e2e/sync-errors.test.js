@@ -2,6 +2,7 @@
 import { until } from '../sandbox/until.ts';
 import { problemsOf, recordWarning } from '../support/diagnosis.js';
 import { sharedInstallation } from '../support/installation.js';
+import { runDeleteCommand } from '../support/leftovers.js';
 import { CLAIM, conditionOf, DNS_LABEL } from '../support/manifests.js';
 import { Tenant } from '../support/tenant.js';
 
@@ -83,26 +84,18 @@ test("a port that a deleted sharer's rule still has is named, with the command t
   const team = await Tenant.create(cluster);
   const address = await team.serving('web');
   const frontendID = team.ip('web').properties.ipConfiguration.id;
-  async function changeRules(change) {
-    const path = frontendID.replace(/\/frontendIPConfigurations\/.*/, '');
-    await cluster.cloudController.pause();
-    const { body } = await azure.call('admin', 'GET', path);
-    body.properties.loadBalancingRules = change(body.properties.loadBalancingRules);
-    expect((await azure.call('admin', 'PUT', path, body)).status).toBeLessThan(300);
-    cluster.cloudController.resume();
-  }
-  await changeRules((rules) => {
-    const { properties } = rules.find((rule) => rule.properties.frontendIPConfiguration.id === frontendID);
-    return [
-      ...rules,
-      { name: `a${'0'.repeat(31)}-TCP-443`, properties: { ...properties, frontendPort: 443, backendPort: 443 } },
-    ];
+  const path = frontendID.replace(/\/frontendIPConfigurations\/.*/, '');
+  const { body } = await azure.call('admin', 'GET', path);
+  const rules = body.properties.loadBalancingRules;
+  const { properties } = rules.find((rule) => rule.properties.frontendIPConfiguration.id === frontendID);
+  rules.push({
+    name: `a${'0'.repeat(31)}-TCP-443`,
+    properties: { ...properties, frontendPort: 443, backendPort: 443 },
   });
+  await azure.call('admin', 'PUT', path, body);
 
   await team.expose('second', { claim: 'web', port: 443 });
   const { message } = statusOf(await team.untilServiceReason('second', 'UnaccountedFrontend'));
-  const [, group, rule] = /az network lb rule delete -g (\S+) --lb-name kubernetes -n (\S+)/.exec(message);
-  expect(group.toLowerCase()).toBe(cluster.aks.nodeResourceGroup.toLowerCase());
-  await changeRules((rules) => rules.filter(({ name }) => name !== rule));
+  await runDeleteCommand(azure, message);
   await team.untilShows('second', address);
 });

@@ -131,7 +131,8 @@ export class Trial {
         sites: this.sites,
         addresses: this.#azureWitness.addresses,
         checkSafety: () => this.#checkSafety(),
-        onLeaks: (count) => this.tallies.settled.add("the cloud controller's leaks, cleared by hand", count),
+        onLeaks: (count) =>
+          this.tallies.settled.add("the cloud controller's leaks, deleted by doctor's commands", count),
       });
       for (const reason of reasons) this.tallies.settled.add(reason);
     });

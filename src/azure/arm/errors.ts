@@ -2,7 +2,7 @@
 // names the cause and the fix.
 import { command, Failure, type Finding, type Reason } from '../../api/finding.ts';
 import { azureReasons } from '../reasons.ts';
-import { groupIn, lastSegment, sameName, subscriptionIn } from './ids.ts';
+import { groupIn, sameName, subscriptionIn } from './ids.ts';
 
 export interface AzureAnswer {
   method: string;
@@ -276,11 +276,23 @@ export function azCommandOn(id: string, ...words: string[]): string {
   return command('az', ...words, '--subscription', subscriptionIn(id) ?? 'SUBSCRIPTION_ID');
 }
 
-/** This command takes no --ids. */
-export function deleteFrontendCommand(id: string): string {
-  const loadBalancer = lastSegment(id.replace(/\/frontendIPConfigurations\/.*/i, ''));
-  const frontend = ['-g', groupIn(id) ?? '', '--lb-name', loadBalancer, '-n', lastSegment(id)];
-  return azCommandOn(id, 'network', 'lb', 'frontend-ip', 'delete', ...frontend);
+/** For a frontend or a rule of a load balancer. These commands take no --ids. */
+export function deletePartCommand(id: string): string {
+  const [loadBalancer = '', kind, name = ''] = id.split('/').slice(-3);
+  const part = sameName(kind, 'loadBalancingRules') ? 'rule' : 'frontend-ip';
+  return azCommandOn(
+    id,
+    'network',
+    'lb',
+    part,
+    'delete',
+    '-g',
+    groupIn(id) ?? '',
+    '--lb-name',
+    loadBalancer,
+    '-n',
+    name,
+  );
 }
 
 export const FIND_WHAT_UNDOES_IT =

@@ -4,7 +4,7 @@ import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Pending, Report } from '../../binding/provider.ts';
-import { deleteFrontendCommand } from '../arm/errors.ts';
+import { deletePartCommand } from '../arm/errors.ts';
 import { groupIn, locationByClass, sameName } from '../arm/ids.ts';
 import type { CachedIP } from '../cache/ip.ts';
 import { type OutboundPath, servesOutbound } from '../outbound/path.ts';
@@ -137,8 +137,8 @@ export function unaccountedFrontend(id: string): Finding {
   return azureReasons.UnaccountedFrontend(
     "The IP is on a frontend of this cluster's load balancer that no Service accounts for.",
     {
-      fix: 'Unless it serves outbound traffic, delete its rules and then run:',
-      command: deleteFrontendCommand(id),
+      fix: 'Unless it serves outbound traffic, delete its rules, which reserved-ip doctor lists, and then run:',
+      command: deletePartCommand(id),
     },
   );
 }

@@ -154,8 +154,17 @@ function readRequestedIPs(requests: RequestedIP[], arm: Arm): Promise<(PublicIP 
 }
 
 /** The cloud provider names a rule after the UID of its Service, and a frontend after that of the one that came first. */
-export function isNamedAfter(id: string, { metadata: { uid = '' } }: Service): boolean {
-  return lastSegment(id.toLowerCase()).startsWith(`a${uid.replaceAll('-', '').slice(0, 31)}`);
+export function isNamedAfter(id: string, service: Service): boolean {
+  return namePrefixIn(id) === namePrefixOf(service);
+}
+
+export function namePrefixOf({ metadata: { uid = '' } }: Service): string {
+  return `a${uid.replaceAll('-', '').slice(0, 31)}`;
+}
+
+/** Undefined for a frontend or a rule that the cloud provider did not make. */
+export function namePrefixIn(id: string): string | undefined {
+  return /^a[0-9a-f]{31}/.exec(lastSegment(id.toLowerCase()))?.[0];
 }
 
 function notItsOwn(frontends: string[], service: Service): string[] {

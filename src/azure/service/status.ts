@@ -3,7 +3,7 @@ import { reasons } from '../../api/reasons.ts';
 import { isTrue, type ReservedIP } from '../../api/reserved-ip.ts';
 import { type Service, showsAddress } from '../../api/service.ts';
 import type { AttachmentStatus } from '../../binding/provider.ts';
-import { azCommandOn } from '../arm/errors.ts';
+import { deletePartCommand } from '../arm/errors.ts';
 import { recordedLocation, sameName } from '../arm/ids.ts';
 import { attachmentWithID } from '../ip/model.ts';
 import { unaccountedFrontend } from '../ip/report.ts';
@@ -45,26 +45,13 @@ function failedStatus(error: SyncError, service: Service, reservation: ReservedI
 /** The cloud provider leaves a rule behind when a sharer's deletion fails halfway, and that rule keeps its port for good. */
 function leftoverRule({ rule }: SyncError, { status }: ReservedIP, listers: Listers): Finding | undefined {
   const { address = '', azure: { attachedTo = '' } = {} } = status ?? {};
-  const [, group, loadBalancer] = /\/resourceGroups\/([^/]+)\/.*\/loadBalancers\/([^/]+)\//i.exec(attachedTo) ?? [];
-  if (!rule || !group || !loadBalancer) return undefined;
+  if (!rule || !attachedTo) return undefined;
   if (listers.servicesShowing(address).some((service) => isNamedAfter(rule, service))) return undefined;
   return azureReasons.UnaccountedFrontend(
     `The load balancer's rule ${rule} has the Service's port, and belongs to no Service that is served on ${address}.`,
     {
       fix: 'If this lasts, delete that rule. The cloud provider then tries again within five minutes:',
-      command: azCommandOn(
-        attachedTo,
-        'network',
-        'lb',
-        'rule',
-        'delete',
-        '-g',
-        group,
-        '--lb-name',
-        loadBalancer,
-        '-n',
-        rule,
-      ),
+      command: deletePartCommand(attachedTo.replace(/frontendIPConfigurations\/.*/i, `loadBalancingRules/${rule}`)),
     },
   );
 }

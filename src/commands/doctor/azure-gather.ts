@@ -25,6 +25,7 @@ import { namesSubnet, readSubnetUsers, type SubnetUsers } from '../shared/privat
 import type { ChecksContext } from './check.ts';
 import { type Evidence, objectsIn, type ScopedObjects } from './evidence.ts';
 import type { Reader } from './gather.ts';
+import { readLeftovers } from './load-balancers.ts';
 
 export type Settings = Pick<AzureConfig, 'azure' | 'classes' | 'environment'>;
 
@@ -47,6 +48,8 @@ export interface AzureEvidence extends AzureFacts {
   holders?: Map<string, HolderState>;
   /** Read only when the whole cluster is examined. */
   nodeGroupLocks?: Lock[];
+  /** The ids of rules and frontends that belong to no Service. Read only when the whole cluster is examined. */
+  leftovers?: string[];
   /** When the cluster was made. */
   createdAt?: string;
   /** Read only when an internal Service names its subnet. */
@@ -89,7 +92,7 @@ export async function gatherAzure(
     config,
   );
   if (concerned.services.some(namesSubnet)) await readSubnets(gathering, config);
-  if (isWholeCluster) await Promise.all([readOtherClusters, readNodeGroupLocks].map((read) => read(gathering)));
+  if (isWholeCluster) await Promise.all([readOtherClusters(gathering), readNodeGroup(gathering, evidence)]);
   return found;
 }
 
@@ -138,11 +141,12 @@ async function lookUpUnlistedGrants(arm: Arm, found: AzureEvidence, { classes }:
   }
 }
 
-async function readNodeGroupLocks({ state, reader, found }: Gathering): Promise<void> {
+async function readNodeGroup({ arm, state, reader, found }: Gathering, { services }: Evidence): Promise<void> {
   const group = found.nodeResourceGroup;
   // A group that could not be listed has been reported already.
   if (!group || !found.ips.has(group.toLowerCase())) return;
   found.nodeGroupLocks = await attempt(reader, state.locks(group), 'the locks in the node group');
+  found.leftovers = await attempt(reader, readLeftovers(arm, reader.kube, group, services), 'the load balancers');
 }
 
 async function readSubnets({ arm, reader, found }: Gathering, { azure }: Settings): Promise<void> {

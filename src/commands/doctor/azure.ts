@@ -36,6 +36,7 @@ import {
 import { checkDeletion, checkHealthProbe, checkSync, checkWarnings } from './azure-services.ts';
 import { type Check, type ChecksContext, fault, findingIn, hint, type ProviderChecks } from './check.ts';
 import { claimsIn, eventsOf, type Evidence, servicesShowing } from './evidence.ts';
+import { checkLeftovers } from './load-balancers.ts';
 import { doctorReasons } from './reasons.ts';
 
 const LINKS: ProviderChecks['links'] = {
@@ -139,6 +140,7 @@ export function azureChecks(evidence: Evidence, azure: AzureEvidence, config: Se
       ...checkOwners(azure, evidence),
       ...checkRescuedIPs(azure, services),
       ...checkLeftoverGrants(azure, reservations),
+      ...checkLeftovers(azure.leftovers),
     ],
   };
 }

@@ -4,7 +4,7 @@ import { Failure } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Arm, RoleAssignment } from '../../azure/arm/client.ts';
-import { deleteFrontendCommand, ifForbidden } from '../../azure/arm/errors.ts';
+import { deletePartCommand, ifForbidden } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, locate, locationOf, recordedLocation, sameName } from '../../azure/arm/ids.ts';
 import type { ClusterInfo, HolderState } from '../../azure/cluster.ts';
 import { granteeOf } from '../../azure/ip/grant.ts';
@@ -306,7 +306,7 @@ function attachedSide(ip: PublicIP, target: ClusterIdentity, { user, force }: Ot
   if (isGoing(user)) return 'source';
   const serves = `The cluster with the node resource group ${attachment.loadBalancerGroup} still has ${ip.ipAddress} on its load balancer.`;
   if (!force) throw new Error(`${serves} Give its context as --from.`);
-  const remove = deleteFrontendCommand(attachment.id);
+  const remove = deletePartCommand(attachment.id);
   throw new Error(
     `${serves} --force does not detach it. Delete the Services on it, or that cluster. Failing both, delete the frontend's rules and then run: ${remove}`,
   );

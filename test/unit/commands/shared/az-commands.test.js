@@ -1,10 +1,10 @@
-import { deleteFrontendCommand } from '../../../../src/azure/arm/errors.ts';
+import { deletePartCommand } from '../../../../src/azure/arm/errors.ts';
 import { howToRescue } from '../../../../src/commands/shared/rescue.ts';
 
 const NETWORK = '/subscriptions/sub/resourceGroups/MC_blue/providers/Microsoft.Network';
 
 test('a frontend is deleted by its names, since that command takes no --ids', () => {
-  expect(deleteFrontendCommand(`${NETWORK}/loadBalancers/kubernetes/frontendIPConfigurations/a1`)).toBe(
+  expect(deletePartCommand(`${NETWORK}/loadBalancers/kubernetes/frontendIPConfigurations/a1`)).toBe(
     'az network lb frontend-ip delete -g MC_blue --lb-name kubernetes -n a1 --subscription sub',
   );
 });
