@@ -1,5 +1,5 @@
-# The bundle is the same on every platform, so it is built once, natively.
-FROM --platform=$BUILDPLATFORM node:24-slim AS build
+# `az acr build` must be able to build this, so it has no flag on a FROM line, and nothing else that needs BuildKit.
+FROM node:24-slim AS build
 WORKDIR /source
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund

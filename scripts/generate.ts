@@ -7,6 +7,7 @@ import { matchConditions } from './generate/match-conditions.ts';
 import { serviceAnnotationsPage } from './generate/service-annotations.ts';
 import { reasonsPage, referencePage } from './generate/reference.ts';
 import { valuesSchema } from './generate/values-schema.ts';
+import { versionedFiles } from './generate/version.ts';
 
 const files: Record<string, string> = {
   'crds/reservedips.yaml': crdYaml(),
@@ -16,6 +17,7 @@ const files: Record<string, string> = {
   'docs/reference.md': referencePage(),
   'docs/reasons.md': reasonsPage(),
   'docs/service-annotations.md': serviceAnnotationsPage(),
+  ...versionedFiles(),
 };
 
 for (const [name, draft] of Object.entries(files)) {

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import type { Command } from 'commander';
+import type { Command, Option } from 'commander';
 import { parse } from 'yaml';
 import type { Reason, Severity } from '../../src/api/finding.ts';
 import { reasons } from '../../src/api/reasons.ts';
@@ -7,6 +7,7 @@ import '../../src/azure/arm/pipeline.ts';
 import { SETTINGS, type Timing } from '../../src/azure/ip/settings.ts';
 import { doctorReasons } from '../../src/commands/doctor/reasons.ts';
 import { azureReasons } from '../../src/azure/reasons.ts';
+import { connectionOptionsOf, isRequired, ownOptionsOf, synopsisOf } from '../../src/commands/help.ts';
 import { buildProgram } from '../../src/commands/program.ts';
 import {
   azureClassSchema,
@@ -61,7 +62,7 @@ function reservedIPSection(): string[] {
       [
         [
           '`Ready`',
-          'The address exists and this cluster has its grant. It needs no Service, and is true on a standby cluster.',
+          'The address exists and this cluster has its role assignment. It needs no Service, and is true on a standby cluster.',
         ],
         ['`Active`', 'This cluster has the address. Only then is a Service bound.'],
         [
@@ -175,21 +176,33 @@ function metricsSection(): string[] {
 }
 
 function commandsSection(): string[] {
-  const sectionOf = (command: Command): string[] => [
-    `### ${command.name()}`,
-    `${code(`reserved-ip ${command.name()} ${command.usage()}`)}: ${command.summary()}.`,
+  const tableOf = (options: Option[]): string =>
     table(
       ['Flag', 'Default', 'Meaning'],
-      command.options.map(({ flags, mandatory, defaultValue, description }) => [
-        code(flags),
-        mandatory ? 'required' : (defaultValue !== undefined && code(JSON.stringify(defaultValue))) || '',
-        description,
+      options.map((option) => [
+        code(option.flags),
+        isRequired(option) ? 'required' : option.defaultValue === undefined ? '' : code(JSON.stringify(option.defaultValue)),
+        option.description + (option.argChoices ? `: ${option.argChoices.map(code).join(', ')}` : ''),
       ]),
-    ),
+    );
+  const sectionOf = (command: Command): string[] => [
+    `### ${command.name()}`,
+    code(`reserved-ip ${command.name()} ${synopsisOf(command)}`),
+    command.description(),
+    ...command.registeredArguments.map((argument) => `The argument is ${argument.description}.`),
+    tableOf(ownOptionsOf(command)),
+    `Its connection options are ${connectionOptionsOf(command).map(({ long }) => code(long!)).join(', ')}.`,
   ];
+  const program = buildProgram();
+  const groups = Map.groupBy(program.commands.filter((it) => it.helpGroup()), (it) => it.helpGroup());
+  const links = (commands: Command[]): string => commands.map((it) => `[${it.name()}](#${it.name()})`).join(', ');
   return [
     '## Commands',
     'The program is installed as `reserved-ip`, and as the plugin `kubectl reservedip`. [Using the command line](install.md#using-the-command-line) says where it finds its settings and credentials.',
-    ...buildProgram().commands.flatMap(sectionOf),
+    [...groups].map(([heading, commands]) => `- ${heading} ${links(commands)}`).join('\n'),
+    '### Connection options',
+    'These follow the name of the command, and mean the same in each command that has them.',
+    tableOf(connectionOptionsOf(program)),
+    ...[...groups.values()].flat().flatMap(sectionOf),
   ];
 }

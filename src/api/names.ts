@@ -1,3 +1,5 @@
+import manifest from '../../package.json' with { type: 'json' };
+
 export const API_GROUP = 'reservedip.io';
 export const API_VERSION = `${API_GROUP}/v1alpha1`;
 
@@ -51,6 +53,9 @@ export const SIGN_IN_FAULT = `${API_GROUP}/sign-in-fault`;
 
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export const PROGRAM = 'reserved-ip';
+export const VERSION = manifest.version;
+/** The API server takes what precedes the slash as the name of the field manager. */
+export const USER_AGENT = `${PROGRAM}/${VERSION}`;
 
 /** An admission review holds two objects, and the API server accepts at most 3 MiB for each. */
 export const MAX_REVIEW_BYTES = 8 * 1024 * 1024;

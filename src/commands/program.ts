@@ -2,8 +2,9 @@ import { basename } from 'node:path';
 import { Command, type Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { messageOf } from '../api/finding.ts';
-import { PROGRAM } from '../api/names.ts';
-import { refuseDroppedFlags } from './shared/flags.ts';
+import { PROGRAM, VERSION } from '../api/names.ts';
+import { HELP } from './help.ts';
+import { refuseDroppedFlags, REQUIRED } from './shared/flags.ts';
 import { printTo } from './shared/output.ts';
 import { Interrupted } from './shared/steps.ts';
 import { complain, INTERRUPTED_EXIT_CODE, interruptions, say, warn } from './shared/terminal.ts';
@@ -50,14 +51,15 @@ async function exit(code: number): Promise<never> {
 export function buildProgram(name: string = PROGRAM): Command {
   const program = new Command(name)
     .description(manifest.description)
-    .version(manifest.version)
+    .version(VERSION)
+    .configureHelp(HELP)
     .configureOutput({ outputError: (text) => say(text.trimEnd()) })
     .showHelpAfterError('Add --help for the options and examples.');
 
-  define(program, 'setup').action(async (flags: Flags<'setup'>) => (await import('./setup/setup.ts')).setup(flags));
   define(program, 'doctor').action(async (target: string | undefined, flags: Flags<'doctor'>) =>
     (await import('./doctor/doctor.ts')).doctor(target, flags),
   );
+  define(program, 'setup').action(async (flags: Flags<'setup'>) => (await import('./setup/setup.ts')).setup(flags));
   define(program, 'adopt').action(async (services: string[], flags: Flags<'adopt'>) =>
     (await import('./adopt/adopt.ts')).adopt(services, flags),
   );
@@ -83,11 +85,12 @@ export function buildProgram(name: string = PROGRAM): Command {
 }
 
 function define(program: Command, name: keyof typeof USAGE): Command {
-  const { summary, details, argument, options, examples }: Usage = USAGE[name];
-  const command = program.command(name).summary(summary);
+  const { heading, summary, details, argument, options, examples }: Usage = USAGE[name];
+  const command = program.command(name, { hidden: !heading }).summary(summary);
+  if (heading) command.helpGroup(heading);
   command.description(details ? `${summary}.\n\n${details}` : `${summary}.`);
   if (argument) command.argument(...argument);
-  for (const option of options) command.addOption(option as Option);
+  for (const option of options as Option[]) command.addOption(option.mandatory ? option.helpGroup(REQUIRED) : option);
   refuseDroppedFlags(command);
   const lines = Object.entries(examples).map(([purpose, words]) => `  # ${purpose}\n  ${program.name()} ${words}`);
   return command.addHelpText('after', `\nExamples:\n${lines.join('\n\n')}`);

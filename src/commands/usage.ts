@@ -3,7 +3,13 @@ import { type InferOptions, Option } from '@commander-js/extra-typings';
 import { PROGRAM } from '../api/names.ts';
 import * as flags from './shared/flags.ts';
 
+const PROTECT = 'Protect a cluster:';
+const REBUILD = 'Rebuild or replace a cluster:';
+const MANAGE = 'Manage single addresses:';
+
 export interface Usage {
+  /** Where help lists it. Without one it is not listed. */
+  heading?: string;
   summary: string;
   details?: string;
   /** Its syntax, and what it means. */
@@ -15,20 +21,21 @@ export interface Usage {
 
 export const USAGE = {
   setup: {
+    heading: PROTECT,
     summary: 'Prepare Azure for the operator, and print the Helm values',
     details:
-      "Makes the resource group, the operator's identity, its federated credential for the cluster, and its rights. It asks Azure what you may do before it writes, and is safe to repeat. Run it again for a rebuilt cluster, and it offers to remove the grants and credentials of deleted ones.",
+      "Makes the resource group, the operator's identity, its federated credential for the cluster, and its role assignments. It names every missing prerequisite before it writes, and is safe to repeat. Run it again for a rebuilt cluster, and it offers to remove the role assignments and credentials of deleted ones.",
     options: [
       new Option('--cluster <id|name>', 'the AKS cluster').argParser(flags.trimmed).makeOptionMandatory(),
-      new Option('--cluster-resource-group <name>', "the cluster's own group, if --cluster is a name"),
-      new Option('-g, --resource-group <name>', 'a group for addresses, which gets a class; can be repeated')
+      new Option('--cluster-resource-group <name>', "the cluster's own resource group, if --cluster is a name"),
+      new Option('-g, --resource-group <name>', 'a resource group for addresses, which gets a class; can be repeated')
         .argParser(flags.repeated)
         .makeOptionMandatory(),
       new Option(
         '--class <name>',
-        'the class of each group, in their order; by default the first is default, and the others are named after their groups',
+        'the class of each resource group, in their order; by default the first is default, and the others are named after their resource groups',
       ).argParser(flags.repeated),
-      new Option('--environment <name>', 'required: the same for every cluster that is to have the same addresses'),
+      flags.requiredEnvironmentFlag('a name that all clusters with the same addresses share, such as production'),
       new Option('-n, --namespace <name>', 'where the chart will be installed').default(PROGRAM),
       new Option('--identity-name <name>', "the operator's identity, on a cluster's first setup").default(PROGRAM),
       new Option('--least-privilege', 'let the cluster only read and join IPs, in place of Network Contributor'),
@@ -49,6 +56,7 @@ export const USAGE = {
   },
 
   doctor: {
+    heading: PROTECT,
     summary: 'Say which addresses would die with the cluster, and why one is pending or unreachable',
     details:
       'It needs only a kubeconfig, and sees more with a login to Azure. It exits 1 if something is broken now. An address that is only at risk does not change that.',
@@ -64,9 +72,10 @@ export const USAGE = {
   },
 
   adopt: {
+    heading: PROTECT,
     summary: 'Reserve the addresses that running Services already have',
     details:
-      "It applies a ReservedIP for each address that names its Services, gives the IP that owner, and prints the ReservedIPs to commit. No Service needs an edit. An IP in the cluster's node group is moved to a class's group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again. On MetalLB it only prints the ReservedIPs and the steps.",
+      "It applies a ReservedIP for each address that names its Services, gives the IP that owner, and prints the ReservedIPs to commit. No Service needs an edit. An IP in the node resource group is moved to a class's resource group, after a rehearsal on a throw-away Service. It checks everything and asks before it changes anything. If it is interrupted, run it again. On MetalLB it only prints the ReservedIPs and the steps.",
     argument: ['[services...]', 'service/NAME; by default every public LoadBalancer Service of the namespace'],
     options: [
       new Option('--class <name>', 'the class for the addresses; by default the only one that fits, or else default'),
@@ -78,10 +87,10 @@ export const USAGE = {
       new Option('--dry-run', 'show the plan and the manifests, and change nothing; works without the chart too'),
       new Option(
         '-g, --resource-group <name>',
-        'for a dry run without the chart: the group that the addresses are to have',
+        'for a dry run without the chart: the resource group that the addresses are to have',
       ),
       flags.settleFlag(),
-      flags.timeoutFlag('how long to wait for any one step, apart from a move and a new grant'),
+      flags.timeoutFlag('how long to wait for any one step, apart from a move and a new role assignment'),
       flags.yesFlag(),
       flags.outputFlag().default('yaml'),
       flags.outputFileFlag(),
@@ -98,6 +107,7 @@ export const USAGE = {
   },
 
   list: {
+    heading: PROTECT,
     summary: 'Show every public address of the cluster and of the classes, and whether it is protected',
     details:
       'With -o address it prints an allow-list: each address that is in use or reserved, in both directions. It fails if it cannot see them all.',
@@ -128,6 +138,7 @@ export const USAGE = {
   },
 
   plan: {
+    heading: REBUILD,
     summary: 'Say which addresses a rebuilt cluster would get',
     details:
       'It reads manifests, or without -f the live objects, and changes nothing. It exits 1 if anything would be blocked or pending, or an address in use would not come back.',
@@ -153,6 +164,7 @@ export const USAGE = {
   },
 
   export: {
+    heading: REBUILD,
     summary: 'Print the ReservedIPs with their addresses pinned and their Services named, ready to commit',
     details:
       "With spec.address in the files, a rebuild that cannot find an address stops, and makes no new one. With --from-azure it needs no cluster, and makes each ReservedIP that is missing from its IP's tags.",
@@ -177,27 +189,28 @@ export const USAGE = {
   },
 
   reserve: {
+    heading: MANAGE,
     summary: 'Make and lock an address with no cluster, and print its ReservedIP',
     details:
       'A new cluster can then be created with the address. With --outbound it also prints the setting for az, Terraform and Bicep. It is safe to stop and to repeat, and makes no second address.',
     argument: ['<namespace/name>', 'the ReservedIP that will own the address'],
     options: [
-      new Option('-g, --resource-group <name>', 'the group for the addresses').makeOptionMandatory(),
+      new Option('-g, --resource-group <name>', 'the resource group for the addresses').makeOptionMandatory(),
       new Option('--outbound', "the cluster's traffic is to leave from the address"),
       new Option('--sku <name>', 'StandardV2 is for a NAT gateway of that SKU').choices(['Standard', 'StandardV2']),
       new Option('--family <name>', 'the IP family').choices(['IPv4', 'IPv6']).default('IPv4'),
       new Option(
         '--location <region>',
-        "the cluster's region; by default the group's. With it, a missing group is made",
+        "the cluster's region; by default the resource group's. With it, a missing one is made",
       ),
-      new Option('--class <name>', 'the class that has the group').default('default'),
+      new Option('--class <name>', 'the class that has the resource group').default('default'),
       new Option('--prefix-id <id>', "the class's public IP prefix, to draw the address from"),
       new Option('--address <address>', 'the address to draw from the prefix'),
       new Option('--name <name>', "the IP's name in Azure; by default NAMESPACE_NAME"),
       new Option('--tag <key=value>', 'a tag for a new IP, as a policy may demand; can be repeated').argParser(
         flags.tags,
       ),
-      flags.environmentFlag('required: the environment of the clusters that are to have the address'),
+      flags.requiredEnvironmentFlag('the environment of the clusters that are to have the address'),
       flags.timeoutFlag('how long to wait for any one step'),
       flags.dryRunFlag(),
       flags.outputFlag().default('yaml'),
@@ -211,6 +224,7 @@ export const USAGE = {
   },
 
   import: {
+    heading: MANAGE,
     summary: 'Give an existing address to a ReservedIP, and print that ReservedIP',
     details:
       'Nothing is detached. It asks before it takes an address from another ReservedIP, which is also how one is renamed, or from another environment. It returns once a list shows the owner. If it is interrupted, run it again.',
@@ -235,6 +249,7 @@ export const USAGE = {
   },
 
   handover: {
+    heading: REBUILD,
     summary: 'Move addresses to another cluster',
     details:
       'It checks them all before it changes anything. Each is down from when the old load balancer lets go until the new one has it, and goes back if that does not come about. If it is interrupted, run it again. To roll back, swap --from and --to.',
@@ -269,6 +284,7 @@ export const USAGE = {
   },
 
   release: {
+    heading: MANAGE,
     summary: 'Delete addresses for good',
     details:
       'It refuses an address that is attached, that still has a ReservedIP, or that is of another environment. In bulk it takes only those that this cluster holds.',

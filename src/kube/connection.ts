@@ -3,7 +3,7 @@
 import type { IncomingMessage } from 'node:http';
 import { type Agent, request, type RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { PROGRAM } from '../api/names.ts';
+import { USER_AGENT } from '../api/names.ts';
 import { metrics } from '../runtime/telemetry.ts';
 import { type ConnectionOptions, loadKubeConfig } from './kubeconfig.ts';
 
@@ -72,7 +72,7 @@ export class Connection {
       ...(text !== undefined && { 'content-length': Buffer.byteLength(text) }),
       accept: 'application/json',
       'content-type': contentType ?? 'application/json',
-      'user-agent': PROGRAM,
+      'user-agent': USER_AGENT,
     };
     const options = await this.#authenticated({ method, headers, signal });
     beforeSend?.();

@@ -83,6 +83,40 @@ test('a Contributor learns all that is missing from a dry run, and a real run wr
   expect(azure.requests.filter((it) => it.write && it.principalID === principalID)).toEqual([]);
 });
 
+test.each([
+  ['may read the subscription', () => `/subscriptions/${shared.azure.subscriptionID}`],
+  ['may read only the cluster', (cluster) => cluster.id],
+])('a login that %s is told every missing prerequisite at once, each with its command', async (_, scopeOf) => {
+  const { azure } = shared;
+  const cluster = newCluster(`old-${randomUUID()}`, { workloadIdentity: false, kubernetesVersion: '1.30.9' });
+  const { principalID, env } = azure.createLogin();
+  azure.grant(principalID, 'Contributor', scopeOf(cluster));
+  const args = ['--cluster', cluster.id, '-g', cluster.nodeResourceGroup];
+  const { status, stdout, stderr } = await run(args, { env, allowFailure: true });
+  expect([status, stdout]).toEqual([1, '']);
+  expect(stderr.split(/^\d\. /m)).toEqual([
+    expect.stringContaining('4 prerequisites are missing'),
+    expect.stringMatching(/needs Kubernetes 1\.31.*runs 1\.30\.9.*: az aks get-upgrades /),
+    expect.stringMatching(/: az aks update .* --enable-workload-identity/),
+    expect.stringContaining('is a node resource group'),
+    expect.stringContaining(`az role assignment create --assignee-object-id ${principalID}`),
+  ]);
+  expect(azure.requests.filter((it) => it.write && it.principalID === principalID)).toEqual([]);
+});
+
+test("it ends with the commands that build this version's image and install the chart with this run's values", async () => {
+  const { azure, sandbox } = shared;
+  const flags = `--cluster ${newCluster('next').id} -g next-ips --environment production --endpoint ${azure.url} -n ops`;
+  const version = (await sandbox.cli(['--version'])).stdout.trim();
+  const told = async (ending) =>
+    (await sandbox.shell(`cd ${sandbox.directory} && reserved-ip setup ${flags} ${ending}`)).stderr;
+  const first = await told("> 'my values.yaml'");
+  expect(first).toContain(`az acr build --registry "$ACR" --image reserved-ip:${version} .`);
+  expect(first).toMatch(/helm install .* --namespace ops .* --values 'my values.yaml' \\\n.* --wait\n$/);
+  expect(await told('--output-file named.yaml')).toMatch(/--values named\.yaml .*If the chart is installed already/s);
+  expect(await told('')).toMatch(/save the values as values\.yaml.*--values values\.yaml/s);
+});
+
 test('a second class finds the identity while the list of assignments lags', async () => {
   const cluster = newCluster('lagging');
   const { values } = await setup(cluster, 'lagging-a');

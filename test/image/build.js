@@ -32,7 +32,7 @@ async function fillNpmCache(host) {
 
 export async function baseImageNames() {
   const dockerfile = await readFile(join(ROOT, 'Dockerfile'), 'utf8');
-  return [...dockerfile.matchAll(/^FROM (?:--\S+ )*(\S+)/gm)].map(([, name]) => name);
+  return [...dockerfile.matchAll(/^FROM (\S+)/gm)].map(([, name]) => name);
 }
 
 /** Builds the Dockerfile as it is. Gives the image's root folder and its OCI configuration. */

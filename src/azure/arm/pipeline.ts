@@ -3,7 +3,7 @@
 import type { PipelinePolicy, PipelineRequest, PipelineResponse, SendRequest } from '@azure/core-rest-pipeline';
 import pRetry from 'p-retry';
 import { Failure } from '../../api/finding.ts';
-import { PROGRAM } from '../../api/names.ts';
+import { PROGRAM, USER_AGENT } from '../../api/names.ts';
 import type { AzureSettings } from '../../config/schema.ts';
 import { type Clock, withDeadline } from '../../runtime/clock.ts';
 import { counter, log } from '../../runtime/telemetry.ts';
@@ -57,7 +57,7 @@ export function clientOptions(settings: PipelineSettings): ClientOptions {
     credentials: { scopes },
     credentialScopes: scopes,
     retryOptions: { maxRetries: 0 },
-    userAgentOptions: { userAgentPrefix: PROGRAM },
+    userAgentOptions: { userAgentPrefix: USER_AGENT },
     additionalPolicies: [setApiVersion, policy].map((policy) => ({ policy, position: 'perRetry' })),
     limiter,
     clock,

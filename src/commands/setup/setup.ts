@@ -1,22 +1,24 @@
 // Prepares Azure for the operator: groups, an identity that the cluster can sign in as, and that identity's rights. It
 // compares what there is with what is wanted, and makes only the difference.
-import { command, Failure, messageOf } from '../../api/finding.ts';
+import { command, messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import type { Arm, ManagedCluster } from '../../azure/arm/client.ts';
+import { ifForbidden } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, lastSegment, sameName, subscriptionIn } from '../../azure/arm/ids.ts';
-import { controlPlanePrincipal, unsupportedLoadBalancer } from '../../azure/cluster.ts';
+import { controlPlanePrincipal } from '../../azure/cluster.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
 import { checkFlag, requireEnvironment, withAzureFlags } from '../../config/load.ts';
 import { azureClassSchema, azureConfigSchema, azureSettingsSchema } from '../../config/schema.ts';
 import { type Change, runChange } from '../shared/change.ts';
 import { installationOf } from '../shared/installation.ts';
 import { printValues } from '../shared/output.ts';
-import { missingRights, requireRights } from '../shared/rights.ts';
+import { missingRights, requestForRights } from '../shared/rights.ts';
 import type { UserInterface } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
 import { Access } from './access.ts';
-import { explainHolders, issuerOf, refuseBlockedWebhooks, refuseNodeGroup } from './checks.ts';
+import { explainHolders } from './holders.ts';
 import { removeLeftovers } from './leftovers.ts';
+import { nextStep } from './next-step.ts';
 import {
   clusterRoleOf,
   hasLeastPrivilege,
@@ -32,6 +34,7 @@ import {
   type WantedGroup,
   WRITES,
 } from './plan.ts';
+import { lackOfOwnGroup, lacksOfCluster, refuseIfLacking } from './prerequisites.ts';
 
 const DNS_LABEL = azureConfigSchema.shape.classes.keyType;
 
@@ -44,9 +47,7 @@ export async function setup(flags: Flags<'setup'>): Promise<void> {
   const azure = await installationOf({ config: withAzureFlags(undefined, place)! }, place).azure();
   const { arm, ui } = azure;
 
-  await requireReads(arm);
-  const cluster = await readCluster(arm, clusterID, ui);
-  const asked = await wantedFor(cluster, classNames, arm, flags);
+  const { cluster, asked, lacks } = await survey(arm, classNames, flags, ui);
   const access = new Access(arm, asked, ui);
   const existing = await access.observe();
   const { identity } = existing;
@@ -57,7 +58,7 @@ export async function setup(flags: Flags<'setup'>): Promise<void> {
   const wanted = { ...asked, groups };
   const steps = planSetup(wanted, existing);
   const rights = steps.map((step) => rightsForStep(step, wanted, existing));
-  await requireRights(arm, 'setup', rights);
+  refuseIfLacking([...lacks, await requestForRights(arm, 'setup', rights)]);
 
   if (identity) {
     ui.say(`Using the managed identity ${lastSegment(identity.id)} in ${groupIn(identity.id)}.`);
@@ -71,13 +72,13 @@ export async function setup(flags: Flags<'setup'>): Promise<void> {
   const thisCluster = { nodeResourceGroup: cluster.nodeResourceGroup!, location: cluster.location, environment };
   for (const { name, exists } of groups) {
     if (sameName(name, groupIn(clusterID)))
-      ui.warn(`${name} also holds the cluster. Addresses are safer in a group that is never torn down.`);
+      ui.warn(`${name} also contains the cluster. Addresses are safer in a resource group that is never torn down.`);
     if (exists) await explainHolders(arm, name, thisCluster, ui);
   }
-  if (!flags.principalId) warnOfUnknownPrincipal(cluster, ui);
   if (flags.dryRun) return;
-  ui.say(`Next, install the chart in the namespace ${flags.namespace} with the printed values.`);
   printValues(helmValues(flags, wanted, access.clientID!), flags.output);
+  const isRepeat = trusts(identity?.credentials ?? [], wanted);
+  ui.say(nextStep({ ...flags, clusterName: wanted.clusterName, isRepeat }));
 }
 
 function checkFlags(flags: Flags<'setup'>): void {
@@ -129,48 +130,47 @@ function clusterIDOf({ cluster, clusterResourceGroup, subscription }: Flags<'set
   return `${groupID(subscriptionID, clusterResourceGroup)}/providers/Microsoft.ContainerService/managedClusters/${cluster}`;
 }
 
-/** Without these nothing can be planned, so the one request to an Owner then has all that a first run needs. */
-async function requireReads(arm: Arm): Promise<void> {
+/** Reads the cluster and the groups. It throws only if there is too little to plan from. */
+async function survey(arm: Arm, classNames: string[], flags: Flags<'setup'>, ui: UserInterface) {
+  const clusterID = clusterIDOf(flags);
   const scope = `/subscriptions/${arm.subscriptionID}`;
-  const missing = await missingRights(arm, [{ scope, actions: READS }]);
-  if (missing.length > 0) await requireRights(arm, 'setup', [{ scope, actions: [...READS, ...WRITES] }]);
-}
-
-async function readCluster(arm: Arm, id: string, ui: UserInterface): Promise<ManagedCluster> {
-  const cluster = await arm.getCluster(id);
+  const mayPlan = (await missingRights(arm, [{ scope, actions: READS }])).length === 0;
+  const ifReadable = <T>(read: Promise<T>) => (mayPlan ? read : read.catch(ifForbidden(() => undefined)));
+  const [cluster, ...groups] = await Promise.all([
+    ifReadable(arm.getCluster(clusterID)),
+    ...flags.resourceGroup.map((name) => ifReadable(arm.getGroup(name))),
+  ]);
+  const lacks = cluster
+    ? [
+        ...(await lacksOfCluster(arm, cluster, clusterID, ui)),
+        ...flags.resourceGroup.map((name, index) => lackOfOwnGroup(name, groups[index], cluster)),
+      ]
+    : [];
+  if (cluster && !flags.principalId) warnOfUnknownPrincipal(cluster, ui);
+  // With no plan to go by, the one request to an Owner has all that a first run needs.
+  if (!mayPlan)
+    refuseIfLacking([...lacks, await requestForRights(arm, 'setup', [{ scope, actions: [...READS, ...WRITES] }])]);
   if (!cluster) {
     const search = command('az', 'aks', 'list', '--subscription', arm.subscriptionID, '--query', '[].id', '-o', 'tsv');
-    throw new Error(`The cluster ${id} does not exist. Find its id with: ${search}`);
+    throw new Error(`The cluster ${clusterID} does not exist. Find its id with: ${search}`);
   }
-  const unsupported = unsupportedLoadBalancer(cluster);
-  if (unsupported) throw new Failure(unsupported);
-  await refuseBlockedWebhooks(arm, cluster, id, ui);
-  return cluster;
-}
-
-async function wantedFor(
-  cluster: ManagedCluster,
-  classNames: string[],
-  arm: Arm,
-  flags: Flags<'setup'>,
-): Promise<Wanted> {
-  const clusterID = clusterIDOf(flags);
-  const groups = flags.resourceGroup.map(async (name, index) => {
-    const group = await arm.getGroup(name);
-    refuseNodeGroup(name, group, cluster);
-    return { name, className: classNames[index]!, exists: !!group };
-  });
-  return {
+  const asked: Wanted = {
     subscriptionID: arm.subscriptionID,
-    groups: await Promise.all(groups),
+    groups: flags.resourceGroup.map((name, index) => ({
+      name,
+      className: classNames[index]!,
+      exists: !!groups[index],
+    })),
     location: cluster.location,
     identityName: flags.identityName,
     clusterName: lastSegment(clusterID),
-    issuer: issuerOf(cluster, clusterID),
+    // A cluster that has none is refused, but only once the plan has shown which rights are missing too.
+    issuer: cluster.oidcIssuerProfile?.issuerURL ?? '',
     subject: `system:serviceaccount:${flags.namespace}:${PROGRAM}`,
     prefixID: flags.prefixId,
     ddosPlanID: flags.ddosPlanId,
   };
+  return { cluster, asked, lacks };
 }
 
 function requireRoomForCredential(wanted: Wanted, { id, credentials }: OperatorIdentity, removed: number): void {

@@ -7,19 +7,19 @@ import { azureSettingsSchema } from '../../config/schema.ts';
 
 export const TIMEOUT_SECONDS = 600;
 
-const KUBERNETES = 'Kubernetes options:';
-const AZURE = 'Azure options:';
+/** Several commands have these, and they mean the same in each. So help describes them once. */
+export const CONNECTION = 'Connection options:';
 
-export const kubeconfigFlag = () => new Option('--kubeconfig <file>', 'the kubeconfig to use').helpGroup(KUBERNETES);
+export const kubeconfigFlag = () => new Option('--kubeconfig <file>', 'the kubeconfig to use').helpGroup(CONNECTION);
 
 export const connectionFlags = () =>
-  [kubeconfigFlag(), new Option('--context <name>', 'the kubeconfig context to use').helpGroup(KUBERNETES)] as const;
+  [kubeconfigFlag(), new Option('--context <name>', 'the kubeconfig context to use').helpGroup(CONNECTION)] as const;
 
 export const namespaceFlag = (meaning = "the namespace; by default the context's") =>
-  new Option('-n, --namespace <name>', meaning).argParser(notEmpty).helpGroup(KUBERNETES);
+  new Option('-n, --namespace <name>', meaning).argParser(notEmpty);
 
 export const allNamespacesFlag = (meaning = 'look in every namespace') =>
-  new Option('-A, --all-namespaces', meaning).conflicts('namespace').helpGroup(KUBERNETES);
+  new Option('-A, --all-namespaces', meaning).conflicts('namespace');
 
 export const outputFlag = () => new Option('-o, --output <format>', 'what to print').choices(['json', 'yaml']);
 
@@ -39,33 +39,39 @@ export const settleFlag = () =>
     "the wait after removing the cloud provider's tags; it caches them for 120 s, so less can lose the IP",
   )
     .argParser(seconds)
-    .default(130);
+    .default(130).hideHelp();
 
-export const environmentFlag = (meaning = "the environment, in place of the installed chart's") =>
-  new Option('--environment <name>', meaning).helpGroup(AZURE);
+export const environmentFlag = () =>
+  new Option('--environment <name>', "the environment, in place of the installed chart's");
+
+export const REQUIRED = 'Required options:';
+
+/** The command refuses to go without it, since the parser's error could not say what it is for. */
+export const requiredEnvironmentFlag = (meaning: string) =>
+  new Option('--environment <name>', meaning).helpGroup(REQUIRED);
 
 export const cloudFlags = () =>
   [
-    new Option('--subscription <id>', 'the subscription, where it cannot be discovered').helpGroup(AZURE),
-    new Option('--cloud <name>', 'a sovereign cloud')
+    new Option('--subscription <id>', 'the Azure subscription, where it cannot be discovered').helpGroup(CONNECTION),
+    new Option('--cloud <name>', 'the Azure cloud, if it is a sovereign one')
       .choices(azureSettingsSchema.shape.cloud.unwrap().options)
-      .helpGroup(AZURE),
-    new Option('--endpoint <url>', "another Resource Manager URL than the cloud's").helpGroup(AZURE),
+      .helpGroup(CONNECTION),
+    new Option('--endpoint <url>', "another Resource Manager URL than the cloud's").hideHelp(),
   ] as const;
 
 /** For a command that takes its settings from the installed chart unless told otherwise. */
 export const installationFlags = () =>
   [
-    new Option('-g, --resource-group <name>', "this group, in place of the installed chart's classes").helpGroup(AZURE),
+    new Option('-g, --resource-group <name>', "this resource group, in place of the installed chart's classes"),
     ...cloudFlags(),
   ] as const;
 
 /** The same, for a command that only reads. */
 export const groupsFlags = () =>
   [
-    new Option('-g, --resource-group <name>', "this group, in place of the installed chart's classes; can be repeated")
+    new Option('-g, --resource-group <name>', "this resource group, in place of the installed chart's classes; can be repeated")
       .argParser(repeated)
-      .helpGroup(AZURE),
+      ,
     ...cloudFlags(),
   ] as const;
 

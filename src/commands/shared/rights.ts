@@ -44,8 +44,14 @@ const ROLES: [pattern: string, role: string][] = [
 
 /** Throws unless the caller has them all. `what` is the command that needs them. */
 export async function requireRights(arm: Arm, what: string, needed: NeededRights[]): Promise<void> {
+  const request = await requestForRights(arm, what, needed);
+  if (request) throw new Error(request);
+}
+
+/** Undefined if the caller has them all. */
+export async function requestForRights(arm: Arm, what: string, needed: NeededRights[]): Promise<string | undefined> {
   const missing = await missingRights(arm, needed);
-  if (missing.length === 0) return;
+  if (missing.length === 0) return undefined;
   const token = await arm.credential.getToken(arm.options.credentialScopes);
   const caller = claimOf(token?.token ?? '', 'oid') ?? 'OBJECT_ID';
   const grants = missing.flatMap(({ scope, actions }) => {
@@ -57,10 +63,10 @@ export async function requireRights(arm: Arm, what: string, needed: NeededRights
     `Your login lacks rights in Azure that ${what} needs. Have an Owner run it, or send them this request:\n`,
     `Please give the login with the object id ${caller} these rights, for reserved-ip ${what}.`,
     ...missing.map(({ scope, actions }) => listOf(`On ${scope}:`, actions)),
-    'Built-in roles that have them are granted with these commands, and can take ten minutes to work:',
+    'These commands assign built-in roles that have them, and can take ten minutes to work:',
     ...grants,
   ];
-  throw new Error(lines.join('\n'));
+  return lines.join('\n');
 }
 
 /** One request for each scope, however often it is named. */

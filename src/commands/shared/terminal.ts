@@ -3,6 +3,7 @@ import { styleText } from 'node:util';
 import { type Clock, systemClock as clock } from '../../runtime/clock.ts';
 import { printable } from '../../api/finding.ts';
 import { Interrupted, type Progress, type UserInterface } from './steps.ts';
+import { fitted } from './wrap.ts';
 
 const TICK_MS = 250;
 const LIVE_AFTER_MS = 1000;
@@ -143,22 +144,25 @@ export function paint(colour: Colour, text: string, stream: NodeJS.WriteStream =
   return styleText(colour, text, { stream });
 }
 
-/** Writes to stderr. Line breaks stay, and no other control character does. */
-function write(label: string, message: string): void {
+/** Writes to stderr, wrapped if that is a terminal. Line breaks stay, and no other control character does. */
+function write(message: string, label = '', colour: Colour = 'reset'): void {
+  const { stderr } = process;
+  const lines = (label + message).split('\n').map(printable);
+  const text = (stderr.isTTY ? lines.flatMap((line) => fitted(line, stderr.columns)) : lines).join('\n');
   progressLine.erase();
-  console.error(label + message.split('\n').map(printable).join('\n'));
+  console.error(label ? text.replace(label.trim(), (it) => paint(colour, it, stderr)) : text);
 }
 
 export function say(message: string): void {
-  write('', message);
+  write(message);
 }
 
 export function warn(message: string): void {
-  write(paint('yellow', 'warning: ', process.stderr), message);
+  write(message, 'warning: ', 'yellow');
 }
 
 export function complain(message: string): void {
-  write(paint('red', 'error: ', process.stderr), message);
+  write(message, 'error: ', 'red');
 }
 
 export function terminalUI({ yes = false }: { yes?: boolean } = {}): UserInterface {

@@ -18,6 +18,7 @@ export interface ClusterOptions {
   identity?: 'system' | 'user' | 'servicePrincipal';
   workloadIdentity?: boolean;
   /** Makes it AKS Automatic. The version is only what Azure shows, whatever the real API server's is. */
+  kubernetesVersion?: string;
   automatic?: { kubernetesVersion: string; managedSystemPools: boolean };
   issuer?: { url: string; publicKeyPem: string };
 }
@@ -86,7 +87,7 @@ export function createCluster(cloud: Cloud, options: ClusterOptions): ClusterFac
     ...(options.automatic && { sku: { name: 'Automatic' } }),
     identity: shown,
     properties: {
-      ...automaticProperties(options),
+      ...versionProperties(options),
       provisioningState: 'Succeeded',
       resourceUID: cloud.guid().replaceAll('-', '').slice(0, 24),
       nodeResourceGroup,
@@ -108,9 +109,9 @@ function workloadIdentityProperties(cloud: Cloud, { workloadIdentity = true, iss
     : { oidcIssuerProfile: { enabled: false }, securityProfile: {} };
 }
 
-function automaticProperties({ automatic }: ClusterOptions) {
+function versionProperties({ automatic, kubernetesVersion }: ClusterOptions) {
   return {
-    currentKubernetesVersion: automatic?.kubernetesVersion ?? '1.34.0',
+    currentKubernetesVersion: automatic?.kubernetesVersion ?? kubernetesVersion ?? '1.34.0',
     hostedSystemProfile: { enabled: automatic?.managedSystemPools ?? false },
   };
 }

@@ -11,7 +11,7 @@ spec:
   source:
     repoURL: registry.example.com/charts
     chart: reserved-ip
-    targetRevision: 0.1.0
+    targetRevision: 0.2.0
     helm:
       valuesObject:
         image:

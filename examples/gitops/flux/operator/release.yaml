@@ -7,7 +7,7 @@ metadata:
 spec:
   url: oci://registry.example.com/charts/reserved-ip
   ref:
-    tag: 0.1.0
+    tag: 0.2.0
   layerSelector:
     mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
     operation: copy
