@@ -62,8 +62,17 @@ function toASCII(code) {
   return code.replace(/[\u0080-\uffff]/g, (wide) => `\\u${wide.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
+const manifestOf = async (directory) => JSON.parse(await readFile(join(root, directory, 'package.json'), 'utf8'));
+
+/** A package as CycloneDX describes it. A scanner cannot tell the libraries from the bundle. */
+async function componentOf(directory, type) {
+  const { name, version, license } = await manifestOf(directory);
+  const purl = `pkg:npm/${name.replace('@', '%40')}@${version}`;
+  return { type, name, version, purl, ...(license && { licenses: [{ expression: license }] }) };
+}
+
 async function noticeOf(directory) {
-  const { name, version, license } = JSON.parse(await readFile(join(root, directory, 'package.json'), 'utf8'));
+  const { name, version, license } = await manifestOf(directory);
   const files = (await readdir(join(root, directory))).filter((file) => /^(licen[cs]e|notice)/i.test(file));
   const texts = await Promise.all(files.map((file) => readFile(join(root, directory, file), 'utf8')));
   return [`${name} ${version} (${license})`, ...texts].join('\n\n');
@@ -72,7 +81,16 @@ async function noticeOf(directory) {
 const bundled = Object.keys(Object.values(metafile.outputs)[0].inputs);
 const packages = new Set(bundled.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
 const notices = await Promise.all([...packages].sort().map(noticeOf));
+const libraries = await Promise.all([...packages].sort().map((directory) => componentOf(directory, 'library')));
+const sbom = {
+  bomFormat: 'CycloneDX',
+  specVersion: '1.5',
+  version: 1,
+  metadata: { component: await componentOf('.', 'application') },
+  components: [...new Map(libraries.map((library) => [library.purl, library])).values()],
+};
 
 await mkdir(dist, { recursive: true });
 await publish('reserved-ip.mjs', toASCII(outputFiles[0].text), 0o755);
 await publish('THIRD-PARTY-NOTICES.txt', notices.join(`\n${'-'.repeat(80)}\n`), 0o644);
+await publish('sbom.cdx.json', `${JSON.stringify(sbom, null, 2)}\n`, 0o644);

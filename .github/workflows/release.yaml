@@ -1,5 +1,5 @@
-# A tag such as v0.1.0 publishes ghcr.io/OWNER/REPOSITORY, oci://ghcr.io/OWNER/REPOSITORY/charts/reserved-ip, and the
-# package as a file of the GitHub release. With the secret NPM_TOKEN, the package also goes to npm.
+# The tag vVERSION publishes and signs ghcr.io/OWNER/REPOSITORY and oci://ghcr.io/OWNER/REPOSITORY/charts/reserved-ip.
+# The package and its SBOM become files of the GitHub release. With the secret NPM_TOKEN, the package also goes to npm.
 name: Release
 
 on:
@@ -7,6 +7,10 @@ on:
     tags: ['v*']
 
 permissions: {}
+
+defaults:
+  run:
+    shell: bash # with pipefail
 
 jobs:
   ci:
@@ -21,11 +25,12 @@ jobs:
     permissions:
       contents: write
       packages: write
-      id-token: write # for npm's provenance
+      id-token: write # for the signatures, and npm's provenance
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+      - uses: sigstore/cosign-installer@6f9f17788090df1f26f669e9d70d6ae9567deba6 # v4.1.2
       - name: Check the tag against the package's version
         run: |
           version=$(jq --raw-output .version package.json)
@@ -42,24 +47,35 @@ jobs:
           npm pkg set repository.type=git "repository.url=git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
           npm pack --pack-destination "$RUNNER_TEMP"
           echo "PACKAGE=$RUNNER_TEMP/reserved-ip-$VERSION.tgz" >> "$GITHUB_ENV"
+          echo "SBOM=dist/sbom.cdx.json" >> "$GITHUB_ENV"
       - name: Log in
         env:
           TOKEN: ${{ github.token }}
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
-      - name: Push the image
+      # The package stands in for the Dockerfile's first stage. So both have one bundle, and no platform is emulated.
+      - name: Push and sign the image
         run: |
+          mkdir -p "$RUNNER_TEMP/build/source"
+          tar --extract --file "$PACKAGE" --directory "$RUNNER_TEMP/build/source" --strip-components 1
           docker buildx create --use
-          docker buildx build --push --platform linux/amd64,linux/arm64 --provenance mode=max \
+          docker buildx build --push --platform linux/amd64,linux/arm64 --provenance mode=max --sbom=true \
+            --build-context "build=$RUNNER_TEMP/build" --metadata-file "$RUNNER_TEMP/image.json" \
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
             --tag "$IMAGE:$VERSION" .
-      - name: Push the chart
-        run: helm push "$RUNNER_TEMP/chart/reserved-ip-$VERSION.tgz" "oci://$IMAGE/charts"
-      - name: Attach the package to the release
+          digest=$(jq --raw-output --exit-status '."containerimage.digest"' "$RUNNER_TEMP/image.json")
+          cosign sign --yes --recursive "$IMAGE@$digest"
+          cosign attest --yes --type cyclonedx --predicate "$SBOM" "$IMAGE@$digest"
+      - name: Push and sign the chart
+        run: |
+          helm push "$RUNNER_TEMP/chart/reserved-ip-$VERSION.tgz" "oci://$IMAGE/charts" 2>&1 | tee "$RUNNER_TEMP/pushed"
+          digest=$(grep --only-matching --max-count 1 'sha256:[0-9a-f]*' "$RUNNER_TEMP/pushed")
+          cosign sign --yes "$IMAGE/charts/reserved-ip@$digest"
+      - name: Attach the package and its SBOM to the release
         env:
           GH_TOKEN: ${{ github.token }}
-        run: gh release create "$GITHUB_REF_NAME" "$PACKAGE" --verify-tag --notes "CHANGELOG.md has the changes and the upgrade steps."
+        run: gh release create "$GITHUB_REF_NAME" "$PACKAGE" "$SBOM" --verify-tag --notes "CHANGELOG.md has the changes and the upgrade steps."
       - name: Publish the package to npm
         env:
           NPM_TOKEN: ${{ secrets.NPM_TOKEN }}

@@ -49,6 +49,13 @@ async function buildImage({ directory, host }) {
   return image;
 }
 
+test('the Dockerfile has nothing that `az acr build` cannot read', async () => {
+  const dockerfile = await readFile(join(ROOT, 'Dockerfile'), 'utf8');
+  // Its scanner takes the second word of a FROM line for the image, and its builder is Docker's classic one.
+  for (const line of dockerfile.match(/^FROM .*/gm)) expect(line).toMatch(/^FROM \w\S+( AS \w+)?$/);
+  expect(dockerfile).not.toMatch(/^# *syntax=|^(RUN|COPY|ADD) (.* )?<<|^RUN --|^(COPY|ADD) (.* )?--(?!from=|chown=)/m);
+});
+
 test("the image's files serve a claim, with the chart's arguments and no right to write", async () => {
   const { sandbox, cluster, azure } = shared;
   const image = await buildImage(sandbox);

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cp, readdir, symlink } from 'node:fs/promises';
+import { cp, readdir, readFile, symlink } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -51,6 +51,14 @@ describe.each(['tarball', 'git'])('installed globally from %s', (way) => {
     const files = await readdir(packageIn(prefixes[way]), { recursive: true });
     expect(files).toEqual(expect.arrayContaining(['LICENSE', 'dist/THIRD-PARTY-NOTICES.txt', 'crds/reservedips.yaml']));
     expect(files.filter((file) => /^(src|test|scripts|node_modules)\b/.test(file))).toEqual([]);
+  });
+
+  test('its SBOM has this version, the libraries that are bundled, and no tool of the build', async () => {
+    const sbom = JSON.parse(await readFile(join(packageIn(prefixes[way]), 'dist/sbom.cdx.json'), 'utf8'));
+    expect(`${sbom.metadata.component.version}\n`).toBe((await sandbox.cli(['--version'])).stdout);
+    const names = sbom.components.map(({ name }) => name);
+    expect(names).toEqual(expect.arrayContaining(['@azure/identity', 'commander', 'yaml']));
+    expect(names.filter((name) => ['esbuild', 'jest', 'typescript'].includes(name))).toEqual([]);
   });
 
   test('the program runs by its name and as a kubectl plugin', async () => {
