@@ -22,7 +22,7 @@ async function removeAssignments(trial) {
 }
 
 /** The list includes the locks of the scopes above. */
-async function unlock({ arm }, scope) {
+export async function unlock({ arm }, scope) {
   const locks = await arm.list(`${scope}/providers/Microsoft.Authorization/locks`);
   for (const { id } of locks.filter((lock) => lock.id.toLowerCase().startsWith(`${scope.toLowerCase()}/`))) {
     await arm.request('DELETE', id);
@@ -64,8 +64,8 @@ export async function cleanUp(trial) {
     ...trial.sites.filter(({ touched }) => touched).map(inCluster),
     // A rescue that failed has untagged its IP, so the cloud provider no longer deletes it.
     ...(unmovedID ? [[`The IP ${unmovedID}`, () => deleteUnlocked(trial, unmovedID)]] : []),
-    [`The group ${sourceGroupOf(trial)}`, () => deleteUnlocked(trial, sourceGroupID(trial))],
-    [`The group ${trial.options.group}, and its identity's role on the subscription`, () => deleteGroup(trial)],
+    [`The resource group ${sourceGroupOf(trial)}`, () => deleteUnlocked(trial, sourceGroupID(trial))],
+    [`The resource group ${trial.options.group}, and its identity's role on the subscription`, () => deleteGroup(trial)],
     ...trial.facts.newRoles.map((id) => [`The role ${id}`, () => deleteRole(trial, id)]),
   ];
   const left = [];

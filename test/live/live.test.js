@@ -9,11 +9,11 @@ import { Trial } from './trial.js';
 const SCRIPT = fileURLToPath(new URL('run.js', import.meta.url));
 const AGREEING = { say: () => {}, confirm: () => {} };
 
-function withTwoClusters() {
+function withClusters(names) {
   const shared = {};
   beforeAll(async () => {
     shared.sandbox = await Sandbox.start();
-    Object.assign(shared, await simulatedAzure(shared.sandbox));
+    Object.assign(shared, await simulatedAzure(shared.sandbox, names));
   });
   afterAll(() => shared.sandbox?.stop());
   return shared;
@@ -37,25 +37,44 @@ async function inventory({ sandbox, target }, context) {
 }
 
 describe('the checklist', () => {
-  const shared = withTwoClusters();
+  const shared = withClusters(['blue', 'green']);
 
   test('confirms every step in the sandbox, and leaves nothing behind', async () => {
     const before = await inventory(shared, 'green');
     const result = await runChecklist(shared.target, shared.options, AGREEING);
-    expect(reportOf(result)).toMatch(/Azure is simulated.*Nothing is left\.\s+Passed: 13 of 13 steps/s);
+    expect(reportOf(result)).toMatch(/Azure is simulated.*Nothing is left\.\s+Passed: 17 of 17 steps/s);
     expect(await inventory(shared, 'green')).toEqual(before);
   }, 600_000);
 });
 
+describe('the checklist, with one cluster,', () => {
+  const shared = withClusters(['blue']);
+
+  test('takes every step that needs no other, and times a slow role assignment', async () => {
+    const { sandbox, target, options } = shared;
+    const before = await inventory(shared, 'blue');
+    sandbox.azure.settings.propagationMs = 6000;
+    const say = (text) => text.startsWith('Ask for your own') && (sandbox.azure.settings.propagationMs = 0);
+    const report = reportOf(await runChecklist(target, options, { ...AGREEING, say }));
+
+    expect(report).toMatch(/Nothing is left\.\s+Passed: 14 of 17 steps went as expected, and 3 did not run/);
+    expect(report.match(/It needs --[\w-]+/g)).toEqual(['green', 'green', 'delete-blue'].map((it) => `It needs --${it}`));
+    const [, seconds, refusals] = /new role assignment.*\s+At most (\d+) s.*: (\d+)\./.exec(report).map(Number);
+    expect(seconds).toBeGreaterThanOrEqual(6);
+    expect(refusals).toBeGreaterThan(0);
+    expect(await inventory(shared, 'blue')).toEqual(before);
+  }, 600_000);
+});
+
 describe('the checklist, with both clusters kept,', () => {
-  const shared = withTwoClusters();
+  const shared = withClusters(['blue', 'green']);
 
   /** Runs the script as for a real subscription, with no terminal. It must refuse, and write nothing. */
-  async function refusalOf(changes) {
+  async function refusalOf(changes, ...flags) {
     const { sandbox, target } = shared;
     const { blue, green, group, image } = { ...shared.options, ...changes };
-    const clusters = ['--blue', `${blue.context}=${blue.id}`, '--green', `${green.context}=${green.id}`];
-    const args = [SCRIPT, ...clusters, '--group', group, '--image', image, '--endpoint', target.endpoint];
+    const other = green ? ['--green', `${green.context}=${green.id}`] : [];
+    const args = [SCRIPT, '--blue', `${blue.context}=${blue.id}`, ...other, ...flags, '--group', group, '--image', image, '--endpoint', target.endpoint];
     const start = sandbox.azure.requests.length;
     const { status, stderr } = await sandbox.host.run(process.execPath, args, { env: target.env, allowFailure: true });
     expect({ status, writes: sandbox.azure.requests.slice(start).filter(({ write }) => write) }).toEqual({
@@ -72,18 +91,25 @@ describe('the checklist, with both clusters kept,', () => {
       allowFailure: true,
     });
     expect(status).toBe(1);
-    expect(stderr).toContain('Give --sandbox, or for a real subscription --blue, --green, --group, --image.');
+    expect(stderr).toContain('Give --sandbox, or for a real subscription --blue, --group, --image.');
   });
 
   test('shows its plan, which deletes no cluster unasked, and waits for consent', async () => {
     const said = await refusalOf({});
-    expect(said).toMatch(/This will:.*Create the group scratch.*Nothing was changed/s);
+    expect(said).toMatch(/This will:.*Create the resource group scratch.*Nothing was changed/s);
     expect(said).not.toContain('DELETE');
+  });
+
+  test('with no green, plans no step for it, and refuses to delete blue', async () => {
+    const said = await refusalOf({ green: undefined });
+    expect(said).toMatch(/This will:.*Nothing was changed/s);
+    expect(said).not.toContain('green');
+    expect(await refusalOf({ green: undefined }, '--delete-blue')).toContain('--delete-blue needs --green');
   });
 
   test('refuses a group that exists', async () => {
     shared.sandbox.azure.createGroup('precious');
-    expect(await refusalOf({ group: 'precious' })).toContain('The group precious exists');
+    expect(await refusalOf({ group: 'precious' })).toContain('The resource group precious exists');
   });
 
   test('refuses a context that leads to another cluster than its id', async () => {
@@ -146,7 +172,7 @@ describe('the checklist, with both clusters kept,', () => {
       interruption: () => controller.signal,
     });
 
-    expect(result.steps.slice(2, 6)).toMatchObject([
+    expect(result.steps.slice(3, 7)).toMatchObject([
       { outcome: 'passed' },
       { outcome: 'FAILED', note: expect.stringContaining('Azure answered 409 Odd.') },
       { outcome: 'FAILED', note: 'Interrupted.' },

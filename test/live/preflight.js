@@ -3,7 +3,7 @@ import { groupIn, sameName, subscriptionIn } from '../../src/azure/arm/ids.ts';
 import { customRole } from '../../src/commands/setup/plan.ts';
 import { sourceGroupID } from './move-probe.js';
 
-const ROLES_OF_SETUP = ['operator', 'observer', 'address user'];
+const ROLES_OF_SETUP = ['operator', 'observer', 'address user', 'prefix user'];
 
 async function inspectCluster({ arm }, site) {
   const cluster = await arm.get(site.id);
@@ -30,16 +30,17 @@ async function missingRoles({ arm, subscriptionID }) {
 
 export async function preflight(trial) {
   const { arm, blue, green } = trial;
-  if (sameName(blue.id, green.id)) throw new Error('--blue and --green are the same cluster.');
-  if (!sameName(subscriptionIn(green.id), trial.subscriptionID)) {
+  if (trial.options.deleteBlue && !green) throw new Error('--delete-blue needs --green, which is to take over.');
+  if (green && sameName(blue.id, green.id)) throw new Error('--blue and --green are the same cluster.');
+  if (green && !sameName(subscriptionIn(green.id), trial.subscriptionID)) {
     throw new Error('The clusters must be in one subscription.');
   }
   for (const id of [trial.groupID, sourceGroupID(trial)]) {
     if (await arm.get(id))
-      throw new Error(`The group ${groupIn(id)} exists. Name a new one, because it is deleted at the end.`);
+      throw new Error(`The resource group ${groupIn(id)} exists. Name a new one, because it is deleted at the end.`);
   }
-  const clusters = [await inspectCluster(trial, blue), await inspectCluster(trial, green)];
-  if (!sameName(clusters[0].location, clusters[1].location)) throw new Error('The clusters must be in one region.');
+  const clusters = await Promise.all(trial.sites.map((site) => inspectCluster(trial, site)));
+  if (!sameName(clusters[0].location, clusters.at(-1).location)) throw new Error('The clusters must be in one region.');
   return {
     location: clusters[0].location,
     blueIsAutomatic: clusters[0].sku?.name === 'Automatic',

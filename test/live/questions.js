@@ -32,10 +32,15 @@ function clusterDeletion({ facts }) {
   return `Yes: the deletion took ${facts.deletionSeconds} s.`;
 }
 
-function roleDelay({ facts: { newRoles, readySeconds, servedSeconds } }) {
-  if (servedSeconds === undefined) throw new Unsettled('No address was served.');
-  const age = newRoles.length > 0 ? `This run defined ${newRoles.length} of the roles` : 'The roles existed already';
-  return `After setup, at most ${readySeconds} s for the operator's and ${servedSeconds} s for the cluster's. ${age}.`;
+function roleDelay({ facts: { newRoles, readySeconds } }) {
+  if (readySeconds === undefined) throw new Unsettled('No address was reserved.');
+  const age = newRoles.length > 0 ? `This run defines ${newRoles.length} of the roles` : 'The roles existed already';
+  return `At most ${readySeconds} s after setup. ${age}.`;
+}
+
+function assignmentDelay({ facts: { assignment } }) {
+  if (!assignment) throw new Unsettled('No address was served.');
+  return `At most ${assignment.seconds} s, which is when the load balancer had the IP. Refusals until then: ${assignment.refusals}.`;
 }
 
 function caBundleOnAutomatic({ facts }) {
@@ -81,7 +86,8 @@ export const QUESTIONS = [
   { asks: 'Does Azure honour If-None-Match when an IP is created?', answer: (trial) => honours(trial, 'PUT', { 'if-none-match': '*' }) },
   { asks: 'Does Azure honour If-Match when an IP is deleted?', answer: (trial) => honours(trial, 'DELETE', { 'if-match': WRONG_ETAG }) },
   { asks: 'Can a cluster be deleted while a locked IP is attached to it?', answer: clusterDeletion },
-  { asks: 'How long does a custom role take to work?', answer: roleDelay },
+  { asks: "How long do the operator's custom roles take to work?", answer: roleDelay },
+  { asks: "How long does a new role assignment take to work for a running cluster's identity?", answer: assignmentDelay },
   { asks: 'Does AKS Automatic let the operator patch caBundle?', answer: caBundleOnAutomatic },
   { asks: 'Can an attached IP move to another group?', answer: fromMove(attachedMove) },
   { asks: 'Does validation predict a move?', answer: fromMove(validationPredicts) },

@@ -1,3 +1,4 @@
+import { groupIn, lastSegment } from '../../src/azure/arm/ids.ts';
 import { LOOPBACK_ONLY } from '../sandbox/index.ts';
 import { NODE_NAME } from '../sandbox/kube/workloads.ts';
 
@@ -27,11 +28,19 @@ async function runExamplePod({ api }, namespace) {
   await api.patch('Pod', `${namespace}/nginx`, { status }, { subresource: 'status' });
 }
 
-/** Makes two clusters in the sandbox. Gives what stands in for azure.js, and the options that name them. */
-export async function simulatedAzure(sandbox) {
+/** The simulator makes a prefix only when a test tells it to. */
+function createPrefix(azure, path) {
+  const [id] = path.split('?');
+  azure.createPrefix(groupIn(id), lastSegment(id), '192.0.2.16/31');
+  return { status: 201 };
+}
+
+/** Makes the clusters in the sandbox. Gives what stands in for azure.js, and the options that name them. */
+export async function simulatedAzure(sandbox, names = ['blue', 'green']) {
   const { azure } = sandbox;
   const create = (name) => sandbox.createCluster({ name, cloudController: { cacheMs: 1000 } });
-  const [blue, green] = await Promise.all(['blue', 'green'].map(create));
+  const [blue, green] = await Promise.all(names.map(create));
+  const operators = new Map();
   const clusterOf = ({ context }) => ({ blue, green })[context];
   const target = {
     name: 'the sandbox (real Kubernetes API servers; Azure is simulated, no Pod runs, and no address is dialled)',
@@ -48,14 +57,17 @@ export async function simulatedAzure(sandbox) {
 
     async send(method, path, body, headers) {
       if (path.includes('/Microsoft.Insights/')) return activityLog(azure);
-      const doomed = method === 'DELETE' && [blue, green].find(({ aks }) => path.startsWith(`${aks.id}?`));
-      if (!doomed) return azure.call('admin', method, path, body, headers);
-      await doomed.delete();
+      if (method === 'PUT' && path.includes('/publicIPPrefixes/')) return createPrefix(azure, path);
+      if (method !== 'DELETE' || !path.startsWith(`${blue.aks.id}?`)) return azure.call('admin', method, path, body, headers);
+      await blue.delete();
       return { status: 202 };
     },
 
-    runOperator: (site, helmInstall) =>
-      clusterOf(site).install({ namespace: site.operatorNamespace, setup: false, deploy: helmInstall }),
+    async runOperator(site, deploy) {
+      if (operators.has(site)) return operators.get(site).upgrade({}, { deploy });
+      const options = { namespace: site.operatorNamespace, setup: false, deploy };
+      operators.set(site, await clusterOf(site).install(options));
+    },
     runWorkload: (site) => runExamplePod(clusterOf(site), site.namespace),
 
     answers: async (site, address) =>
@@ -63,10 +75,10 @@ export async function simulatedAzure(sandbox) {
   };
   const options = {
     blue: { context: 'blue', id: blue.aks.id },
-    green: { context: 'green', id: green.aks.id },
+    green: green && { context: 'green', id: green.aks.id },
     group: 'scratch',
     image: 'registry.invalid/reserved-ip',
-    deleteBlue: true,
+    deleteBlue: Boolean(green),
   };
   return { target, options };
 }

@@ -1,6 +1,8 @@
 import { CHART } from '../sandbox/paths.ts';
 
-/** One of the two clusters, reached through its kubeconfig context. */
+export const ENVIRONMENT = 'live-test';
+
+/** A cluster of the run, reached through its kubeconfig context. */
 export class Site {
   /** Whether anything may have been put in the cluster, and so must be removed. */
   touched = false;
@@ -13,10 +15,12 @@ export class Site {
     this.namespace = `live-test-${trial.suffix}`;
     // A name of its own gives the credential a subject of its own, so `setup` picks no identity that is in real use.
     this.operatorNamespace = `reserved-ip-${trial.suffix}`;
+    /** The flags that aim a command at the run's namespace here. */
+    this.place = ['--context', context, '--namespace', this.namespace];
   }
 
   kubectl(args, options) {
-    return this.#trial.run('kubectl', ['--context', this.context, '--namespace', this.namespace, ...args], options);
+    return this.#trial.run('kubectl', [...this.place, ...args], options);
   }
 
   helm(args, options) {
@@ -24,11 +28,44 @@ export class Site {
     return this.#trial.run('helm', [...args, ...place], options);
   }
 
+  /** Runs `setup` for the scratch resource group, and gives the values that it prints. */
+  async setUp(...flags) {
+    const { options, target } = this.#trial;
+    const where = ['--cluster', this.id, '--resource-group', options.group, '--namespace', this.operatorNamespace];
+    const how = ['--least-privilege', '--environment', ENVIRONMENT, '--endpoint', target.endpoint, '-o', 'json'];
+    return JSON.parse(await this.#trial.cli('setup', ...where, ...how, ...flags));
+  }
+
+  /** Installs or upgrades the chart, and waits until the operator runs with these values. */
+  async runOperator(values) {
+    this.touched = true;
+    await this.#trial.target.runOperator(this, (base) => this.deploy({ ...base, ...values }));
+    const rollout = ['rollout', 'status', 'deployment/reserved-ip', '--namespace', this.operatorNamespace];
+    await this.kubectl([...rollout, '--timeout=10m']);
+  }
+
   /** Installs the chart, or upgrades it with the values of the last call. */
   deploy(values = this.values) {
     this.values = values;
     const args = ['upgrade', '--install', 'reserved-ip', CHART, '--create-namespace', '--values', '-'];
     return this.helm(args, { input: JSON.stringify(values) });
+  }
+
+  apply(manifest) {
+    return this.kubectl(['apply', '--filename', '-'], { input: JSON.stringify(manifest) });
+  }
+
+  reserve(name, spec) {
+    return this.apply({ apiVersion: 'reservedip.io/v1alpha1', kind: 'ReservedIP', metadata: { name }, spec });
+  }
+
+  /** Makes a LoadBalancer Service with no annotation, and no Pod behind it. */
+  expose(name) {
+    return this.kubectl(['create', 'service', 'loadbalancer', name, '--tcp=80']);
+  }
+
+  remove(kinds, name) {
+    return this.kubectl(['delete', kinds, name, '--timeout=10m']);
   }
 
   /** Undefined for what does not exist. */
@@ -47,10 +84,17 @@ export class Site {
     });
   }
 
+  /** Gives the ReservedIP, once its Services are served on the address. */
+  async untilBound(name, address, minutes) {
+    const reservation = await this.untilReason(name, 'Bound', 'Bound', minutes);
+    const found = reservation.status.address;
+    if (found !== address) throw new Error(`${this.context} has ${found} in place of ${address}.`);
+    return reservation;
+  }
+
   /** Waits until the example is bound to the address here, and answers on it. */
   async untilServing(address, minutes) {
-    const { status } = await this.untilReason('web', 'Bound', 'Bound', minutes);
-    if (status.address !== address) throw new Error(`${this.context} has ${status.address} in place of ${address}.`);
+    await this.untilBound('web', address, minutes);
     await this.#trial.until(`nginx to answer on ${address}`, 10, () => this.#trial.target.answers(this, address));
   }
 }

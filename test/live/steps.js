@@ -1,13 +1,11 @@
 // A step throws if Azure or the operator does not do what the project assumes. It may give a note for the report.
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
-import { groupID, sameName } from '../../src/azure/arm/ids.ts';
-import { PROGRAM } from '../sandbox/paths.ts';
-import { Unsettled } from './questions.js';
+import { sameName } from '../../src/azure/arm/ids.ts';
+import { drawAgain, loseAndRecover, releaseIP, rescue } from './addresses.js';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/nginx', import.meta.url));
-const THROW_AWAY = 'throw-away';
-/** Azure can take an hour to honour a new grant. */
+/** Azure can take an hour to apply a new role assignment. */
 const GRANT_MINUTES = 70;
 
 const secondsSince = (start) => Math.round((Date.now() - start) / 1000);
@@ -15,29 +13,10 @@ const webIP = (trial) => trial.ipID(`${trial.blue.namespace}_web`);
 
 async function install(trial, site) {
   const { options, target } = trial;
-  const where = ['--cluster', site.id, '--resource-group', options.group, '--namespace', site.operatorNamespace];
-  const printed = await trial.cli(
-    'setup',
-    ...where,
-    '--least-privilege',
-    '--environment',
-    'live-test',
-    '--endpoint',
-    target.endpoint,
-    '-o',
-    'json',
-  );
+  const values = await site.setUp();
   trial.facts.setUpAt ??= Date.now();
   const [, repository, tag = ''] = /^(.+?)(?::([\w.-]+))?$/.exec(options.image);
-  const values = {
-    ...JSON.parse(printed),
-    image: { repository, tag },
-    resyncSeconds: target.pace.resyncSeconds,
-  };
-  site.touched = true;
-  await target.runOperator(site, (base) => site.deploy({ ...base, ...values }));
-  const rollout = ['rollout', 'status', 'deployment/reserved-ip', '--namespace', site.operatorNamespace];
-  await site.kubectl([...rollout, '--timeout=10m']);
+  await site.runOperator({ ...values, image: { repository, tag }, resyncSeconds: target.pace.resyncSeconds });
   await site.kubectl(['create', 'namespace', site.namespace]);
   await trial.until('the example to be accepted', 2, () => site.kubectl(['apply', '--filename', EXAMPLE]));
   await target.runWorkload(site);
@@ -53,8 +32,25 @@ async function reserve(trial) {
 }
 
 async function serve({ blue, facts }) {
-  await blue.untilServing(facts.address, GRANT_MINUTES);
-  facts.servedSeconds = secondsSince(facts.setUpAt);
+  const { status } = await blue.untilBound('web', facts.address, GRANT_MINUTES);
+  facts.assignment = { seconds: secondsSince(Date.parse(status.azure.grantedAt)), refusals: await refusalsOf(blue) };
+  await blue.untilServing(facts.address, 10);
+}
+
+/** How often the cloud provider has told that Azure refused it the example's IP. */
+async function refusalsOf(site) {
+  const events = await site.get('events', '--field-selector', 'involvedObject.kind=Service,involvedObject.name=nginx');
+  const refusals = (events?.items ?? []).filter(({ message }) => message?.includes('AuthorizationFailed'));
+  return refusals.reduce((sum, { count }) => sum + (count ?? 1), 0);
+}
+
+/** Commands take a refusal of this request for a lack of rights, so it must work at each kind of scope. */
+async function askPermissions(trial) {
+  for (const scope of [`/subscriptions/${trial.subscriptionID}`, trial.groupID, webIP(trial)]) {
+    const permissions = await trial.arm.list(`${scope}/providers/Microsoft.Authorization/permissions`);
+    const isOwners = ({ actions, notActions }) => actions.includes('*') && notActions.length === 0;
+    assert.ok(permissions.some(isOwners), `On ${scope}, Azure lists no Owner's rights: ${JSON.stringify(permissions)}`);
+  }
 }
 
 async function upgradeTwice({ blue }) {
@@ -108,40 +104,10 @@ async function stayQuiet(trial) {
   return `No write in ${quietSeconds} s, with a resync every ${resyncSeconds} s.`;
 }
 
-/** A Service with no claim, and the IP that AKS makes for it. */
-async function exposeThrowAway(trial) {
-  const { arm, blue, facts } = trial;
-  await blue.kubectl(['create', 'service', 'loadbalancer', THROW_AWAY, '--tcp=80']);
-  const ips = `${groupID(trial.subscriptionID, facts.blueNodeGroup)}/providers/Microsoft.Network/publicIPAddresses`;
-  return trial.until('AKS to give the Service an address', 10, async () => {
-    const [{ ip }] = (await blue.get('service', THROW_AWAY)).status.loadBalancer.ingress;
-    return (await arm.list(ips)).find(({ properties }) => properties.ipAddress === ip);
-  });
-}
-
-async function rescue(trial) {
-  const { arm, blue, facts, target } = trial;
-  if (facts.blueIsLockedDown) throw new Unsettled("Blue's node group is locked down.");
-  const { id, name, properties } = await exposeThrowAway(trial);
-  facts.unmovedID = id;
-  const place = ['--context', blue.context, '--namespace', blue.namespace];
-  const flags = ['--allow-downtime', '--settle', String(target.pace.settleSeconds), '--yes'];
-  const args = [PROGRAM, 'adopt', `service/${THROW_AWAY}`, ...place, ...flags];
-  const said = await trial.run(process.execPath, args, { stream: 'stderr' });
-
-  const { status } = await blue.untilReason(THROW_AWAY, 'Bound', 'Bound', 10);
-  assert.equal(status.address, properties.ipAddress, `The address is now ${status.address}.`);
-  const movedID = trial.ipID(name);
-  assert.equal((await arm.get(movedID))?.properties.ipAddress, status.address, 'The IP is not in the scratch group.');
-
-  await blue.kubectl(['delete', 'service,reservedip', THROW_AWAY, '--timeout=10m']);
-  await releaseIP(trial, movedID);
-  return said;
-}
-
 async function standBy(trial) {
   await install(trial, trial.green);
-  await trial.green.untilReason('web', 'Active', 'HeldByAnotherCluster', GRANT_MINUTES);
+  const standby = await trial.green.untilReason('web', 'Active', 'HeldByAnotherCluster', GRANT_MINUTES);
+  assert.equal(standby.status.azure.takesOver, true, 'The standby would not inherit the address of its environment.');
   const { status } = await trial.green.get('service', 'nginx');
   assert.equal(status.loadBalancer?.ingress, undefined, "The standby's Service has an address.");
 }
@@ -172,21 +138,14 @@ async function deleteBlue(trial) {
 
 async function reclaim(trial) {
   const [site] = trial.sites;
-  const metadata = { name: 'disposable' };
-  const manifest = {
-    apiVersion: 'reservedip.io/v1alpha1',
-    kind: 'ReservedIP',
-    metadata,
-    spec: { reclaimPolicy: 'Delete' },
-  };
-  await site.kubectl(['apply', '--filename', '-'], { input: JSON.stringify(manifest) });
-  const { status } = await site.untilReason(metadata.name, 'Ready', 'Reserved', 10);
+  await site.reserve('disposable', { reclaimPolicy: 'Delete' });
+  const { status } = await site.untilReason('disposable', 'Ready', 'Reserved', 10);
   assert.ok(await trial.arm.get(status.azure.resourceID), 'Azure does not have the IP that the status names.');
-  await site.kubectl(['delete', 'reservedip', metadata.name, '--timeout=10m']);
+  await site.remove('reservedip', 'disposable');
   await trial.untilGone(status.azure.resourceID, 5);
 }
 
-/** Only a look at the whole cluster reads the grants. Faults of the cluster's other Services are left out. */
+/** Only a look at the whole cluster reads the role assignments. Faults of the cluster's other Services are left out. */
 async function resultsOfDoctor(trial) {
   const [{ context, namespace }] = trial.sites;
   const report = await trial.cli('doctor', '--context', context, '--all-namespaces', '-o', 'json').catch((error) => {
@@ -205,14 +164,21 @@ async function diagnose(trial) {
     const faults = results.filter(({ status }) => status === 'fault').map(({ message }) => message);
     if (faults.length > 0) throw new Error(faults.join(' '));
     if (results.some(({ reason }) => reason === 'LeftoverGrant') === blueIsGone) return true;
-    throw new Error(blueIsGone ? "It misses blue's leftover grant." : 'It calls a grant that is in use left over.');
+    throw new Error(blueIsGone ? "It misses blue's leftover role assignment." : 'It calls a role assignment that is in use left over.');
   });
 }
 
-async function releaseIP(trial, id) {
-  await trial.until('the IP to be detached', 10, async () => !(await trial.arm.get(id)).properties.ipConfiguration);
-  await trial.cli('release', id.split('/').at(-1), '--context', trial.sites[0].context, '--yes');
-  await trial.untilGone(id, 5);
+async function account(trial) {
+  const { facts, sites, subscriptionID, target } = trial;
+  const fromAzure = ['--all-clusters', '--subscription', subscriptionID, '--endpoint', target.endpoint];
+  for (const flags of [sites[0].place, fromAzure]) {
+    await trial.until(`list ${flags[0]} to call the address protected`, 10, async () => {
+      const { items } = JSON.parse(await trial.cli('list', ...flags, '-o', 'json'));
+      const { state, evidence } = items.find(({ address }) => address === facts.address) ?? { state: 'not listed' };
+      assert.equal(state, 'protected', `It is ${state}. ${evidence ?? ''}`);
+      return true;
+    });
+  }
 }
 
 async function release(trial) {
@@ -225,15 +191,19 @@ async function release(trial) {
 export const STEPS = [
   { run: reserve, needed: true, does: 'Run setup with --least-privilege, install the chart on blue, and reserve an address', confirms: 'the image, the roles, the condition, sign-in and discovery' },
   { run: serve, needed: true, does: 'Wait until nginx answers on the address', confirms: 'read and join are enough for the cluster, and a locked IP attaches' },
+  { run: askPermissions, does: "Ask for your own permissions on the subscription, the resource group and the IP", confirms: 'commands can tell which rights are missing before they write' },
   { run: upgradeTwice, does: 'Run the same helm upgrade twice', confirms: 'AKS leaves the webhook alone' },
   { run: tryToDelete, does: 'Try to delete the IP', confirms: 'the lock' },
   { run: update, does: 'Add a tag by hand, then change the idle timeout', confirms: 'an update keeps what it does not set' },
   { run: stayQuiet, does: 'Wait, then read the activity log', confirms: 'nothing that Azure returns looks like drift' },
-  { run: rescue, does: "Adopt a throw-away Service, and release its address. Each move FREEZES BLUE'S NODE GROUP, for four hours at worst", confirms: 'an IP that AKS made moves out of the node group, and keeps its address' },
-  { run: standBy, needed: true, does: 'Install on green, and apply the same files', confirms: 'a second cluster stands by' },
-  { run: handOverAndBack, needed: true, does: 'Hand the address over to green, and back', confirms: 'a change of type detaches' },
+  { run: loseAndRecover, does: 'Name a Service in a ReservedIP, delete both, and get the address back with export --from-azure', confirms: "the webhook and the policy see a named Service, and the IP's tags keep its environment and its Services" },
+  { run: drawAgain, does: 'Reserve a chosen address of a new prefix, delete its IP, and wait for the operator to draw it again', confirms: "a prefix gives a freed address back, and the operator's role on it is enough" },
+  { run: rescue, does: "Adopt a throw-away Service, and release its address. Each move FREEZES BLUE'S NODE RESOURCE GROUP, for four hours at worst", confirms: 'an IP that AKS made moves out of the node resource group, and keeps its address' },
+  { run: standBy, needed: true, option: 'green', does: 'Install on green, and apply the same files', confirms: 'a second cluster stands by' },
+  { run: handOverAndBack, needed: true, option: 'green', does: 'Hand the address over to green, and back', confirms: 'a change of type detaches' },
   { run: deleteBlue, needed: true, option: 'deleteBlue', does: 'DELETE THE CLUSTER blue, and wait for green to serve the address', confirms: 'a lock elsewhere does not block it, and the standby takes over unaided' },
-  { run: reclaim, does: 'Reserve an address with reclaimPolicy: Delete, and delete it', confirms: "the group's rights are enough to delete" },
-  { run: diagnose, does: 'Run doctor', confirms: "it finds no fault, and reads the group's grants" },
+  { run: reclaim, does: 'Reserve an address with reclaimPolicy: Delete, and delete it', confirms: "the rights on the resource group are enough to delete" },
+  { run: diagnose, does: 'Run doctor', confirms: "it finds no fault, and reads the role assignments" },
+  { run: account, does: 'Run list, with the cluster and with Azure alone', confirms: 'both call the address protected' },
   { run: release, does: 'Delete the example, and release its address', confirms: 'the lock and the IP go' },
 ];

@@ -20,9 +20,10 @@ export class Trial {
     this.options = options;
     this.arm = new Arm(target.send);
     this.blue = new Site(this, options.blue);
-    this.green = new Site(this, options.green);
+    /** Undefined in a run on one cluster. */
+    this.green = options.green && new Site(this, options.green);
     /** The clusters that still exist. The first has the address. */
-    this.sites = [this.blue, this.green];
+    this.sites = [this.blue, this.green].filter(Boolean);
     this.subscriptionID = subscriptionIn(options.blue.id);
     this.groupID = groupID(this.subscriptionID, options.group);
   }
@@ -36,8 +37,12 @@ export class Trial {
     return this.arm.get(`${this.groupID}/providers/Microsoft.ManagedIdentity/userAssignedIdentities/reserved-ip`);
   }
 
-  /** Gives the program's stdout, or the stream that is named. */
-  async run(program, args, { input, stream = 'stdout' } = {}) {
+  async run(program, args, options) {
+    return (await this.outputOf(program, args, options)).stdout.trim();
+  }
+
+  /** Gives the program's stdout and stderr. */
+  outputOf(program, args, { input } = {}) {
     const running = promisify(execFile)(program, args, {
       env: this.target.env,
       signal: this.signal,
@@ -45,7 +50,7 @@ export class Trial {
     });
     // A program may exit without reading its input.
     running.child.stdin.on('error', () => {}).end(input);
-    return (await running)[stream].trim();
+    return running;
   }
 
   cli(...args) {
@@ -75,7 +80,7 @@ export class Trial {
   async provision(id, body) {
     await this.arm.request('PUT', id, { body });
     const isReady = async () => (await this.arm.get(id)).properties.provisioningState === 'Succeeded';
-    await this.until(`${id} to be ready`, 5, isReady);
+    await this.until(`${id} to be ready`, 10, isReady);
   }
 
   untilGone(id, minutes) {

@@ -83,7 +83,7 @@ export class Operator {
   }
 
   /** Lays the values over the earlier ones. If the operator runs, its replicas are replaced with no gap. */
-  async upgrade(values: Values = {}, version: Version = {}) {
+  async upgrade(values: Values = {}, version: Version & Pick<InstallOptions, 'deploy'> = {}) {
     Object.assign(this.#options, version);
     await this.#deploy('upgrade', values);
     await this.#replaceReplicas();
