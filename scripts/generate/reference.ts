@@ -20,6 +20,7 @@ import {
 } from '../../src/config/schema.ts';
 import { metallbReasons } from '../../src/metallb/reasons.ts';
 import { registry } from '../../src/runtime/telemetry.ts';
+import { causesTable } from './causes.ts';
 import { reservedIPSchema } from './crd.ts';
 import { jsonSchemaOf } from './json-schema.ts';
 import { code, fieldTable, page, table } from './markdown.ts';
@@ -154,6 +155,9 @@ export function reasonsPage(): string {
       '## Only from doctor',
       "`doctor` reports the reasons above and these. A warning of Azure's cloud provider that it cannot explain keeps the reason of its event.",
       tableOf(doctorReasons),
+      '## The state of an address',
+      '`doctor` and `list` give each address a state, and with `-o json` one of these as its `cause`.',
+      causesTable(),
     ],
   );
 }

@@ -55,7 +55,7 @@ async function lackOfVersion(
   const minor = Number(version.split('.')[1]);
   const upgrade = `Upgrade it to one of the versions that this lists: ${azAKS('get-upgrades', id)}`;
   if (sku?.name === 'Automatic' && !(minor >= WEBHOOKS_ALLOWED_FROM)) {
-    const rule = `AKS Automatic with managed system node pools denies the chart's mutating webhook before Kubernetes 1.${WEBHOOKS_ALLOWED_FROM}. This cluster runs ${version}`;
+    const rule = `AKS Automatic with managed system node pools denies every mutating webhook before Kubernetes 1.${WEBHOOKS_ALLOWED_FROM}, and the chart has one. This cluster runs ${version}`;
     const isHosted = await hasManagedSystemPools(arm, id);
     if (isHosted) return `${rule}. ${upgrade}`;
     if (isHosted === undefined) ui.warn(`${rule}, and Azure does not show here whether it has such pools.`);
