@@ -9,7 +9,7 @@ const project = (displayName, ...testMatch) => ({
   testMatch,
   modulePathIgnorePatterns: ['<rootDir>/.tools', '<rootDir>/.sandbox'],
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2024' } }] },
+  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2024', experimental: { keepImportAttributes: true } } }] },
 });
 
 export default {

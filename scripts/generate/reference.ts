@@ -185,7 +185,11 @@ function commandsSection(): string[] {
       ['Flag', 'Default', 'Meaning'],
       options.map((option) => [
         code(option.flags),
-        isRequired(option) ? 'required' : option.defaultValue === undefined ? '' : code(JSON.stringify(option.defaultValue)),
+        isRequired(option)
+          ? 'required'
+          : option.defaultValue === undefined
+            ? ''
+            : code(JSON.stringify(option.defaultValue)),
         option.description + (option.argChoices ? `: ${option.argChoices.map(code).join(', ')}` : ''),
       ]),
     );
@@ -195,10 +199,15 @@ function commandsSection(): string[] {
     command.description(),
     ...command.registeredArguments.map((argument) => `The argument is ${argument.description}.`),
     tableOf(ownOptionsOf(command)),
-    `Its connection options are ${connectionOptionsOf(command).map(({ long }) => code(long!)).join(', ')}.`,
+    `Its connection options are ${connectionOptionsOf(command)
+      .map(({ long }) => code(long!))
+      .join(', ')}.`,
   ];
   const program = buildProgram();
-  const groups = Map.groupBy(program.commands.filter((it) => it.helpGroup()), (it) => it.helpGroup());
+  const groups = Map.groupBy(
+    program.commands.filter((it) => it.helpGroup()),
+    (it) => it.helpGroup(),
+  );
   const links = (commands: Command[]): string => commands.map((it) => `[${it.name()}](#${it.name()})`).join(', ');
   return [
     '## Commands',

@@ -68,7 +68,7 @@ export const reasons = defineReasons({
   },
   InvalidClaim: {
     severity: 'stalled',
-    meaning: '`reservedip.io/name` is empty, malformed, or names two reservations of one family.',
+    meaning: '`reservedip.io/name` is empty, malformed, or names two ReservedIPs of one family.',
     fix: 'Name one ReservedIP, or one for each family with a comma between.',
   },
   ConflictingClaims: {
@@ -79,7 +79,7 @@ export const reasons = defineReasons({
   AddressRemembered: {
     severity: 'stalled',
     meaning:
-      'The Service claims nothing, but a Service of its name was last served on a reserved address. A new Service is held.',
+      'The Service claims nothing, but a Service of its name was last served on a reserved address. A new Service stays pending.',
     fix: "Name it in that address's ReservedIP, or set `reservedip.io/replace-address` to the address to go without it.",
   },
   ReservationNotFound: {
@@ -125,7 +125,7 @@ export const reasons = defineReasons({
   },
   MisspeltClaim: {
     severity: 'stalled',
-    meaning: 'The Service has no claim, but an annotation or a label that looks like one. A new Service is held.',
+    meaning: 'The Service has no claim, but an annotation or a label that looks like one. A new Service stays pending.',
     fix: 'Use the annotation `reservedip.io/name`, or remove the key that the message names.',
   },
   NotLoadBalancer: {

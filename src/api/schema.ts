@@ -125,7 +125,9 @@ const azureSpec = z.object({
     .max(80)
     .regex(IP_NAME_PATTERN)
     .optional()
-    .describe("The name of an imported public IP in the class's group. With it, no IP is ever created. Immutable."),
+    .describe(
+      "The name of an imported public IP in the class's resource group. With it, no IP is ever created. Immutable.",
+    ),
   sku: z
     .enum(['Standard', 'StandardV2'])
     .optional()
@@ -202,7 +204,7 @@ export const specSchema = z
       .optional()
       .meta({
         description:
-          "The reservation must be this address, and no other is ever made. Can be set once. On Azure it is an assertion, or a request from the class's prefix. Required on MetalLB.",
+          "The ReservedIP must have this address, and no other is ever made. Can be set once. On Azure it is an assertion, or a request from the class's prefix. Required on MetalLB.",
         ...validations({ rule: 'isIP(self)', message: 'must be one IP address, with no prefix length' }),
       }),
     reclaimPolicy: z
@@ -291,8 +293,8 @@ export const statusSchema = z
           .describe('On a standby, whether it takes over unaided once the holder is gone.'),
         attachedTo: z.string().optional().describe('The frontend or NAT gateway that uses the address.'),
         sku: z.string().optional().describe('The SKU of the IP, unless it is Standard.'),
-        principalID: z.string().optional().describe("This cluster's identity, which has the grant."),
-        grantedAt: time.optional().describe('When the grant was made.'),
+        principalID: z.string().optional().describe("This cluster's identity, which has the role assignment."),
+        grantedAt: time.optional().describe('When the role assignment was made.'),
       })
       .optional()
       .describe('The address as Azure has it.'),

@@ -40,7 +40,7 @@ export async function discoverClusterInfo(kube: KubeClient, settings: Partial<Cl
       azureReasons.SubscriptionMismatch(
         `azure.subscriptionID is ${subscriptionID}, but the cluster's load balancer is in ${nodeSubscription} and can use only IPs from there.`,
         {
-          fix: "Remove the setting, and keep the class's group in that subscription.",
+          fix: "Remove the setting, and keep the class's resource group in that subscription.",
         },
       ),
     );
@@ -85,7 +85,7 @@ export async function discoverCluster(
   if (cluster) return cluster;
   const cause = id
     ? `The cluster ${id} does not exist.`
-    : `The group ${nodeResourceGroup} names no cluster that manages it.`;
+    : `The node resource group ${nodeResourceGroup} names no cluster that manages it.`;
   throw new Failure(azureReasons.ClusterNotDiscovered(cause, { fix: 'Set azure.clusterID or azure.principalID.' }));
 }
 

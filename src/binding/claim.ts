@@ -98,7 +98,7 @@ export function resolveClaim(service: Service, families: Family[], view: Cluster
 function familyMismatch(claimed: ReservedIP[], families: Family[]): Finding | undefined {
   const reserved = claimed.map(({ spec }) => spec.ipFamily);
   if (new Set(reserved).size < reserved.length) {
-    return reasons.InvalidClaim(`${CLAIM} names two ${reserved[0]} reservations.`, {
+    return reasons.InvalidClaim(`${CLAIM} names two ${reserved[0]} ReservedIPs.`, {
       fix: 'Name at most one for each family.',
     });
   }

@@ -44,7 +44,8 @@ function endingOf(command: Command, help: Help): string {
     return `${CONNECTION}\n  ${names.join(', ')} (see ${command.parent.name()} --help)`;
   }
   const width = help.padWidth(command, help);
-  const describe = (option: Option): string => help.formatItem(option.flags, width, help.optionDescription(option), help);
+  const describe = (option: Option): string =>
+    help.formatItem(option.flags, width, help.optionDescription(option), help);
   return [
     'Connection options, which follow the command:',
     ...connectionOptionsOf(command).map(describe),

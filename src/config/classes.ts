@@ -49,7 +49,7 @@ export function tooManyRetained(
   return reasons.TooManyRetained(
     `Nothing is created: this cluster has ${retained.length} of namespace ${namespace}'s addresses with no ReservedIP, such as for ${examples}, and class ${className} stops at ${limit}.`,
     {
-      fix: `Apply one of those ReservedIPs again to use its address, and set reclaimPolicy: Delete where an address is not to be kept. An administrator can raise classes.${className}.maxRetainedPerNamespace. This shows them:`,
+      fix: `Apply one of those ReservedIPs again, with reclaimPolicy: Delete if its address is not to be kept, or raise classes.${className}.maxRetainedPerNamespace. This lists them:`,
       command: command('reserved-ip', 'list', '--unused', '-n', namespace),
     },
   );

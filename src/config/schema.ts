@@ -101,7 +101,7 @@ export const azureClassSchema = z
     namespaces,
     maxRetainedPerNamespace,
     resourceGroup: groupName.describe(
-      "The group that has the addresses, in the cluster's subscription. The operator never creates it. Never a node resource group.",
+      "The resource group that has the addresses, in the cluster's subscription. The operator never creates it. Never a node resource group.",
     ),
     role: z
       .string()
@@ -111,7 +111,7 @@ export const azureClassSchema = z
       )
       .default('NetworkContributor')
       .describe(
-        "What the cluster's identity is granted on the group: `NetworkContributor`, a role definition id, or `None`.",
+        "The role that the cluster's identity is assigned on the resource group: `NetworkContributor`, a role definition id, or `None`.",
       ),
     create: z
       .boolean()
@@ -130,7 +130,7 @@ export const azureClassSchema = z
       .regex(/[^.-]$/, 'cannot end in . or -')
       .default('{namespace}_{name}')
       .describe(
-        'The name of a new IP, shortened with a hash past 80 characters. Environments that share a group need different ones.',
+        'The name of a new IP, shortened with a hash past 80 characters. Environments that share a resource group need different ones.',
       ),
     tags: z
       .record(tagKey, tagValue)

@@ -48,7 +48,7 @@ export const metallbReasons = defineReasons({
   },
   PoolChanged: {
     severity: 'stalled',
-    meaning: "The reservation's pool was edited, and repairing it could take an address from a Service.",
+    meaning: "The ReservedIP's pool was edited, and repairing it could take an address from a Service.",
     fix: 'Undo the edit, or move the Services that the message names.',
   },
   MissingMetalLBRight: {
@@ -68,7 +68,7 @@ export const metallbReasons = defineReasons({
   },
   DualStackUnsupported: {
     severity: 'stalled',
-    meaning: 'MetalLB takes both addresses of a dual-stack Service from one pool, and each reservation has its own.',
+    meaning: 'MetalLB takes both addresses of a dual-stack Service from one pool, and each ReservedIP has its own.',
     fix: 'Use one single-stack Service for each family.',
   },
   ConflictingAddressRequest: {

@@ -25,7 +25,7 @@ test('while a grant takes an hour, status says since when, one Service probes, a
   expect(await prompts()).toHaveLength(1);
 
   const waiting = await team.untilReason('a', 'Bound', 'GrantPropagating');
-  expect(conditionOf(waiting, 'Bound').message).toContain(`since ${waiting.status.azure.grantedAt}`);
+  expect(conditionOf(waiting, 'Bound').message).toContain(`60 minutes from ${waiting.status.azure.grantedAt}`);
   expect(conditionOf(waiting, 'Ready').status).toBe('True');
   expect(conditionOf(waiting, 'Stalled')).toBeUndefined();
 

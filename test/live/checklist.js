@@ -8,7 +8,8 @@ import { Trial } from './trial.js';
 const FLAGS = { green: '--green', deleteBlue: '--delete-blue' };
 
 async function runStep(trial, step, say) {
-  if (step.option && !trial.options[step.option]) return { outcome: 'not run', note: `It needs ${FLAGS[step.option]}.` };
+  if (step.option && !trial.options[step.option])
+    return { outcome: 'not run', note: `It needs ${FLAGS[step.option]}.` };
   say(`${step.does} …`);
   try {
     trial.signal?.throwIfAborted();

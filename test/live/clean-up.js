@@ -65,7 +65,10 @@ export async function cleanUp(trial) {
     // A rescue that failed has untagged its IP, so the cloud provider no longer deletes it.
     ...(unmovedID ? [[`The IP ${unmovedID}`, () => deleteUnlocked(trial, unmovedID)]] : []),
     [`The resource group ${sourceGroupOf(trial)}`, () => deleteUnlocked(trial, sourceGroupID(trial))],
-    [`The resource group ${trial.options.group}, and its identity's role on the subscription`, () => deleteGroup(trial)],
+    [
+      `The resource group ${trial.options.group}, and its identity's role on the subscription`,
+      () => deleteGroup(trial),
+    ],
     ...trial.facts.newRoles.map((id) => [`The role ${id}`, () => deleteRole(trial, id)]),
   ];
   const left = [];

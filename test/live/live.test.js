@@ -58,7 +58,9 @@ describe('the checklist, with one cluster,', () => {
     const report = reportOf(await runChecklist(target, options, { ...AGREEING, say }));
 
     expect(report).toMatch(/Nothing is left\.\s+Passed: 14 of 17 steps went as expected, and 3 did not run/);
-    expect(report.match(/It needs --[\w-]+/g)).toEqual(['green', 'green', 'delete-blue'].map((it) => `It needs --${it}`));
+    expect(report.match(/It needs --[\w-]+/g)).toEqual(
+      ['green', 'green', 'delete-blue'].map((it) => `It needs --${it}`),
+    );
     const [, seconds, refusals] = /new role assignment.*\s+At most (\d+) s.*: (\d+)\./.exec(report).map(Number);
     expect(seconds).toBeGreaterThanOrEqual(6);
     expect(refusals).toBeGreaterThan(0);
@@ -74,7 +76,19 @@ describe('the checklist, with both clusters kept,', () => {
     const { sandbox, target } = shared;
     const { blue, green, group, image } = { ...shared.options, ...changes };
     const other = green ? ['--green', `${green.context}=${green.id}`] : [];
-    const args = [SCRIPT, '--blue', `${blue.context}=${blue.id}`, ...other, ...flags, '--group', group, '--image', image, '--endpoint', target.endpoint];
+    const args = [
+      SCRIPT,
+      '--blue',
+      `${blue.context}=${blue.id}`,
+      ...other,
+      ...flags,
+      '--group',
+      group,
+      '--image',
+      image,
+      '--endpoint',
+      target.endpoint,
+    ];
     const start = sandbox.azure.requests.length;
     const { status, stderr } = await sandbox.host.run(process.execPath, args, { env: target.env, allowFailure: true });
     expect({ status, writes: sandbox.azure.requests.slice(start).filter(({ write }) => write) }).toEqual({

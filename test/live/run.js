@@ -52,9 +52,15 @@ function onAzure(options) {
 
 const program = new Command('npm run test:live --')
   .description('Run the Azure checklist. It shows its plan and asks first, and cleans up after itself.')
-  .addOption(new Option('--sandbox', 'run against simulated Azure').conflicts([...NEEDED_FOR_AZURE, 'green', 'endpoint']))
+  .addOption(
+    new Option('--sandbox', 'run against simulated Azure').conflicts([...NEEDED_FOR_AZURE, 'green', 'endpoint']),
+  )
   .option('--blue <context=id>', 'an AKS cluster with workload identity and without reserved-ip', parseCluster)
-  .option('--green <context=id>', 'optional: another in the same subscription and region, for the steps that need two', parseCluster)
+  .option(
+    '--green <context=id>',
+    'optional: another in the same subscription and region, for the steps that need two',
+    parseCluster,
+  )
   .option('--group <name>', 'a resource group to create, and to delete at the end', parseGroup)
   .option('--image <repository[:tag]>', "this checkout's image, which each cluster can pull")
   .option('--delete-blue', 'also delete the cluster blue, to see green take over')

@@ -58,7 +58,8 @@ export async function simulatedAzure(sandbox, names = ['blue', 'green']) {
     async send(method, path, body, headers) {
       if (path.includes('/Microsoft.Insights/')) return activityLog(azure);
       if (method === 'PUT' && path.includes('/publicIPPrefixes/')) return createPrefix(azure, path);
-      if (method !== 'DELETE' || !path.startsWith(`${blue.aks.id}?`)) return azure.call('admin', method, path, body, headers);
+      if (method !== 'DELETE' || !path.startsWith(`${blue.aks.id}?`))
+        return azure.call('admin', method, path, body, headers);
       await blue.delete();
       return { status: 202 };
     },

@@ -164,7 +164,11 @@ async function diagnose(trial) {
     const faults = results.filter(({ status }) => status === 'fault').map(({ message }) => message);
     if (faults.length > 0) throw new Error(faults.join(' '));
     if (results.some(({ reason }) => reason === 'LeftoverGrant') === blueIsGone) return true;
-    throw new Error(blueIsGone ? "It misses blue's leftover role assignment." : 'It calls a role assignment that is in use left over.');
+    throw new Error(
+      blueIsGone
+        ? "It misses blue's leftover role assignment."
+        : 'It calls a role assignment that is in use left over.',
+    );
   });
 }
 

@@ -81,7 +81,7 @@ spec:
                     - IPv4
                     - IPv6
                 address:
-                  description: The reservation must be this address, and no other is ever made. Can be set once. On Azure it is an assertion, or a request from the class's prefix. Required on MetalLB.
+                  description: The ReservedIP must have this address, and no other is ever made. Can be set once. On Azure it is an assertion, or a request from the class's prefix. Required on MetalLB.
                   x-kubernetes-validations:
                     - rule: isIP(self)
                       message: must be one IP address, with no prefix length
@@ -158,7 +158,7 @@ spec:
                   type: object
                   properties:
                     name:
-                      description: The name of an imported public IP in the class's group. With it, no IP is ever created. Immutable.
+                      description: The name of an imported public IP in the class's resource group. With it, no IP is ever created. Immutable.
                       type: string
                       maxLength: 80
                       pattern: ^[A-Za-z0-9]([A-Za-z0-9_.-]{0,78}[A-Za-z0-9_])?$
@@ -296,10 +296,10 @@ spec:
                       description: The SKU of the IP, unless it is Standard.
                       type: string
                     principalID:
-                      description: This cluster's identity, which has the grant.
+                      description: This cluster's identity, which has the role assignment.
                       type: string
                     grantedAt:
-                      description: When the grant was made.
+                      description: When the role assignment was made.
                       type: string
                       format: date-time
                   required:

@@ -72,7 +72,11 @@ const BUSY =
 
 /** By code: the reason, and the remedy that follows Azure's own words. */
 const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] = [
-  [/^ResourceQuotaExceeded$/i, azureReasons.QuotaExceeded, 'The group is full. Add a class with a group of its own.'],
+  [
+    /^ResourceQuotaExceeded$/i,
+    azureReasons.QuotaExceeded,
+    'The resource group is full. Add a class with a resource group of its own.',
+  ],
   [
     /CountLimitReached$|^QuotaExceeded$/i,
     azureReasons.QuotaExceeded,
@@ -82,7 +86,7 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
   [
     /^RequestDisallowedByPolicy$/i,
     azureReasons.PolicyDenied,
-    "Meet the policy, or have the group exempted. If it demands tags, set the class's tags. If it demands DDoS protection, set the class's ddosProtection: Enabled, which is billed for each IP unless ddosPlanID names a plan.",
+    "Meet the policy with the class's tags or ddosProtection, or have the resource group exempted. ddosProtection: Enabled is billed for each IP unless ddosPlanID names a plan.",
   ],
   [
     /^(DnsRecordInUse|DnsRecordIsReserved|InvalidDomainNameLabel)$/i,
@@ -98,7 +102,7 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
   [
     /^ResourceGroupNotFound$/i,
     azureReasons.GroupNotFound,
-    'Correct the class, or make the group with:',
+    'Correct the class, or make the resource group with:',
     setupCommand(),
   ],
   [
@@ -106,18 +110,22 @@ const REFUSALS: [code: RegExp, reason: Reason, fix: string, command?: string][] 
     azureReasons.AzureRefused,
     "Check azure.cloud and the cluster's region. If both are right, Azure lacks this API version there: please report it.",
   ],
-  [/^ResourceGroupBeingDeleted$/i, azureReasons.GroupBeingDeleted, 'Give the class another group.'],
+  [/^ResourceGroupBeingDeleted$/i, azureReasons.GroupBeingDeleted, 'Give the class another resource group.'],
   [/^ScopeLocked$/i, azureReasons.ScopeLocked, 'If the change is wanted, remove that lock. Find it with:'],
   [
     /^DenyAssignmentAuthorizationFailed$/i,
     azureReasons.DenyAssignment,
-    'Exclude the operator from the deny assignment, or use a group that it does not cover.',
+    'Exclude the operator from the deny assignment, or use a resource group that it does not cover.',
   ],
-  [/^LinkedAuthorizationFailed$/i, azureReasons.MissingLinkedRight, 'Grant that action on the linked resource.'],
+  [
+    /^LinkedAuthorizationFailed$/i,
+    azureReasons.MissingLinkedRight,
+    'Assign a role with that action on the linked resource.',
+  ],
   [
     /^RoleAssignmentLimitExceeded$/i,
     azureReasons.GrantLimitReached,
-    'Delete the grants of deleted clusters, which this shows:',
+    'Delete the role assignments of deleted clusters, which this shows:',
     'reserved-ip doctor',
   ],
   [
@@ -144,7 +152,7 @@ const RIGHTS: [path: RegExp, type: string, reason: Reason, otherwise: string][] 
     /\/Microsoft\.Authorization\/roleAssignments/i,
     'Microsoft.Authorization/roleAssignments',
     azureReasons.MissingGrantRight,
-    'A class with role: None does without it, if you grant the cluster yourself. ',
+    "A class with role: None does without it, if you assign the cluster's role yourself. ",
   ],
   [/\/Microsoft\.Network\/publicIPAddresses/i, 'Microsoft.Network/publicIPAddresses', azureReasons.MissingIPRight, ''],
   [
@@ -171,7 +179,7 @@ function refusal(answer: AzureAnswer): Finding {
   const planID = /linked scope\(s\) '([^',]*\/ddosProtectionPlans\/[^',]+)'/i.exec(detail)?.[1];
   if (planID) {
     return azureReasons.MissingLinkedRight(said, {
-      fix: "Every write to an IP under a DDoS plan needs that right. If the identity is the operator's, this grants it:",
+      fix: "Every write to an IP under a DDoS plan needs that right. If the identity is the operator's, this assigns it:",
       command: setupCommand(groupIn(path), '--ddos-plan-id', planID),
     });
   }
@@ -231,7 +239,7 @@ function missingRight({ method, path }: AzureAnswer): Finding | undefined {
   const isClassScope = reason !== azureReasons.MissingGroupRight && reason !== azureReasons.MissingClusterRight;
   const lacks = `The identity in use lacks ${type}/${verb} on ${scope}; a new right can take ten minutes to work.`;
   return reason?.(`${lacks} ${otherwise}`.trimEnd(), {
-    fix: "If that identity is the operator's, this grants the right:",
+    fix: "If that identity is the operator's, this assigns the right:",
     command: setupCommand(isClassScope ? groupIn(path) : undefined),
   });
 }
@@ -296,4 +304,4 @@ export function deletePartCommand(id: string): string {
 }
 
 export const FIND_WHAT_UNDOES_IT =
-  "The group's activity log names the policy or tool that undoes it. Exempt the resource from that, or stop asking for what it undoes.";
+  "The resource group's activity log names the policy or tool that undoes it. Exempt the resource from that, or stop asking for what it undoes.";

@@ -110,9 +110,9 @@ export async function readGroupProblem(
   const group = await arm.getGroup(name);
   if (!group) {
     return azureReasons.GroupNotFound(
-      `The cluster's subscription ${arm.subscriptionID} has no resource group ${name}, and a group in another subscription cannot serve its load balancer.`,
+      `The cluster's subscription ${arm.subscriptionID} has no resource group ${name}, and a resource group in another subscription cannot serve its load balancer.`,
       {
-        fix: 'Correct the class, or make the group with:',
+        fix: 'Correct the class, or make the resource group with:',
         command: setupCommand(name),
       },
     );

@@ -242,7 +242,7 @@ export class Operation {
     }
     throw new Failure(
       azureReasons.OperationKeepsFailing(`Azure keeps accepting writes to the IP ${ipName}, and then failing them.`, {
-        fix: "Read the error in the group's activity log.",
+        fix: "Read the error in the resource group's activity log.",
       }),
     );
   }

@@ -34,7 +34,7 @@ export function awaitingAdoption(refusal: Finding, work: Reconciliation): Report
   const ready = azureReasons.AwaitingAdoption(
     `${address} was last seen in the node resource group ${nodeResourceGroup}, which is deleted with the cluster. Nothing is created, and its Services stay on it.`,
     {
-      fix: `Unless adopt is running now, move it to the group ${settings.resourceGroup} with:`,
+      fix: `Unless adopt is running now, move it to the resource group ${settings.resourceGroup} with:`,
       command: adoptCommand(service ? keyOf(service) : `${reservation.metadata.namespace}/`),
     },
   );

@@ -76,7 +76,7 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
 
   if (holder === 'gone') {
     return azureReasons.HandoverRequired(
-      `${other} held the address and is gone. The IP names no environment, so it may be another's, and this cluster does not take over.`,
+      `${other} had the address and is gone. The IP names no environment, so this cluster does not take over.`,
       { fix: "If that cluster's addresses are meant for this one, run:", command: HAND_OVER_ALL },
     );
   }
@@ -101,14 +101,14 @@ function standby({ ip, reservation: { metadata, spec }, holder, inherits, use }:
 function whenHolderGoes(state: HolderState, inherits: boolean): { then: string; advice: string } {
   if (state === 'unreadable') {
     return {
-      then: 'The operator may not read that group, so it cannot tell when the cluster is gone.',
-      advice: 'Grant it the right to read resource groups in the subscription. ',
+      then: 'The operator may not read that resource group, so it cannot tell when the cluster is gone.',
+      advice: 'Give it the right to read resource groups in the subscription. ',
     };
   }
   if (inherits) return { then: 'This cluster takes over when that one is deleted.', advice: '' };
   return {
     then: 'The IP names no environment, so this cluster will not take over when that one is deleted.',
     advice:
-      "Upgrade the chart there with the Helm value environment: to this cluster's if this is its standby. Otherwise choose another, and give this cluster another nameTemplate. ",
+      "If this cluster is its standby, give both the same Helm value environment. If not, give this cluster's class another nameTemplate. ",
   };
 }

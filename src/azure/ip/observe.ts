@@ -94,7 +94,7 @@ async function awaitLists({ subscription, settings, listedSince }: Reconciliatio
   const hasTimedOut = msSince(subscription.openedAt, subscription.arm.clock) >= LIST_TIMEOUT_MS;
   const unknown = subscription.classGroups.find(({ isKnown }) => !isKnown);
   if (!unknown || hasTimedOut) return undefined;
-  const cause = `The operator waits up to a minute for a list of the group ${unknown.name}, which may have this ReservedIP's IP.`;
+  const cause = `The operator waits up to a minute for a list of the resource group ${unknown.name}, which may have this ReservedIP's IP.`;
   return new Failure(reasons.Provisioning(cause), 1000);
 }
 

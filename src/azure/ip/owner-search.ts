@@ -75,9 +75,9 @@ function whyNotTake(
   }
   if (!sameName(groupIn(ip.id), resourceGroup)) {
     return azureReasons.OwnedInAnotherGroup(
-      `${describeIP(ip)} is this ReservedIP's, but class ${reservation.spec.className} has the group ${resourceGroup}. So nothing is created.`,
+      `${describeIP(ip)} is this ReservedIP's, but class ${reservation.spec.className} has the resource group ${resourceGroup}. So nothing is created.`,
       {
-        fix: `Recreate the ReservedIP with a className that has the group ${groupIn(ip.id)}. For a new address, give it another name.`,
+        fix: `Recreate the ReservedIP with a className that has the resource group ${groupIn(ip.id)}. For a new address, give it another name.`,
       },
     );
   }
@@ -88,14 +88,14 @@ function whyNotTake(
   }
   if (ownership !== 'unknownEnvironment') return undefined;
   return azureReasons.EnvironmentUnknown(
-    `${describeIP(ip)} has this ReservedIP's name as its owner, but names no environment, so it may be another's. Nothing is used or created.`,
+    `${describeIP(ip)} has this ReservedIP's name as its owner, but names no environment. It may be another environment's, so nothing is used or created.`,
     holder === 'gone'
       ? {
-          fix: "Its holder is gone. If the address is another environment's, hand it over to a cluster of that one. If it is this cluster's, run:",
+          fix: 'The cluster that had it is gone. If the address is meant for this cluster, run:',
           command: HAND_OVER_ALL,
         }
       : {
-          fix: `Upgrade the chart in its holder with the Helm value environment: to ${cluster.environment} if this cluster is to have that address, or else to another name.`,
+          fix: `Set the Helm value environment in the cluster that has the IP: to ${cluster.environment} if this cluster is to have that address, or else to another name.`,
         },
   );
 }

@@ -122,7 +122,7 @@ function addressIsGone({
 }: Situation): Finding | undefined {
   const { address, azure } = reservation.spec;
   const known = knownAddress(reservation);
-  const missing = `the group ${group} has no IP ${name}`;
+  const missing = `the resource group ${group} has no IP ${name}`;
   if (!settings.prefixID || azure?.name) {
     const lost = known ?? (azure?.name ? undefined : address);
     return lost === undefined ? undefined : addressLost(lost, missing);
@@ -132,7 +132,7 @@ function addressIsGone({
   const holder = reservation.status?.azure?.holder ?? clusterInfo.nodeResourceGroup;
   if (!sameName(holder, clusterInfo.nodeResourceGroup)) {
     return reasons.AddressLost(`${known} is lost: ${missing}.`, {
-      fix: 'Its holder can draw it from the prefix again. If that cluster is gone, recreate this ReservedIP with it in spec.address.',
+      fix: 'The cluster that had it can draw it from the prefix again. If that cluster is gone, recreate this ReservedIP with it in spec.address.',
     });
   }
   if (sameAddress(known, address)) return undefined;
@@ -143,16 +143,19 @@ function addressIsGone({
 
 function importedIPIsMissing({ reservation, location: { group, name } }: Situation): Finding | undefined {
   if (!reservation.spec.azure?.name) return undefined;
-  return azureReasons.IPNotFound(`The group ${group} has no IP ${name}, and spec.azure.name never creates one.`, {
-    fix: 'See what is there with:',
-    command: 'reserved-ip list',
-  });
+  return azureReasons.IPNotFound(
+    `The resource group ${group} has no IP ${name}, and spec.azure.name never creates one.`,
+    {
+      fix: 'See what is there with:',
+      command: 'reserved-ip list',
+    },
+  );
 }
 
 function classForbidsCreating({ reservation, settings, location }: Situation): Finding | undefined {
   if (settings.create) return undefined;
   return azureReasons.CreationForbidden(
-    `No IP in the group ${location.group} belongs to ${keyOf(reservation)}, and class ${reservation.spec.className} has create: false.`,
+    `No IP in the resource group ${location.group} belongs to ${keyOf(reservation)}, and class ${reservation.spec.className} has create: false.`,
     { fix: 'Correct the namespace or name, or import an IP. See what is there with:', command: 'reserved-ip list' },
   );
 }

@@ -181,7 +181,11 @@ async function report({ plan, observed }: Step, work: Reconciliation): Promise<R
   if (work.grant?.isGivenUp) {
     // The cluster may have the right in another way, so Ready stays.
     const { group } = locate(reservation, settings);
-    outcome.unfinished = givenUp(`The cluster's grant on the group ${group}`, FIND_WHAT_UNDOES_IT, reservation);
+    outcome.unfinished = givenUp(
+      `The cluster's role assignment on the resource group ${group}`,
+      FIND_WHAT_UNDOES_IT,
+      reservation,
+    );
   }
   if (settings.lock && reservation.spec.reclaimPolicy === 'Retain') {
     const { locks } = subscription.group(cached.location.group);

@@ -26,7 +26,7 @@ export async function releaseIP(
   const location = locate(task.reservation, settings);
   const group = subscription.group(location.group);
   const noGroup = {
-    released: reasons.AddressKept(`Nothing was deleted: the group ${group.name} is gone or unusable.`),
+    released: reasons.AddressKept(`Nothing was deleted: the resource group ${group.name} is gone or unusable.`),
   };
   if (await group.problem(false)) return noGroup;
 

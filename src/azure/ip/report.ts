@@ -95,7 +95,7 @@ function readiness(ip: PublicIP, { reservation, settings, subscription }: Reconc
     return fixedDifference(ip, { reservation, settings }, reserved) ?? reasons.Reserved(reserved);
   return azureReasons.ReservedOutsideClass(
     `${reserved} Its class has changed, so a rebuilt cluster would look for ${locationByClass(reservation, settings).name} in ${settings.resourceGroup} and miss it.`,
-    { fix: 'Restore the class, or recreate the ReservedIP in a class that has its group.' },
+    { fix: 'Restore the class, or recreate the ReservedIP in a class that has its resource group.' },
   );
 }
 

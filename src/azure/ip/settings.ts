@@ -83,7 +83,7 @@ export function fixedDifference(ip: PublicIP, specs: Specs, reserved: string): F
   return azureReasons.FixedSettingDiffers(
     `${reserved} ${differences.join(' ')} Azure sets that only when it creates an IP, so nothing is changed.`,
     {
-      fix: 'To keep the address, make sure that reclaimPolicy is Retain, and then recreate the ReservedIP without that field. To get the setting, reserve a new address under another name.',
+      fix: 'To keep the address, set reclaimPolicy: Retain and then recreate the ReservedIP without that field. To get the setting, reserve a new address under another name.',
     },
   );
 }

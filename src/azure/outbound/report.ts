@@ -37,7 +37,7 @@ export function outboundFinding(situation: OutboundSituation): Finding | undefin
     !namesIP(path!, ip.id)
   ) {
     return azureReasons.OutboundNotUsed(
-      `${ip.ipAddress} was put by hand on the NAT gateway that AKS manages. Traffic leaves from it for now, but the cluster's settings lack it, so AKS takes it off at its next update.`,
+      `${ip.ipAddress} was put by hand on the NAT gateway that AKS manages, so AKS takes it off at its next update.`,
       {
         fix: `To keep it, use a NAT gateway of your own, with the outbound type userAssignedNATGateway. ${ONLY_WITH_THE_SKU}`,
       },
@@ -83,7 +83,7 @@ function inUse(path: OutboundPath, { ip, classIPs }: OutboundSituation): Finding
     return azureReasons.UnreservedOutbound(cause, howToDropManaged(ip, path));
   }
   return azureReasons.UnreservedOutbound(`${leaves} It also leaves from ${names(others)}, which no ReservedIP owns.`, {
-    fix: "Partners must allow that too. An IP in a class's group can be reserved with:",
+    fix: "Partners must allow that too. An IP in a class's resource group can be reserved with:",
     command: command('reserved-ip', 'import', 'IP', '--as', 'NAMESPACE/NAME'),
   });
 }
@@ -92,7 +92,7 @@ function inUse(path: OutboundPath, { ip, classIPs }: OutboundSituation): Finding
 const TELL_PARTNERS = 'Have partners allow it first.';
 
 export const ONLY_WITH_THE_SKU =
-  "AKS's own NAT gateway takes reserved addresses only at the moment when it gets the SKU StandardV2: when the cluster is created, or in the same REST request that upgrades a Standard gateway. That upgrade drops the address that it has now.";
+  "AKS's NAT gateway takes reserved addresses only when it gets the SKU StandardV2: in a new cluster, or in the REST request that upgrades it and drops its present address.";
 
 /** AKS authorizes the load balancer's outbound IPs by itself. Nodes that leave from any other would be cut off. */
 function authorizeFirst(
@@ -124,7 +124,7 @@ function howToAdd(ip: PublicIP, path: OutboundPath, grant: Grant | undefined): R
   const authorize = path.kind === 'loadBalancer' ? undefined : authorizeFirst(ip, path);
   if (authorize) return authorize;
   return {
-    fix: `${TELL_PARTNERS} ${grantFirst(ip, grant)} Then add it to the cluster's outbound IPs, and see that Terraform or Bicep does not undo that:`,
+    fix: `${TELL_PARTNERS} ${grantFirst(ip, grant)} Then add it to the cluster's outbound IPs, in Terraform or Bicep too if you use them:`,
     command: updateCommand(path, { ...path.profile, ips: [...path.profile.ips, ip.id] }),
   };
 }
@@ -150,10 +150,10 @@ function otherSKU(sku: string): string {
 function grantFirst(ip: PublicIP, grant: Grant | undefined): string {
   const risk = 'or LoadBalancer Services will fail';
   if (!grant) {
-    return `The class has role: None, so give the cluster's identity the right to read and join IPs in the group ${groupIn(ip.id)}, and allow that 60 minutes, ${risk}.`;
+    return `The class has role: None, so give the cluster's identity the right to read and join IPs in the resource group ${groupIn(ip.id)}, and allow that 60 minutes, ${risk}.`;
   }
   const made = grant.grantedAt ? `was made at ${grant.grantedAt}` : 'exists';
-  return `The cluster's grant ${made}; allow a new one 60 minutes, ${risk}.`;
+  return `The cluster's role assignment ${made}; allow a new one 60 minutes, ${risk}.`;
 }
 
 function addToOwnGateway(ip: PublicIP, { id = '', sku, publicIpAddresses }: NatGateway, path: OutboundPath): Remedy {

@@ -85,7 +85,7 @@ const IN_CONFLICT: Annotation[] = [
   {
     name: 'azure-load-balancer-resource-group',
     spelling: text("a resource group's name"),
-    meaning: "The IP's group.",
+    meaning: "The IP's resource group.",
     ...namesAnotherIP,
   },
   { name: 'azure-pip-name', spelling: IP_NAME, meaning: 'The IP. A name wins over all else.', ...namesAnotherIP },
@@ -204,7 +204,7 @@ const HARMLESS: Annotation[] = [
   ),
   harmless('azure-pls-create', PADDED_FLAG, 'Makes a private link service. A public Service must disable floating IP.'),
   harmless('azure-pls-name', text('a name'), "The private link service's name."),
-  harmless('azure-pls-resource-group', text("a resource group's name"), 'Its group.'),
+  harmless('azure-pls-resource-group', text("a resource group's name"), 'Its resource group.'),
   harmless('azure-pls-ip-configuration-subnet', text("a subnet's name"), 'Its subnet.'),
   harmless('azure-pls-ip-configuration-ip-address-count', wholeNumber(1, 8), 'How many private addresses it has.'),
   harmless('azure-pls-ip-configuration-ip-address', text('IPv4 addresses separated by spaces'), 'Those addresses.'),

@@ -58,7 +58,7 @@ function groupConflict({ reservations }: Candidate): Conflict | undefined {
   const [first, second = first] = reservations.map((reservation) => recordedLocation(reservation)?.group);
   if (sameName(first, second)) return undefined;
   return azureReasons.GroupsDiffer(
-    `The two IPs are in the groups ${first} and ${second}, and a Service can name only one.`,
+    `The two IPs are in the resource groups ${first} and ${second}, and a Service can name only one.`,
     { fix: 'Use one class for both ReservedIPs.' },
   );
 }

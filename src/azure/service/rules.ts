@@ -46,7 +46,7 @@ export function azureRules(listers: Listers): ServiceRules {
     refusal: (service) =>
       readField(service, INTERNAL) === 'true'
         ? azureReasons.InternalLoadBalancer('The Service is internal, and a reserved address is public.', {
-            fix: `Remove either its claim or azure-load-balancer-internal. A private address needs no reservation, only a subnet of its own. ${SEE_THE_MANUAL}`,
+            fix: `Remove either its claim or azure-load-balancer-internal. A private address needs no ReservedIP, only a subnet of its own. ${SEE_THE_MANUAL}`,
           })
         : undefined,
     conflict: (candidate) => conflictOf(candidate, listers),

@@ -67,22 +67,20 @@ function refusedFinding({ principalID: refused }: SyncError, reservation: Reserv
   const granted = reservation.status?.azure?.principalID;
   if (granted && refused && !sameName(granted, refused)) {
     return azureReasons.WrongIdentity(
-      `Azure refuses the cloud provider as ${refused}, but the grant is for ${granted}.`,
+      `Azure refuses the cloud provider as ${refused}, but the role assignment is for ${granted}.`,
       {
         fix: `Set azure.principalID to ${refused}. If that is unset and the cluster's identity was changed, run:`,
         command: reconcileNowCommand(reservation),
       },
     );
   }
-  return azureReasons.GrantPropagating(
-    `Azure still answers the cloud provider with 403. ${grantNote(reservation)} The Service gets its address by itself once the grant works.`,
-  );
+  return azureReasons.GrantPropagating(grantNote(reservation));
 }
 
 function grantNote(reservation: ReservedIP): string {
   const { principalID, grantedAt } = reservation.status?.azure ?? {};
   const group = recordedLocation(reservation)?.group;
   if (!principalID)
-    return `The class has role: None, so check that the cluster's identity has a grant on the group ${group}.`;
-  return `The grant on the group ${group} ${grantedAt ? `has stood since ${grantedAt}` : 'exists'}; a new one can take 60 minutes to work.`;
+    return `Azure refuses the cluster's identity on the resource group ${group}. The class has role: None, so check that you have assigned it a role there, and allow that 60 minutes.`;
+  return `Waiting for Azure to apply the role assignment on ${group} (up to 60 minutes${grantedAt ? ` from ${grantedAt}` : ''}). No action is needed until then.`;
 }

@@ -126,6 +126,6 @@ function closedToService({ reservation }: NamedIP, service: Service): string | u
 function ofUnknownOwner({ label, group, reservation, ip }: NamedIP, listers: Listers): string | undefined {
   if (reservation || ip) return undefined;
   if (!listers.ipsIn(group))
-    return `The operator has not been able to list the group ${group}, so it cannot tell whose ${label} is. Try again later.`;
-  return `The group ${group} has no IP ${label} that the operator knows of, and a ReservedIP could be given that one. Claim a ReservedIP with ${CLAIM}. If the IP is new, ask for it by name, or try again after the next resync.`;
+    return `The operator has not been able to list the resource group ${group}, so it cannot tell whose ${label} is. Try again later.`;
+  return `The resource group ${group} has no IP ${label} that the operator knows of, and a ReservedIP could be given that one. Claim a ReservedIP with ${CLAIM}. If the IP is new, ask for it by name, or try again after the next resync.`;
 }

@@ -56,7 +56,7 @@ export interface AzureEvidence extends AzureFacts {
   subnetUsers?: SubnetUsers;
 }
 
-const ALL_OF_AZURE = 'Azure itself (IPs, grants, and grants left by deleted clusters)';
+const ALL_OF_AZURE = 'Azure itself (IPs and role assignments)';
 
 /** With no way into Azure, it gives what the cluster shows of it. */
 export async function gatherAzure(
@@ -80,7 +80,7 @@ export async function gatherAzure(
     ...{ assignments: new Map(), grantees: new Map() },
   };
   if (typeof state === 'string') return reader.skip(ALL_OF_AZURE, state) ?? found;
-  for (const [group, why] of azure.unread) reader.skip(`the IPs in the group ${group}`, why);
+  for (const [group, why] of azure.unread) reader.skip(`the IPs in the resource group ${group}`, why);
 
   const gathering = { arm: state.arm, state, reader, found };
   const isWholeCluster = !scope.namespace;
@@ -113,7 +113,7 @@ function attempt<T>(reader: Reader, read: Promise<T>, what: string): Promise<T |
 async function readGrants({ arm, reader, found }: Gathering, groups: string[], settings: Settings): Promise<void> {
   const readGroup = async (group: string): Promise<void> => {
     const read = unlessMissing(arm.listAssignments(groupID(arm.subscriptionID, group)), 'ResourceGroupNotFound');
-    const assignments = await attempt(reader, read, `the grants on the group ${group}`);
+    const assignments = await attempt(reader, read, `the role assignments on the resource group ${group}`);
     if (assignments) found.assignments.set(group, assignments);
   };
   await Promise.all(groups.map(readGroup));
@@ -124,7 +124,7 @@ async function readGrants({ arm, reader, found }: Gathering, groups: string[], s
       'Azure does not show it to you, or it is a service principal and azure.principalID is not set.',
     );
   }
-  await attempt(reader, lookUpUnlistedGrants(arm, found, settings), 'grants that are too new to be listed');
+  await attempt(reader, lookUpUnlistedGrants(arm, found, settings), 'role assignments that are too new to be listed');
 }
 
 async function lookUpUnlistedGrants(arm: Arm, found: AzureEvidence, { classes }: Settings): Promise<void> {
@@ -145,7 +145,7 @@ async function readNodeGroup({ arm, state, reader, found }: Gathering, { service
   const group = found.nodeResourceGroup;
   // A group that could not be listed has been reported already.
   if (!group || !found.ips.has(group.toLowerCase())) return;
-  found.nodeGroupLocks = await attempt(reader, state.locks(group), 'the locks in the node group');
+  found.nodeGroupLocks = await attempt(reader, state.locks(group), 'the locks in the node resource group');
   found.leftovers = await attempt(reader, readLeftovers(arm, reader.kube, group, services), 'the load balancers');
 }
 
@@ -157,7 +157,7 @@ async function readSubnets({ arm, reader, found }: Gathering, { azure }: Setting
 }
 
 async function readOtherClusters({ state, reader, found }: Gathering): Promise<void> {
-  const [grants, addresses] = ['grants left by deleted clusters', 'addresses left behind'];
+  const [grants, addresses] = ['role assignments left by deleted clusters', 'addresses left behind'];
   const [system] = await Promise.all([
     reader.attempt(readSystemNamespace(reader.kube), "the cluster's age"),
     attempt(reader, readGrantees(state, found), grants),

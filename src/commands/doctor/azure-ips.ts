@@ -39,7 +39,7 @@ export function checkRecordedIP(reservation: ReservedIP, azure: AzureEvidence): 
     fault(
       'reservation',
       reasons.AddressLost(
-        `ReservedIP ${reservation.metadata.name} still says ${address}, but the IP ${location.name} in the group ${location.group} ${ip ? `now has ${ip.ipAddress}` : 'is gone'}.`,
+        `ReservedIP ${reservation.metadata.name} still says ${address}, but the IP ${location.name} in the resource group ${location.group} ${ip ? `now has ${ip.ipAddress}` : 'is gone'}.`,
         {
           fix: 'Put the IP back if it was moved. To accept a new address, delete and recreate the ReservedIP.',
         },
@@ -170,9 +170,9 @@ export function checkRescuedIPs(
     if (!owner || services.some((it) => showsAddress(it, ip.ipAddress) && checkRescue(it))) return [];
     const what = rehearsed
       ? 'is from a rehearsal of adopt, and costs money'
-      : `is being rescued for ${owner}, which is unfinished`;
+      : `is being adopted for ${owner}, which is unfinished`;
     return unfinished(
-      `${ip.ipAddress} in the group ${groupIn(ip.id)} ${what}.`,
+      `${ip.ipAddress} in the resource group ${groupIn(ip.id)} ${what}.`,
       command(PROGRAM, 'adopt', '-n', owner.split('/')[0]!),
     );
   });

@@ -54,12 +54,12 @@ function findingsOnHandWrittenFields(
   const subscription = subscriptionID ? ['--subscription', subscriptionID] : [];
   return {
     groupNotFound: azureReasons.GroupNotFound(`The cluster's subscription does not have ${where}.`, {
-      fix: `Correct the annotation ${GROUP_ANNOTATION}. A group in another subscription cannot be used.`,
+      fix: `Correct the annotation ${GROUP_ANNOTATION}. A resource group in another subscription cannot be used.`,
     }),
     ipNotFound: azureReasons.IPNotFound(
       `The cloud provider looks in ${where} for the IP that the Service names, and does not find it.`,
       {
-        fix: `Name the IP's own group in the annotation ${GROUP_ANNOTATION}, and spell its name or address exactly as Azure does:`,
+        fix: `Name the IP's own resource group in the annotation ${GROUP_ANNOTATION}, and spell its name or address exactly as Azure does:`,
         command: command('az', 'network', 'public-ip', 'list', '-o', 'table', ...subscription),
       },
     ),
@@ -92,9 +92,9 @@ export function checkDeletion(service: Service, error: SyncError | undefined, az
   return fault(
     'load-balancer',
     doctorReasons.DeletionStuck(
-      `The Service cannot go, because the cloud provider cannot read the group ${group} (${error.summary}).`,
+      `The Service cannot go, because the cloud provider cannot read the resource group ${group} (${error.summary}).`,
       {
-        fix: "Never remove its finalizer: that leaves the IP attached, and can crash the cloud provider. Restore the cluster's grant on the group, or run:",
+        fix: "Never remove its finalizer: that leaves the IP attached, and can crash the cloud provider. Restore the cluster's role assignment on the resource group, or run:",
         command: kubectlOn('annotate', 'service', service, `${GROUP_ANNOTATION}-`),
       },
     ),

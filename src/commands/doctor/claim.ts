@@ -64,7 +64,7 @@ function checkBinding(service: Service, decision: Decision, { rules, links, take
   if ('finding' in decision) return [fault('binding', decision.finding)];
   if (decision.action !== 'bind') return [];
   if (decision.reservations.some((reservation) => takesOver?.(reservation)))
-    return [ok('binding', 'It is held, and nothing keeps it from being bound once this cluster takes over.')];
+    return [ok('binding', 'It is pending until this cluster takes over, and nothing else keeps it from being bound.')];
   if (!decision.reservations.every((reservation) => rules.pointsAt(service, reservation))) return [notWritten(service)];
 
   const addresses = listed(decision.reservations.map(({ status }) => status?.address ?? ''));

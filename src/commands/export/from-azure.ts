@@ -101,7 +101,7 @@ function reservationOf(ip: PublicIP, { classes }: AzureConfig): Exported {
   );
   const names = (makers.length > 0 ? makers : open).map(([name]) => name);
   const className = names.includes('default') ? 'default' : names[0];
-  if (!className) throw new Error(`No class of its group is open to namespace ${metadata.namespace}.`);
+  if (!className) throw new Error(`No class of its resource group is open to namespace ${metadata.namespace}.`);
   if (names.length > 1)
     warn(`${ownerOf(ip)} is given the class ${className}, though any of ${listed(names)} could have it.`);
 

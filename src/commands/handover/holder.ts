@@ -203,7 +203,7 @@ export class Holders {
     if (candidates.length === 1) return candidates[0]!;
     const found = candidates.length > 0 ? describeIPs(candidates) : 'no IP';
     throw new Error(
-      `${keyOf(reservation)} owns ${found} in its class's group ${location.group}. Recreate it with the className and spec.azure.name of the IP that it is to have.`,
+      `${keyOf(reservation)} owns ${found} in its class's resource group ${location.group}. Recreate it with the className and spec.azure.name of the IP that it is to have.`,
     );
   }
 
@@ -317,7 +317,8 @@ function isGoing(state: HolderState | undefined): boolean {
 }
 
 function holderExists(ip: PublicIP, { holder }: OtherClusters): Error {
-  const exists = holder === 'unreadable' ? 'you may not read that group to see whether it exists' : 'it still exists';
+  const exists =
+    holder === 'unreadable' ? 'you may not read that resource group to see whether it exists' : 'it still exists';
   return new Error(
     `The cluster with the node resource group ${holderOf(ip)} holds ${ip.ipAddress}, and ${exists}. Give its context as --from. If it cannot answer, give --force.`,
   );

@@ -74,7 +74,8 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
 
   // With no chart at hand, only the person knows what the group's class is called.
   const className = flags.class ?? change.className;
-  if (!installed && !flags.class) ui.warn(`If the class of this group is not called ${className}, add --class.`);
+  if (!installed && !flags.class)
+    ui.warn(`If the class of this resource group is not called ${className}, add --class.`);
   warnOfMissingClass(className, installation);
   const needed = { className, ipFamily: familyOf(address ?? ''), reclaimPolicy: 'Retain', ...change.spec } as const;
   const found = await specFor(existing, needed, change, ui);

@@ -191,7 +191,7 @@ async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: Release
 
 async function leftBehind(ip: PublicIP, entry: AzureEntry, scope: AzureInstallation): Promise<string | undefined> {
   if ((await leftBehindAmong([ip], [], scope)).length === 0) return undefined;
-  return `${entry.name} was left behind: the cluster that held it (${entry.holder}) is gone, and no ReservedIP here claims it.${entry.environment ? '' : " It names no environment, so it may be another's that is only down."} If a rebuilt cluster is meant to have it, apply the ReservedIP ${entry.owner} there instead.`;
+  return `${entry.name} was left behind: the cluster that held it (${entry.holder}) is gone, and no ReservedIP here claims it.${entry.environment ? '' : ' It names no environment, so it may belong to another environment whose cluster is only down.'} If a rebuilt cluster is meant to have it, apply the ReservedIP ${entry.owner} there instead.`;
 }
 
 async function duplicated(
@@ -217,7 +217,7 @@ async function shared(
     const names = others.map(({ name, nodeResourceGroup }) =>
       name ? `${name} (${nodeResourceGroup})` : nodeResourceGroup,
     );
-    return `Other live clusters have a grant on ${group}, and may be waiting for ${inBulk ? 'these addresses' : 'this address'}: ${names.sort().join(', ')}.${inBulk ? '' : handoverHint(owner)}`;
+    return `Other live clusters have a role assignment on ${group}, and may be waiting for ${inBulk ? 'these addresses' : 'this address'}: ${names.sort().join(', ')}.${inBulk ? '' : handoverHint(owner)}`;
   } catch (error) {
     if (!isForbidden(error)) throw error;
     return `You may not read the role assignments of ${group}, so other clusters may be waiting for this address unseen.`;

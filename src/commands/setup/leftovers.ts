@@ -75,7 +75,7 @@ async function findLeftovers(place: Place): Promise<Leftover[]> {
       remove: () => msi.federatedIdentityCredentials.delete(groupIn(identity.id)!, lastSegment(identity.id), name),
     }));
   const grants = (await leftoverGrants(allGrants, clusters, place)).map(({ scope = '', name = '', ...grant }) => ({
-    text: `Remove the grant on ${lastSegment(scope)} of the deleted cluster that had the node resource group ${granteeOf(grant)}`,
+    text: `Remove the role assignment on ${lastSegment(scope)} of the deleted cluster that had the node resource group ${granteeOf(grant)}`,
     isCredential: false,
     needs: { scope, actions: [`${ASSIGNMENTS}/delete`] },
     remove: () => arm.authorization.roleAssignments.delete(scope.slice(1), name),

@@ -161,7 +161,7 @@ export async function otherIPsOfOwner(
     state.ownedBy(owner, group, classes).catch((error: unknown) => {
       if (hasCode(error, 'ResourceGroupNotFound')) return [];
       if (!isForbidden(error)) throw error;
-      ui.warn(`The group ${group} was not checked for another IP of this owner. ${messageOf(error)}`);
+      ui.warn(`The resource group ${group} was not checked for another IP of this owner. ${messageOf(error)}`);
       return [];
     });
   return duplicatesOf(ip, (await Promise.all(groupsOf(classes).map(inGroup))).flat());

@@ -21,7 +21,7 @@ export async function readAtRest(arm: Arm, location: IPLocation): Promise<Public
 
 export async function readExisting(arm: Arm, location: IPLocation): Promise<PublicIP> {
   const ip = await readAtRest(arm, location);
-  if (!ip) throw new Error(`The group ${location.group} no longer has the IP ${location.name}.`);
+  if (!ip) throw new Error(`The resource group ${location.group} no longer has the IP ${location.name}.`);
   return ip;
 }
 

@@ -39,7 +39,8 @@ export const settleFlag = () =>
     "the wait after removing the cloud provider's tags; it caches them for 120 s, so less can lose the IP",
   )
     .argParser(seconds)
-    .default(130).hideHelp();
+    .default(130)
+    .hideHelp();
 
 export const environmentFlag = () =>
   new Option('--environment <name>', "the environment, in place of the installed chart's");
@@ -69,9 +70,10 @@ export const installationFlags = () =>
 /** The same, for a command that only reads. */
 export const groupsFlags = () =>
   [
-    new Option('-g, --resource-group <name>', "this resource group, in place of the installed chart's classes; can be repeated")
-      .argParser(repeated)
-      ,
+    new Option(
+      '-g, --resource-group <name>',
+      "this resource group, in place of the installed chart's classes; can be repeated",
+    ).argParser(repeated),
     ...cloudFlags(),
   ] as const;
 

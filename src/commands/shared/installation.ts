@@ -123,7 +123,8 @@ export function installationOf(
     });
     const subscriptionID =
       config.azure.subscriptionID ?? clusterInfo?.subscriptionID ?? process.env.AZURE_SUBSCRIPTION_ID;
-    if (!subscriptionID) throw new Error('No cluster shows which subscription the group is in. Give --subscription.');
+    if (!subscriptionID)
+      throw new Error('No cluster shows which subscription the resource group is in. Give --subscription.');
     const arm = armForPerson(subscriptionID, config.azure, waiting.clock);
     const azureInstalled = installed?.provider === 'azure' ? installed : undefined;
     return { ...waiting, arm, config, installed: azureInstalled, kube, clusterInfo };

@@ -146,7 +146,7 @@ export async function findIP(reference: string, scope: AzureInstallation): Promi
   if (found.length === 1) return found[0]!;
   if (found.length === 0) throw new Error(await whyMissing(reference, groups, scope));
   const names = found.map(({ id }) => groupIn(id)).join(' and ');
-  throw new Error(`The groups ${names} each have an IP ${reference}. Give its address, or --resource-group.`);
+  throw new Error(`The resource groups ${names} each have an IP ${reference}. Give its address, or --resource-group.`);
 }
 
 export async function isInNodeGroup({ id }: PublicIP, { arm, clusterInfo }: AzureInstallation): Promise<boolean> {
@@ -181,7 +181,7 @@ async function whyMissing(reference: string, groups: string[], scope: AzureInsta
   if (await isInNodeGroup(ip, scope)) return howToRescue(ip, groups[0]!);
   const group = groupIn(ip.id)!;
   const setup = setupCommand(group, '--class', 'NAME');
-  return `${missing} It is in ${group}, which no class uses. Add a class for that group with: ${setup}`;
+  return `${missing} It is in ${group}, which no class uses. Add a class for that resource group with: ${setup}`;
 }
 
 export interface ListFilter {

@@ -64,7 +64,7 @@ test.each([
     managedGateway(MANAGED),
     { ip: V2 },
     'OutboundNotUsed',
-    /same REST request that upgrades a Standard gateway.*or to the next cluster/,
+    /REST request that upgrades it and drops its present address.*or to the next cluster/,
   ],
   [
     'a managed gateway with own IPs',

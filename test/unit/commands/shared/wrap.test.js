@@ -4,7 +4,10 @@ const SENTENCE = 'The operator signs in with workload identity, which is off in 
 const COMMAND = "az aks update -g 'a  b' -n blue --enable-oidc-issuer --enable-workload-identity";
 
 test('a sentence breaks between words, and an item of a list hangs under its own text', () => {
-  expect(fitted(SENTENCE, 45)).toEqual(['The operator signs in with workload identity,', 'which is off in the cluster.']);
+  expect(fitted(SENTENCE, 45)).toEqual([
+    'The operator signs in with workload identity,',
+    'which is off in the cluster.',
+  ]);
   expect(fitted(`  - ${SENTENCE}`, 45)).toEqual([
     '  - The operator signs in with workload',
     '    identity, which is off in the cluster.',
