@@ -30,6 +30,7 @@ export function rehearseKilled(site, answers) {
   return withTrial(site, answers, { shapes: ['label'], failures: [false] }, async (trial) => {
     const { status, stderr } = await trial.runKilled({ rehearses: true });
     assert.equal(status, 0, stderr);
+    assert.match(stderr, /The rehearsal kept its address/);
     await trial.finish();
   });
 }

@@ -5,7 +5,7 @@ import { until } from '../sandbox/index.ts';
 import { reservedIP } from '../support/manifests.js';
 import { quickly } from './command.js';
 
-const CHANCE_AT_EACH_WRITE = 0.2;
+const CHANCE_AT_EACH_WRITE = 0.4;
 
 export class SecondActor {
   /** What has been done, in order. */

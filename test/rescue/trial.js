@@ -70,6 +70,7 @@ export class Trial {
     };
     for (let runs = 0; runs < MOST_RUNS; runs++) {
       const result = await this.#run(rehearses ? [...FLAGS, '--rehearse-only'] : UNREHEARSED, isNew);
+      assert.ok(this.kills.size > 0, `The run wrote nothing at which to kill it.\n${result.stderr}`);
       if (result.killedAt.length === 0) return result;
       if (!rehearses) await (runs % 2 ? this.#pause() : this.gitOps.sync());
     }

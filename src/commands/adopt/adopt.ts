@@ -45,7 +45,7 @@ export async function adopt(references: string[], flags: Flags<'adopt'>): Promis
         adoptOnMetalLB(setsAskedFor(services.filter(isCandidate), selection), { ...cluster, config, flags }),
       ));
   if (!flags.rehearseOnly) printManifests(reservations.map(manifestOf), flags.output);
-  if (reservations.length > 0 && config.provider === 'azure' && !flags.dryRun) {
+  if (reservations.length > 0 && config.provider === 'azure' && !flags.dryRun && !flags.rehearseOnly) {
     cluster.ui.say(
       '\nCommit these ReservedIPs. The Services need no edit. Then check with: reserved-ip plan -f FOLDER',
     );

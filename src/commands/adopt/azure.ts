@@ -110,7 +110,9 @@ async function checkWork(services: Service[], agreed: Work | undefined, context:
   const leftovers = context.installed && (await rehearsalLeftovers(context, snapshot.ips));
   const hasLeftovers = leftovers && [...leftovers.services, ...leftovers.reservations, ...leftovers.ips].length > 0;
   return {
-    ...(flags.rehearseOnly ? { all: [], states: [], rescues: [] } : { all, states: open, rescues }),
+    all,
+    states: flags.rehearseOnly ? [] : open,
+    rescues: flags.rehearseOnly ? [] : rescues,
     changed,
     places: flags.skipRehearsal ? [] : placesOf(fresh.map(({ adoption }) => adoption)),
     balancers,
