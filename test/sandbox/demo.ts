@@ -2,9 +2,11 @@
 import assert from 'node:assert/strict';
 import { styleText } from 'node:util';
 import { stringify } from 'yaml';
+import { fitted } from '../../src/commands/shared/wrap.ts';
 import type { Cluster } from './cluster.ts';
 import { Sandbox, until } from './index.ts';
 import { ingressOf, type Service } from './kube/objects.ts';
+import { runPod } from './kube/workloads.ts';
 import { REAL_CLOUD_CONTROLLER } from './real-cloud-controller/index.ts';
 
 const GROUP = 'my-ips';
@@ -16,25 +18,22 @@ const CLOUD_CONTROLLER = { cacheMs: 1000 };
 const PORTS = { 'shop/web': 443, 'shop/api': 8443, 'mail/smtp': 25 };
 
 const heading = (text: string) => console.log(`\n${styleText('bold', text)}`);
-const say = (text: string) => console.log(text.replace(/^/gm, '   '));
+const fit = (line: string) => fitted(line, (process.stdout.columns || 100) - 3);
+const say = (text: string) => console.log(text.split('\n').flatMap(fit).join('\n').replace(/^(?=.)/gm, '   '));
+const typed = (line: string) => say(styleText('cyan', `$ ${line}`));
 
-async function show(cluster: Cluster, command: string) {
-  say(styleText('cyan', `$ kubectl ${command.replaceAll(`${cluster.sandbox.directory}/`, '')}`));
-  say((await cluster.kubectl(command.split(' '))).stdout.trimEnd());
-}
-
-/** Runs the command, and gives what it printed and its exit code. With `into`, stdout goes to that file. */
+/** Shows the command and what it prints, and gives its stdout. With `into`, stdout goes to that file instead. */
 async function run(cluster: Cluster, args: string[], into?: string) {
-  say(styleText('cyan', ['$ reserved-ip', ...args, ...(into ? ['>', into] : [])].join(' ')));
-  const result = await cluster.sandbox.cli(args, { cluster, allowFailure: true });
-  say(`${result.stderr}${into ? '' : result.stdout}(exit code ${result.status})`);
-  return result;
+  typed(['reserved-ip', ...args, ...(into ? ['>', into] : [])].join(' '));
+  const { stdout, stderr } = await cluster.sandbox.cli(args, { cluster });
+  say(`${stderr}${into ? '' : stdout}`.trimEnd());
+  return stdout;
 }
 
 function manifests() {
   const services = Object.entries(PORTS).map(([key, port]) => {
     const [namespace, name] = key.split('/');
-    const spec = { type: 'LoadBalancer', ports: [{ port }] };
+    const spec = { type: 'LoadBalancer', selector: { app: name }, ports: [{ port }] };
     return { apiVersion: 'v1', kind: 'Service', metadata: { namespace, name }, spec };
   });
   const names = new Set(services.map(({ metadata }) => metadata.namespace));
@@ -42,25 +41,19 @@ function manifests() {
   return [...namespaces, ...services].map((it) => stringify(it)).join('---\n');
 }
 
-/** Waits until the load balancer serves each Service on the address that it shows, and gives those by key. */
-async function addressesIn(cluster: Cluster) {
+/** Applies the files, and gives each Service's address once the load balancer serves it there. */
+async function deploy(cluster: Cluster, ...files: string[]) {
+  await cluster.kubectl(['apply', ...files.flatMap((file) => ['-f', file])]);
   const addresses: Record<string, string> = {};
   for (const key of Object.keys(PORTS)) {
+    const [namespace, name] = key.split('/') as [string, string];
+    await until(() => runPod(cluster.api, { namespace, name, labels: { app: name } }));
     addresses[key] = await until(async () => {
       const [shown] = ingressOf((await cluster.api.get<Service>('Service', key))!);
       return cluster.cloudController.servedAddresses(key)[0] === shown && shown;
     });
   }
-  await show(cluster, 'get services -A --field-selector spec.type=LoadBalancer');
   return addresses;
-}
-
-async function build(sandbox: Sandbox, name: string, identity: 'system' | 'user') {
-  const cluster = await sandbox.createCluster({ name, identity, cloudController: CLOUD_CONTROLLER });
-  say(`Cluster ${name} is up, with the ${identity}-assigned identity ${cluster.aks.principalID}.`);
-  await cluster.install();
-  say(`Ran reserved-ip setup for the group ${GROUP}, installed the chart, and started the operator.`);
-  return cluster;
 }
 
 console.log(`Real here: etcd, kube-apiserver, kube-controller-manager, kubectl, Helm, the chart and the operator.
@@ -72,42 +65,37 @@ const sandbox = await Sandbox.start();
 try {
   const { azure, host } = sandbox;
 
-  heading('1. A cluster serves three Services, on addresses that AKS made');
-  const blue = await build(sandbox, 'blue', 'system');
+  heading('1. The cluster blue serves three Services, and doctor says what would die with it');
+  const blue = await sandbox.createCluster({ name: 'blue', cloudController: CLOUD_CONTROLLER });
   const servicesFile = host.write('services.yaml', manifests());
-  await show(blue, `apply -f ${servicesFile}`);
-  const before = await addressesIn(blue);
-
-  heading('2. doctor says that they would go with the cluster');
-  const { stdout: diagnosis } = await run(blue, ['doctor']);
+  const before = await deploy(blue, servicesFile);
+  const diagnosis = await run(blue, ['doctor']);
   for (const address of Object.values(before)) assert.ok(diagnosis.includes(address), `doctor misses ${address}.`);
-  assert.match(diagnosis, /reserved-ip adopt/);
+  assert.match(diagnosis, /reserved-ip adopt -A/);
 
-  heading('3. adopt saves them all, and prints one file');
-  say(`The cloud controller's cache is cut short here. On AKS, leave --settle at its default.`);
+  heading('2. After setup and helm install, adopt saves their addresses and prints one file');
+  await blue.install();
+  say('Here --settle cuts short a wait of two minutes. On AKS, leave it out.');
   const adopted = await run(blue, ['adopt', '-A', '--yes', '--settle', String(SETTLE_SECONDS)], 'addresses.yaml');
-  assert.equal(adopted.status, 0);
-  const addressesFile = host.write('addresses.yaml', adopted.stdout);
-  say(`${styleText('cyan', '$ cat addresses.yaml')}${adopted.stdout.trimEnd()}`);
+  const addressesFile = host.write('addresses.yaml', adopted);
+  typed('cat addresses.yaml');
+  say(adopted.trim());
 
-  heading('4. Delete the cluster');
+  heading('3. The cluster is deleted');
   await blue.delete();
   const kept = azure.ips().map(({ properties }) => properties.ipAddress);
   assert.deepEqual(kept.toSorted(), Object.values(before).toSorted());
-  say(`The node resource group is gone. ${kept.join(', ')} are still in ${GROUP}.`);
+  say(`Its node resource group is gone, and the three IPs are still in ${GROUP}.`);
 
-  heading('5. Build another, with a new name and a new identity');
-  const green = await build(sandbox, 'green', 'user');
+  heading('4. In the new cluster green, the untouched Services and that one file bring each address back');
+  const green = await sandbox.createCluster({ name: 'green', cloudController: CLOUD_CONTROLLER });
   assert.notEqual(green.aks.principalID, blue.aks.principalID);
+  await green.install();
   const ipsBefore = azure.ips().length;
-
-  heading('6. Apply the untouched Services, and that one file');
-  await show(green, `apply -f ${servicesFile} -f ${addressesFile}`);
-  const after = await addressesIn(green);
+  typed('kubectl apply -f services.yaml -f addresses.yaml');
+  const after = await deploy(green, servicesFile, addressesFile);
   assert.deepEqual(after, before);
   assert.equal(azure.ips().length, ipsBefore);
-
-  heading('Result, on simulated Azure');
   for (const key of Object.keys(PORTS)) {
     say(`${key.padEnd(10)} ${before[key]} -> ${after[key]}  ${styleText('green', 'the same address')}`);
   }

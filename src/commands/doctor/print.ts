@@ -3,6 +3,7 @@ import { causesIn, headlineOf, type SharedCause } from '../shared/account-summar
 import type { Account } from '../shared/account.ts';
 import { counted, listed } from '../shared/output.ts';
 import { paint } from '../shared/terminal.ts';
+import { fitted, wrap } from '../shared/wrap.ts';
 import type { Check } from './check.ts';
 import type { Diagnosis, Subject } from './doctor.ts';
 import type { Scope } from './evidence.ts';
@@ -27,11 +28,12 @@ export function renderDiagnosis(diagnosis: Diagnosis, account: Account, scope: S
   }));
   const problems: Check[] = [];
   const [count = '', ...action] = headlineOf(account, scope.target ? undefined : scope.namespace);
+  const isInHeadline = ({ fix, commands }: SharedCause): boolean => action.includes(printable(`${fix} ${commands.join()}`));
   const blocks = [
     scope.target && account.addresses.length === 0
       ? []
-      : [...wrap(count, width).map((line) => paint('bold', line)), ...action],
-    ...causes.map((cause) => renderCause(cause, width)),
+      : [...wrap(count, width).map((line) => paint('bold', line)), ...action.flatMap((line) => fitted(line, width))],
+    ...causes.map((cause) => renderCause(isInHeadline(cause) ? { ...cause, fix: undefined, commands: [] } : cause, width)),
     ...(scope.target ? subjects : subjects.slice(0, 1)).map(eachLink(diagnosis.context, problems, width)),
     ...(scope.target ? [] : eachProblem(subjects.slice(1), problems, width)),
     renderGaps(diagnosis.notChecked, width),
@@ -151,8 +153,4 @@ function verdict(
   const all = [...found, ...unprotected].filter((it) => it !== false);
   if (all.length === 0) return `${checked}Found no fault${caveat}.`;
   return `${checked}Found ${listed(all)}${faults > 0 ? '' : `, and no certain fault${caveat}`}.`;
-}
-
-function wrap(text: string, width: number): string[] {
-  return text.match(new RegExp(`\\S.{0,${width - 1}}(?=\\s|$)|\\S+`, 'g')) ?? [];
 }
