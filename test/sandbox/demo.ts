@@ -6,8 +6,11 @@ import { fitted } from '../../src/commands/shared/wrap.ts';
 import type { Cluster } from './cluster.ts';
 import { Sandbox, until } from './index.ts';
 import { ingressOf, type Service } from './kube/objects.ts';
-import { runPod } from './kube/workloads.ts';
 import { REAL_CLOUD_CONTROLLER } from './real-cloud-controller/index.ts';
+
+interface EndpointSlice {
+  endpoints?: { targetRef?: { name: string }; conditions?: { ready?: boolean } }[];
+}
 
 const GROUP = 'my-ips';
 /** The real cloud controller caches for two minutes, and adopt waits that out twice. */
@@ -19,7 +22,14 @@ const PORTS = { 'shop/web': 443, 'shop/api': 8443, 'mail/smtp': 25 };
 
 const heading = (text: string) => console.log(`\n${styleText('bold', text)}`);
 const fit = (line: string) => fitted(line, (process.stdout.columns || 100) - 3);
-const say = (text: string) => console.log(text.split('\n').flatMap(fit).join('\n').replace(/^(?=.)/gm, '   '));
+const say = (text: string) =>
+  console.log(
+    text
+      .split('\n')
+      .flatMap(fit)
+      .join('\n')
+      .replace(/^(?=.)/gm, '   '),
+  );
 const typed = (line: string) => say(styleText('cyan', `$ ${line}`));
 
 /** Shows the command and what it prints, and gives its stdout. With `into`, stdout goes to that file instead. */
@@ -47,7 +57,13 @@ async function deploy(cluster: Cluster, ...files: string[]) {
   const addresses: Record<string, string> = {};
   for (const key of Object.keys(PORTS)) {
     const [namespace, name] = key.split('/') as [string, string];
-    await until(() => runPod(cluster.api, { namespace, name, labels: { app: name } }));
+    await until(() => cluster.runPod({ namespace, name, labels: { app: name } }));
+    await until(async () => {
+      const slices = await cluster.api.list<EndpointSlice>('EndpointSlice', namespace);
+      return slices.some(({ endpoints }) =>
+        endpoints?.some((it) => it.targetRef?.name === name && it.conditions?.ready),
+      );
+    });
     addresses[key] = await until(async () => {
       const [shown] = ingressOf((await cluster.api.get<Service>('Service', key))!);
       return cluster.cloudController.servedAddresses(key)[0] === shown && shown;

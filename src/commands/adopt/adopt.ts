@@ -28,7 +28,8 @@ export async function adopt(references: string[], flags: Flags<'adopt'>): Promis
   const kube = clientFor(flags);
   const installed = await readInstalledConfig(kube);
   if (!installed && !flags.dryRun) throw chartNotInstalled(kube, 'install it there. --dry-run works without it');
-  if (installed && flags.resourceGroup) throw new Error('The chart is installed, so choose the group with --class.');
+  if (installed && flags.resourceGroup)
+    throw new Error('The chart is installed, so choose the resource group with --class.');
   const config = withAzureFlags(installed, installed ? flags : { resourceGroup: FUTURE_GROUP, ...flags })!;
   const cluster = installationOf({ config, installed, kube }, flags, { needsCluster: true }) as Cluster;
   const namespace = flags.allNamespaces ? undefined : (flags.namespace ?? kube.connection.namespace);

@@ -101,7 +101,8 @@ export async function whyNotPermitted(intent: Intent, context: Context): Promise
   // Before `setup` has run, a class's group may not exist, and nothing can be asked about it.
   const group = Object.values(config.classes)[0]!.resourceGroup;
   const isMissing = !installed && !(await arm.getGroup(group).catch(ifForbidden(() => undefined)));
-  if (isMissing) ui.warn(`You can see no group ${group} yet, so your rights there and the move were not checked.`);
+  if (isMissing)
+    ui.warn(`You can see no resource group ${group} yet, so your rights there and the move were not checked.`);
   const needed = rightsFor(intent, context).filter(({ scope }) => !isMissing || !sameName(groupIn(scope), group));
   const findings = await refusalsInCluster(intent, context);
   const lacking = await requireRights(arm, 'adopt', needed).catch(messageOf);

@@ -234,7 +234,7 @@ export class Run {
 
     const ips = states.flatMap((state) => inNodeGroup(state, context));
     context.ui.signal.throwIfAborted();
-    context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both groups refuse changes meanwhile`);
+    context.ui.say(`Moving ${counted(ips.length, 'IP')} to ${group}. Both resource groups refuse changes meanwhile`);
     const isAnyDown = states.some(({ services }) => services.some(isParked));
     const moving = requestMove('moveResources', ips, group, isAnyDown ? uninterruptible(context) : context);
     this.#freeze = Promise.allSettled([moving]).then(() => (this.#freeze = undefined));
@@ -276,7 +276,7 @@ export class Run {
     if (!this.#refreshed.has(state)) {
       await this.#repair();
       await unlock(state.ips, context);
-      await untilListed(state.ips, 'the IPs in the node group', () => true, context);
+      await untilListed(state.ips, 'the IPs in the node resource group', () => true, context);
       await requestFreshReads(state, context);
       this.#refreshed.add(state);
     }

@@ -28,12 +28,15 @@ export function renderDiagnosis(diagnosis: Diagnosis, account: Account, scope: S
   }));
   const problems: Check[] = [];
   const [count = '', ...action] = headlineOf(account, scope.target ? undefined : scope.namespace);
-  const isInHeadline = ({ fix, commands }: SharedCause): boolean => action.includes(printable(`${fix} ${commands.join()}`));
+  const isInHeadline = ({ fix, commands }: SharedCause): boolean =>
+    action.includes(printable(`${fix} ${commands.join()}`));
   const blocks = [
     scope.target && account.addresses.length === 0
       ? []
       : [...wrap(count, width).map((line) => paint('bold', line)), ...action.flatMap((line) => fitted(line, width))],
-    ...causes.map((cause) => renderCause(isInHeadline(cause) ? { ...cause, fix: undefined, commands: [] } : cause, width)),
+    ...causes.map((cause) =>
+      renderCause(isInHeadline(cause) ? { ...cause, fix: undefined, commands: [] } : cause, width),
+    ),
     ...(scope.target ? subjects : subjects.slice(0, 1)).map(eachLink(diagnosis.context, problems, width)),
     ...(scope.target ? [] : eachProblem(subjects.slice(1), problems, width)),
     renderGaps(diagnosis.notChecked, width),
