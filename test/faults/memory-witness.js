@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { isIP } from 'node:net';
 import { keyOf } from '../sandbox/kube/objects.ts';
 import { addressesOf, bindingOf } from '../support/manifests.js';
-import { claimsOf, CLASS_GROUP, consentOf, rememberedBy } from './facts.js';
+import { claimsOf, CLASS_GROUP, consentOf, pinsOf, rememberedBy } from './facts.js';
 
 /** Our watch shows a write at most this long after the webhook began to judge it. */
 const ADMISSION_MS = 2000;
@@ -67,7 +67,10 @@ export class MemoryWitness {
       else if (last) this.#checkReturn(last, { site, service, life, address, who });
 
       life.shown.delete(isIP(address));
-      if (!this.#addresses.has(address)) continue;
+    }
+    // A sync that was under way can publish an address that the Service has stopped asking for. Nobody agreed to have that.
+    for (const address of addressesOf(service).filter((it) => pinsOf(service).addresses.includes(it))) {
+      if (!this.#addresses.has(address) || life.shown.get(isIP(address))?.address === address) continue;
       const served = { address, name, isGivenUp: false, shownAt: new Map() };
       life.shown.set(isIP(address), served);
       this.#lastServed.set(slotOf(address), served);

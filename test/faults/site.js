@@ -1,9 +1,11 @@
 import { Mirror } from '../sandbox/kube/mirror.ts';
 import { keyOf } from '../sandbox/kube/objects.ts';
 import { until } from '../sandbox/until.ts';
+import { addressesOf, bindingOf, CLAIM, conditionOf, MARKER } from '../support/manifests.js';
 
 /** Short, so that lists are frequent and a quiet spell need not be long. */
 const RESYNC_SECONDS = 2;
+const VERSIONS_ON_FAILURE = 30;
 
 export const firstSettingsOf = (role) => ({
   environment: role === 'staging' ? 'staging' : 'production',
@@ -90,6 +92,17 @@ export class Site {
   /** When the ReservedIP with this key first named the Service. Undefined if it never has. */
   namedAt(service, owner) {
     return this.#namings.get(keyOf(service))?.get(owner);
+  }
+
+  /** A line for each of the latest versions of the Services that the text names. */
+  describeServicesIn(text) {
+    const versions = this.services.versions.filter(({ key }) => text.includes(key)).slice(-VERSIONS_ON_FAILURE);
+    return versions.map(({ key, at, object }) => {
+      const { resourceVersion, annotations } = object.metadata;
+      const { reason } = conditionOf(object, 'reservedip.io/Bound') ?? {};
+      const facts = [annotations?.[CLAIM], annotations?.[MARKER], bindingOf(object).ipv4, addressesOf(object), reason];
+      return `${new Date(at).toISOString().slice(11, 23)} ${key} ${resourceVersion} ${JSON.stringify(facts)}`;
+    });
   }
 
   cli(...args) {

@@ -196,7 +196,9 @@ export class Trial {
     const where = `Seed ${this.#seed}, round ${this.round}, step ${this.stepsTaken}`;
     const sites = this.sites.map(({ name, settings }) => `${name} ${JSON.stringify(settings)}`).join('\n');
     const ips = this.azure.ips(CLASS_GROUP).map(describeIP).join('\n');
-    return `${where}: ${error.message}\n\nThe clusters:\n${sites}\n\nThe IPs:\n${ips}\n\nThe last steps:\n${lastSteps}`;
+    const named = this.sites.filter(({ name }) => error.message.includes(name));
+    const versions = named.flatMap((site) => site.describeServicesIn(error.message)).join('\n');
+    return `${where}: ${error.message}\n\n${versions}\n\nThe clusters:\n${sites}\n\nThe IPs:\n${ips}\n\nThe last steps:\n${lastSteps}`;
   }
 
   async #stop() {
