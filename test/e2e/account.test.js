@@ -134,6 +134,11 @@ describe('list', () => {
     expect(allowList).toMatchObject({ status: 1, stdout: '', stderr: expect.stringMatching(/leave out.*az login/) });
   });
 
+  test("gives no allow-list from another subscription than the cluster's", async () => {
+    const result = await run(['list', '-o', 'address', '--subscription', crypto.randomUUID()]);
+    expect(result).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('None of its Nodes') });
+  });
+
   test('an outbound path that may not be read fails only the lists that need it', async () => {
     const { azure, cluster } = shared;
     const { principalID, env } = azure.createLogin();
@@ -164,6 +169,9 @@ describe('list', () => {
     const asReader = (...flags) => sandbox.cli([...args, ...flags], { env: { ...env, KUBECONFIG: undefined } });
     await expect(asReader()).rejects.toThrow(/Reader|AuthorizationFailed|right/);
 
+    azure.grant(principalID, 'Reader', azure.groupID('my-ips'));
+    await expect(asReader('-o', 'address', '--inbound')).rejects.toThrow(/leave out.*whole subscription/);
+
     azure.grant(principalID, 'Reader', `/subscriptions/${azure.subscriptionID}`);
     const since = azure.requests.length;
     const { items } = JSON.parse((await asReader('-o', 'json')).stdout);
@@ -174,7 +182,8 @@ describe('list', () => {
     expect(causesIn(byCluster['clusters/blue'])).toEqual(CAUSES);
     expect(causesIn(byCluster.none)).toEqual({ staging: 'Reserved' });
     expect(Object.keys(byCluster)).toHaveLength(51);
-    expect(requests).toHaveLength(2 + Math.ceil(azure.ips().length / azure.settings.pageSize));
+    // The clusters, the NAT gateways, the caller's rights, and the pages of IPs.
+    expect(requests).toHaveLength(3 + Math.ceil(azure.ips().length / azure.settings.pageSize));
     expect((await asReader()).stderr).toMatch(/^153 of 156 addresses die with their cluster\./);
     for (const other of others) other.delete();
   });

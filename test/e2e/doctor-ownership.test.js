@@ -1,6 +1,7 @@
 import { until } from '../sandbox/index.ts';
 import { doctorOn, withoutAzureLogin } from '../support/doctor.js';
 import { sharedInstallation } from '../support/installation.js';
+import { paste } from '../support/printed-commands.js';
 import { Tenant } from '../support/tenant.js';
 
 const selector = { app: 'web' };
@@ -135,9 +136,11 @@ test('an address is named as left behind once its holder is gone, until a Reserv
   expect(await leftBehind()).toEqual([]);
 
   shared.azure.deleteCluster(holder.id);
-  expect(await leftBehind()).toMatchObject([
+  const hints = await leftBehind();
+  expect(hints).toMatchObject([
     { status: 'hint', message: expect.stringContaining(`${ipAddress}, owner ${team.key('old')}`) },
   ]);
+  expect((await paste(shared.cluster, hints[0].paste[0])).stdout).toContain(`address: ${ipAddress}`);
   await team.reserve('old');
   expect(await leftBehind()).toEqual([]);
 });

@@ -2,6 +2,7 @@ import { until } from '../sandbox/index.ts';
 import { INTERFACE } from '../sandbox/metallb/announcing.ts';
 import { BareMetalTenant, foreignPool, METALLB, poolName, sharedBareMetal } from '../support/bare-metal.js';
 import { doctorOn } from '../support/doctor.js';
+import { tryPrinted } from '../support/printed-commands.js';
 
 const addresses = ['192.0.2.0/24'];
 const shared = sharedBareMetal(async ({ cluster }) => {
@@ -20,6 +21,7 @@ function untilDoctorFinds(tenant, found) {
   return until(async () => {
     const diagnosis = await doctorOn(shared.cluster, ['svc/web', '-n', tenant.namespace]);
     expect(diagnosis.found).toEqual(found);
+    await tryPrinted(shared.cluster, diagnosis.problems);
     return diagnosis;
   });
 }
@@ -36,7 +38,7 @@ test('Bound is false while every speaker is dead, though their statuses remain',
   await tenant.untilReason('web', 'Bound', 'Bound');
 });
 
-test('doctor finds an interface that no node has, until the advertisement is mended', async () => {
+test('doctor finds an interface that no node has, until the advertisement is corrected', async () => {
   const tenant = await newTenant();
   const useInterface = (name) =>
     shared.api.patch('L2Advertisement', `${METALLB}/reserved-ip-wired`, { spec: { interfaces: [name] } });

@@ -209,6 +209,42 @@ test('a named Service may have been renamed, even where its address remembers no
   expect(statesOf(plan)).toEqual({ [address]: 'unproven' });
 });
 
+test('a named Service that cannot be seen is not passed if its ReservedIPs might hold it', async () => {
+  const site = new Site();
+  const [twice, selected, open] = ['twice', 'selected', 'open'].map((namespace) =>
+    site.serve('blue', `${namespace}/web`, { services: 'nginx' }),
+  );
+  const naming = { serviceNames: ['nginx'] };
+  const plan = await site.plan([
+    ...['web', 'other'].map((name) => reservedIP('twice', name, naming)),
+    reservedIP('selected', 'web', { ...naming, allowedServices: { matchLabels: { tier: 'edge' } } }),
+    reservedIP('open', 'web', { ...naming, allowedServices: {} }),
+  ]);
+  expect(statesOf(plan)).toEqual({ [twice]: 'lost', [selected]: 'unproven', [open]: 'same' });
+  expect(resultsOf(plan.services)).toEqual({ 'twice/nginx': 'pending ConflictingClaims' });
+});
+
+test("an IP of the user's that only the input asks for is unproven, and a misspelt one is pending", async () => {
+  const site = new Site();
+  const reserved = site.serve('blue', 'shop/web');
+  const group = `own-${site.id}`;
+  azure.createGroup(group);
+  const { ipAddress } = azure.createIP(group, 'mail').properties;
+  const asking = (name) => loadBalancer('shop', name, { annotations: { [GROUP]: group, [PIP_NAME]: name } });
+  const plan = await site.plan([...app('shop'), asking('mail'), asking('mial')]);
+  expect(statesOf(plan)).toEqual({ [reserved]: 'same', [ipAddress]: 'unproven' });
+  expect(resultsOf(plan.services)['shop/mial']).toBe('pending IPNotFound');
+});
+
+test("AKS's outbound address is lost, and no mere warning, if a Service is served on it", async () => {
+  const site = new Site();
+  site.serve('blue', 'shop/web');
+  const tags = { 'aks-managed-type': 'aks-slb-managed-outbound-ip' };
+  const ip = azure.createIP(site.nodeGroup('blue'), 'outbound', { tags });
+  site.attach(ip, 'blue');
+  expect(await site.plan(app('shop'))).toMatchObject({ ok: false, lost: [{ address: ip.properties.ipAddress }] });
+});
+
 test('a Service that the load balancer would refuse is pending', async () => {
   const annotated = (name, value) => ({ annotations: { [`service.beta.kubernetes.io/azure-${name}`]: value } });
   const cases = {
@@ -242,10 +278,10 @@ test("an Application Gateway's address is lost in the node group, and the same o
   azure.attach(azure.ipID(site.group, 'shop_web'), frontendIn(site.group));
   const [addOn, idle] = ['add-on', 'idle'].map((name) => azure.createIP(site.nodeGroup('blue'), name));
   azure.attach(addOn.id, frontendIn(site.nodeGroup('blue')));
-  const doomed = [addOn, idle].map(({ properties }) => properties.ipAddress);
+  const inNodeGroup = [addOn, idle].map(({ properties }) => properties.ipAddress);
   const plan = await site.plan([reservedIP('shop', 'web')]);
-  expect([plan.ok, statesOf(plan)]).toEqual([false, { [own]: 'same', [doomed[0]]: 'lost', [doomed[1]]: 'lost' }]);
-  expect(await site.plan([reservedIP('shop', 'web')], { args: ['--allow', doomed.join()] })).toMatchObject({
+  expect([plan.ok, statesOf(plan)]).toEqual([false, { [own]: 'same', [inNodeGroup[0]]: 'lost', [inNodeGroup[1]]: 'lost' }]);
+  expect(await site.plan([reservedIP('shop', 'web')], { args: ['--allow', inNodeGroup.join()] })).toMatchObject({
     ok: true,
   });
 });
@@ -301,6 +337,6 @@ describe('800 reservations', () => {
   test('that are all new cost a few reads, and the plan says that the list had to do for the rest', async () => {
     const { plan, requests } = await costOf(new Site());
     expect(requests.length).toBeLessThan(50);
-    expect(plan.notes).toEqual([expect.stringContaining('760 IPs')]);
+    expect(plan.notes).toEqual([expect.stringContaining('No cluster holds'), expect.stringContaining('760 IPs')]);
   });
 });

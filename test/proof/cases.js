@@ -111,8 +111,12 @@ export class Case {
       });
     },
     'add an unreserved Service': (self) => self.#add(`open${self.services.length}`, 'none', {}),
-    'allow only other Services': (self, { reservation: { spec } }) =>
-      self.#hidden.size === 0 && (spec.allowedServices = { matchLabels: { tier: 'edge' } }),
+    'allow only other Services': (_, { reservation: { spec } }) =>
+      (spec.allowedServices = { matchLabels: { tier: 'edge' } }),
+    'name it in a second ReservedIP'({ id, reservations }, { service: { metadata }, reservation: { spec } }) {
+      if (reservations.some((it) => it.metadata.name === `twin-${id}`)) return false;
+      reservations.push(reservedIP(id, `twin-${id}`, { ipFamily: spec.ipFamily, serviceNames: [metadata.name] }));
+    },
     'give it a DNS label': ({ id }, { service, isHidden }) =>
       !isHidden && (service.metadata.annotations[DNS_LABEL] = `label-${id}`),
     'ask for the label of another IP'({ id, reservations }, { service, isHidden }) {

@@ -6,15 +6,18 @@ export function paste(cluster, line) {
 const tried = new Set();
 
 /**
- * Runs each `kubectl` and `reserved-ip` command of the findings, once for each reason, so that none is a fix that is
- * then refused. Those that would change something are dry runs.
+ * Runs each `kubectl` and `reserved-ip` command of the findings, once for each reason and kind of command, so that none
+ * is a fix that is then refused. Those that would change something are dry runs, and a template is passed over.
  */
 export async function tryPrinted(cluster, findings) {
   for (const { reason, fix, paste: lines = [] } of findings) {
     // A command that comes after an installation cannot run before it.
-    if (tried.has(reason) || fix.startsWith('Install the chart')) continue;
-    for (const line of lines.filter((it) => /^(kubectl|reserved-ip) /.test(it))) await paste(cluster, harmless(line));
-    tried.add(reason);
+    if (fix.startsWith('Install the chart')) continue;
+    for (const line of lines.filter((it) => /^(kubectl|reserved-ip) /.test(it) && !it.includes('NAMESPACE/NAME'))) {
+      const kind = [reason, ...line.split(' ', 3)].join(' ');
+      if (!tried.has(kind)) await paste(cluster, harmless(line));
+      tried.add(kind);
+    }
   }
 }
 

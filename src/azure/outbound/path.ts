@@ -31,6 +31,8 @@ export interface OutboundPath {
   authorizedRanges: string[];
   /** Whether a subnet of the user's may have a NAT gateway that the caller may not read. */
   mayHideGateway?: boolean;
+  /** The node pools whose traffic leaves from each Node's own public IP, which only a NAT gateway overrides. */
+  poolsWithPublicIPs?: string[];
 }
 
 type Profile = OutboundPath['profile'] & { effective: string[] };
@@ -81,6 +83,9 @@ export function outboundPathOf(cluster: ManagedCluster, allGateways: NatGateway[
     gateways,
     podGateway: ofPods.every(Boolean) ? ofPods[0] : undefined,
     authorizedRanges: cluster.apiServerAccessProfile?.authorizedIPRanges ?? [],
+    poolsWithPublicIPs: pools
+      .filter(({ enableNodePublicIP }, index) => enableNodePublicIP && declared === 'loadBalancer' && !ofNodes[index])
+      .map(({ name }) => name),
   };
 }
 

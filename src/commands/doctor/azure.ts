@@ -178,7 +178,7 @@ function lacksGrant({ cause }: SyncError, service: Service): boolean {
 const UNMET = [azureReasons.FixedSettingDiffers.reason, azureReasons.SettingPending.reason];
 
 /** The operator keeps a reservation Ready while its IP lacks such a setting, because the address works. */
-export function checkSettings(reservation: ReservedIP): Check[] {
+function checkSettings(reservation: ReservedIP): Check[] {
   const ready = conditionOf(reservation, 'Ready');
   return ready && UNMET.includes(ready.reason) ? [hint('reservation', findingIn(ready))] : [];
 }

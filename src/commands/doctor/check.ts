@@ -14,7 +14,7 @@ import { doctorReasons } from './reasons.ts';
 
 /** Each of these needs the one before it, so a break in one explains the state of all that follow. */
 export const CHAIN = ['claim', 'reservation', 'grant', 'binding', 'load-balancer', 'attachment'] as const;
-/** These break by themselves, and would still be broken once the chain is mended. */
+/** These break by themselves, and would still be broken once the chain is whole. */
 export const INDEPENDENT = ['endpoints', 'traffic', 'lifetime', 'operator', 'webhook', 'provider'] as const;
 
 export type Link = (typeof CHAIN)[number] | (typeof INDEPENDENT)[number];

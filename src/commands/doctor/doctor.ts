@@ -199,7 +199,7 @@ function checkUseOfReservations(
 }
 
 /** Puts results in order, and leaves out what merely follows from the first break in the chain. */
-export function alongTheChain(results: Check[]): Check[] {
+function alongTheChain(results: Check[]): Check[] {
   const resultsOf = (link: string): Check[] => {
     const all = results.filter((result) => result.link === link);
     const problems = all.filter(({ status }) => status !== 'ok');

@@ -85,7 +85,7 @@ function checkTargetPorts(service: Service, pods: Pod[]): Check[] {
 const FLEET_LABEL = 'agones.dev/fleet';
 
 /** For a selector that matches no Pod: whether its labels are on Agones's objects, which do not hand them down. */
-export function checkAgonesLabels(service: Service, { fleets = [], gameServers = [] }: Evidence): Check | undefined {
+function checkAgonesLabels(service: Service, { fleets = [], gameServers = [] }: Evidence): Check | undefined {
   const isNeighbour = ({ metadata }: KubeObject): boolean => metadata.namespace === service.metadata.namespace;
   const fleet = fleets
     .filter(isNeighbour)
@@ -134,11 +134,11 @@ function misplaced(service: Service, owner: string, { fix, manifest }: { fix: st
   );
 }
 
-export function selects({ spec }: Service, labels: Record<string, string> | undefined): boolean {
+function selects({ spec }: Service, labels: Record<string, string> | undefined): boolean {
   return selectsObject({ matchLabels: spec.selector }, { metadata: { name: '', labels } });
 }
 
-export function selectorText({ spec }: Service): string {
+function selectorText({ spec }: Service): string {
   return Object.entries(spec.selector ?? {})
     .map(([key, value]) => `${key}=${value}`)
     .join(',');

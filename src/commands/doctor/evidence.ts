@@ -10,7 +10,7 @@ import type { Config } from '../../config/schema.ts';
 import type { KubeEvent, Lease, Node, WebhookConfiguration } from '../../kube/resources.ts';
 import type { DNSSource } from '../shared/external-dns.ts';
 
-export interface Container {
+interface Container {
   command?: string[];
   args?: string[];
   ports?: { name?: string; containerPort: number }[];

@@ -237,7 +237,7 @@ const DEADLINE_MS = 15_000;
 const PROBE_NAME = `${PROGRAM}-doctor`;
 
 /** Only the API server can tell whether it reaches the webhook and trusts it. A dry run stores nothing. */
-export async function dryRunClaim(connection: Connection, namespace: string): Promise<Admission> {
+async function dryRunClaim(connection: Connection, namespace: string): Promise<Admission> {
   const response = await connection.send({
     method: 'POST',
     path: `/api/v1/namespaces/${encodeURIComponent(namespace)}/services?dryRun=All`,

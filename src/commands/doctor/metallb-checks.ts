@@ -278,14 +278,14 @@ function howToStart(workload: Workload | null, refusal: string | undefined, { na
 
 function checkConfiguration({ pools, states, namespace }: MetalLBEvidence): Check[] {
   const overlaps = pools.flatMap((pool, index) => {
-    const rival = pools
+    const overlapping = pools
       .slice(index + 1)
       .find((other) => rangesOf(pool).some((range) => rangesOf(other).some((it) => overlap(range, it))));
-    if (!rival) return [];
+    if (!overlapping) return [];
     return fault(
       'provider',
       doctorReasons.PoolsOverlap(
-        `The pools ${pool.metadata.name} and ${rival.metadata.name} overlap, so MetalLB ignores every change to its configuration.`,
+        `The pools ${pool.metadata.name} and ${overlapping.metadata.name} overlap, so MetalLB ignores every change to its configuration.`,
         {
           fix: 'Take the shared addresses out of one. Deleting a pool that is in use takes its addresses away at once.',
           command: command('kubectl', 'get', 'ipaddresspools', '-n', namespace),
@@ -301,7 +301,7 @@ function checkConfiguration({ pools, states, namespace }: MetalLBEvidence): Chec
       doctorReasons.ConfigurationInvalid(
         `MetalLB rejects its configuration, and goes on with the last good one: ${invalid.status?.errorSummary}`,
         {
-          fix: 'Mend the object that it names. Each part of MetalLB reports in:',
+          fix: 'Correct the object that it names. Each part of MetalLB reports in:',
           command: command('kubectl', 'get', 'configurationstates', '-n', namespace, '-o', 'yaml'),
         },
       ),

@@ -129,7 +129,7 @@ function checkIdlePods(service: Service, { l2 }: MetalLBEvidence, evidence: Evid
   return [localPolicyHint(service, message)];
 }
 
-export interface ConfigurationState extends KubeObject {
+interface ConfigurationState extends KubeObject {
   status?: { result?: string; errorSummary?: string };
 }
 
@@ -157,7 +157,7 @@ export interface MetalLBEvidence {
 }
 
 /** Undefined if the cluster has no MetalLB, or if too little of it may be read to judge by. */
-export async function gatherMetalLB(reader: Reader, evidence: Evidence): Promise<MetalLBEvidence | undefined> {
+async function gatherMetalLB(reader: Reader, evidence: Evidence): Promise<MetalLBEvidence | undefined> {
   const workloads = evidence.workloads?.filter(isMetalLB);
   const known = namespaceOf(evidence, workloads);
   if (!known && workloads) return undefined;

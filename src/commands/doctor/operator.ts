@@ -8,7 +8,7 @@ import { doctorReasons } from './reasons.ts';
 
 /** The Lease's times are from another machine's clock. */
 const CLOCK_SLACK_MS = 60_000;
-const BLOCKED = 'Until that is mended, a Service with a claim cannot be created. Other Services are not affected.';
+const BLOCKED = 'Until that is fixed, a Service with a claim cannot be created. Other Services are not affected.';
 
 /** `needed` says whether anything that is being examined has a claim or a reservation. */
 export function checkOperator(evidence: Evidence, needed: boolean): Check[] {

@@ -138,7 +138,7 @@ export const doctorReasons = defineReasons({
     'Start k3s with `--disable servicelb`.',
   ),
   MetalLBNotRunning: needsYou('MetalLB has no ready controller or speaker.', "Read its Pods' events."),
-  ConfigurationInvalid: needsYou('MetalLB rejects its configuration.', 'Mend the object that it names.'),
+  ConfigurationInvalid: needsYou('MetalLB rejects its configuration.', 'Correct the object that it names.'),
   PoolsOverlap: needsYou(
     'Two pools overlap, so MetalLB ignores every change to its configuration.',
     'Take the shared addresses out of one.',

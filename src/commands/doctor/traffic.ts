@@ -146,7 +146,7 @@ const IMPLEMENTATIONS = /metallb|kube-vip|purelb|openelb|loxilb|^svclb-|^cilium$
 const NO_CLOUD = /^(kind|metal3|docker|talos):/;
 
 /** Some controllers give a host name in place of an address. */
-export function hasIngress({ status }: Service): boolean {
+function hasIngress({ status }: Service): boolean {
   return !!status?.loadBalancer?.ingress?.length;
 }
 
@@ -175,7 +175,7 @@ function whyPending(service: Service, evidence: Evidence): Check {
       azureReasons.LoadBalancerFailed(
         `The Service is pending, and its load balancer says (${warning.reason}): ${warning.message?.slice(0, 600)}`,
         {
-          fix: 'Mend what it names. All its events are in:',
+          fix: 'Correct what it names. All its events are in:',
           command: kubectlOn('describe', 'service', service),
         },
       ),

@@ -9,16 +9,20 @@ import { azureWithoutChart, checkAzureFlags } from '../../config/load.ts';
 import { type AzureFacts, byGroup, readPrefixes } from '../shared/account-facts.ts';
 import { type Account, accountOf } from '../shared/account.ts';
 import { installationOf } from '../shared/installation.ts';
+import { IPS, missingRights } from '../shared/rights.ts';
 import type { Flags } from '../usage.ts';
 import { type Listing, rowsOf } from './listing.ts';
+
+const READS = [`${IPS}/read`, 'Microsoft.ContainerService/managedClusters/read', 'Microsoft.Network/natGateways/read'];
 
 export async function readAllClusters(flags: Flags<'list'>): Promise<Listing> {
   checkAzureFlags(flags);
   const { arm } = await installationOf({ config: azureWithoutChart(flags) }, flags).azure();
-  const [clusters, ips, gateways] = await Promise.all([
+  const [clusters, ips, gateways, missing] = await Promise.all([
     arm.listClusters(),
     Array.fromAsync(listIPs(arm.network)) as Promise<PublicIP[]>,
     Array.fromAsync(listNatGateways(arm.network)),
+    missingRights(arm, [{ scope: `/subscriptions/${arm.subscriptionID}`, actions: READS }]),
   ]);
   // Azure's lists leave out, with no error, whatever the caller may not read.
   if (clusters.length + ips.length === 0) {
@@ -29,7 +33,10 @@ export async function readAllClusters(flags: Flags<'list'>): Promise<Listing> {
   const paths = clusters.map((cluster) => outboundPathOf(cluster, gateways));
   const prefixes = await readPrefixes(arm, [...new Set(paths.flatMap(({ sources }) => sources))]);
 
-  const listing: Listing = { of: 'subscription', rows: [], unseen: [] };
+  const why = `That needs the role Reader on the whole subscription ${arm.subscriptionID}.`;
+  const hidden = missing.length > 0 ? (['inbound', 'outbound'] as const) : [];
+  const unseen = hidden.map((hides) => ({ what: `${hides} addresses in groups that you may not read`, why, hides }));
+  const listing: Listing = { of: 'subscription', rows: [], unseen };
   const left = new Set(ips.filter(ownerOf));
   for (const path of paths) {
     const { nodeResourceGroup, clusterID } = path;

@@ -47,6 +47,9 @@ export interface Listing {
 export async function readCluster(flags: Flags<'list'>): Promise<Listing> {
   const installation = await openInstallation(flags, { needsChart: false });
   const { config, kube } = installation;
+  if (flags.outbound && config.provider !== 'azure') {
+    throw new Error('--outbound works only on Azure. Elsewhere your network decides which address traffic leaves from.');
+  }
   const state = config.provider === 'azure' ? new AzureState((await installation.azure()).arm) : undefined;
   const facts = await readFacts(installation, { state });
   const { classGroups = [], unread, nodeGroups } = facts.azure ?? {};
@@ -62,7 +65,7 @@ export async function readCluster(flags: Flags<'list'>): Promise<Listing> {
   const inGroups = addresses
     .filter(({ resourceID }) => isAmong(classGroups, resourceID))
     // With no cluster at hand, nothing tells one environment from another.
-    .map((it) => ({ ...it, isOurs: it.isOurs || nodeGroups!.length === 0 }));
+    .map((it) => ({ ...it, isOurs: it.isOurs || (nodeGroups!.length === 0 && !!(it.owner ?? it.usedBy)) }));
   const ownerStateOf = await readOwners(installation, facts);
   const rows = rowsOf(flags.resourceGroup ? inGroups : addresses, entries).map(({ item, accounted }) => ({
     accounted,

@@ -22,7 +22,10 @@ import { DNSLabels } from './dns-labels.ts';
 import { checkPrivate } from './private.ts';
 import type { ProviderPlan, ProviderRequest, Refusal, ReservationOutcome } from './provider.ts';
 
-export async function planOnAzure({ installation, reservations }: ProviderRequest): Promise<ProviderPlan> {
+const NO_HOLDER =
+  'No cluster holds an address of this environment, so no node resource group was read. To check a cluster, give --context.';
+
+export async function planOnAzure({ installation, reservations, files }: ProviderRequest): Promise<ProviderPlan> {
   const azure = await installation.azure();
   const { arm, config, clusterInfo, kube } = azure;
   const environment = environmentFor(azure);
@@ -41,7 +44,7 @@ export async function planOnAzure({ installation, reservations }: ProviderReques
     { environment, atHand },
     state,
   );
-  const facts = await readFacts(installation, { nodeGroups: predecessors, state });
+  const facts = await readFacts(installation, { nodeGroups: predecessors, state, planned: files?.services });
   // Each of the two reads has confirmed other IPs that the list may lack.
   const ips = groups.flatMap(({ name, ips: wanted }) => {
     const both = [...wanted, ...(facts.azure!.ips.get(name.toLowerCase()) ?? [])];
@@ -96,6 +99,7 @@ export async function planOnAzure({ installation, reservations }: ProviderReques
       [],
     checkPrivate: (services) => checkPrivate(services, facts.services ?? [], kube, replaced && subnetUsersOf(replaced)),
     notes: [
+      ...(predecessors.length === 0 ? [NO_HOLDER] : []),
       ...predecessors
         .filter((group) => group !== atHand)
         .map((group) => `Planned as if the cluster with the node resource group ${group} were deleted.`),

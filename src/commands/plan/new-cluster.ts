@@ -76,6 +76,15 @@ export class NewCluster {
     return { service, result: used.length > 0 ? 'reserved' : 'unreserved', reservations, addresses };
   }
 
+  /** For a Service of which only the name is known. That is enough to tell that its claims are in conflict. */
+  ifNamedTwice(key: string): ServiceOutcome | undefined {
+    const [namespace, name] = key.split('/') as [string, string];
+    const service: Service = { metadata: { namespace, name }, spec: { type: 'LoadBalancer' } };
+    const refusal = claimOf(service, this.#view.reservations)?.conflict;
+    const reservations = keysClaimedBy(service, this.#view.reservations);
+    return refusal && { service, result: 'pending', reservations, addresses: [], refusal };
+  }
+
   /** For a Service with no claim. */
   #whyUnserved(service: Service, used: ReservedIP[]): Refusal | undefined {
     const message = this.#view.rules.whyDeny(service, service.spec.ipFamilies!);

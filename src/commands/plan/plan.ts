@@ -41,18 +41,18 @@ async function open(flags: Flags<'plan'>): Promise<{ installation: Installation;
   const mayGoWithout = values && flags.filename && !flags.context && !flags.kubeconfig;
   let kube: Installation['kube'];
   let installed: Config | undefined;
-  let unfit: string | undefined;
+  let whyUnused: string | undefined;
   try {
     kube = clientFor(flags);
     installed = await readInstalledConfig(kube);
-    if (mayGoWithout) unfit = whyUnrelated(installed, values);
+    if (mayGoWithout) whyUnused = whyUnrelated(installed, values);
   } catch (error) {
     if (!mayGoWithout) throw error;
-    unfit = messageOf(error);
+    whyUnused = messageOf(error);
   }
-  if (unfit && kube) warn(`Going on without the context ${kube.connection.context}. ${unfit}`);
+  if (whyUnused && kube) warn(`Going on without the context ${kube.connection.context}. ${whyUnused}`);
 
-  const found = unfit ? {} : { kube, installed };
+  const found = whyUnused ? {} : { kube, installed };
   const config = withAzureFlags(values ?? installed, flags);
   if (!config) throw chartNotInstalled(kube!, 'give --values');
   if (config.provider === 'azure' && found.installed?.provider === 'azure') {
@@ -110,9 +110,10 @@ export async function planRebuild({ installation, files, allowed, ...request }: 
     provider,
     kube ? await discoverFamilies(kube) : familiesOf(reservations),
   );
-  const serviceOutcomes = [...live.filter((it) => absent.has(keyOf(it))), ...services].flatMap(
-    (service) => cluster.apply(service) ?? [],
-  );
+  const serviceOutcomes = [
+    ...[...absent.difference(new Set(live.map(keyOf)))].flatMap((key) => cluster.ifNamedTwice(key) ?? []),
+    ...[...live.filter((it) => absent.has(keyOf(it))), ...services].flatMap((service) => cluster.apply(service) ?? []),
+  ];
 
   const internal = serviceOutcomes.filter(({ result }) => result === 'private').map(({ service }) => service);
   const privateRisks = await provider.checkPrivate?.(internal);

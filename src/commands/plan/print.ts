@@ -79,7 +79,7 @@ function blocksOf(plan: RebuildPlan): Block[] {
     (row) => row.result === 'pending' && !row.reservations.some((key) => blockedFor.get(key) === row.reason),
   );
   const accounted = new Set(addresses.flatMap((it) => [it.address, ...it.services]));
-  const newcomers = [
+  const added = [
     ...reservations
       .filter(({ result }) => result === 'new')
       .map((it) => [`ReservedIP ${keyOfRow(it)}`, it.address ?? '']),
@@ -108,7 +108,7 @@ function blocksOf(plan: RebuildPlan): Block[] {
       .filter(({ address }) => !accounted.has(address))
       .map(({ message, fix }): Block => ({ colour: 'yellow', label: 'warning', cause: message, fix })),
     ...byCause('green', 'same', inState('same')),
-    ...(newcomers.length > 0 ? [{ colour: 'green', label: 'new', cause: null, rows: newcomers } as const] : []),
+    ...(added.length > 0 ? [{ colour: 'green', label: 'new', cause: null, rows: added } as const] : []),
     ...plan.notes.map((cause): Block => ({ colour: 'dim', label: 'note', cause })),
   ];
 }

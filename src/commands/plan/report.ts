@@ -3,7 +3,7 @@ import { sameAddress } from '../../api/address.ts';
 import type { Finding } from '../../api/finding.ts';
 import { keyOf, type Namespaced } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import type { AccountedAddress } from '../shared/account.ts';
+import { type AccountedAddress, isOfNamespace } from '../shared/account.ts';
 import type { ServiceOutcome } from './new-cluster.ts';
 import type { PrivateRisks, ReservationOutcome } from './provider.ts';
 import type { Unread } from './unread.ts';
@@ -85,8 +85,7 @@ interface Circumstances {
 export function reportOf(rebuild: Rebuild, circumstances: Circumstances): RebuildPlan {
   const { provider } = rebuild;
   const { context, namespace, allowed, unread, privateRisks } = circumstances;
-  const isWanted = ({ isOurs, owner, services }: AccountedAddress): boolean =>
-    isOurs && (!namespace || [owner, ...services.map(keyOf)].some((key) => key?.startsWith(`${namespace}/`)));
+  const isWanted = (it: AccountedAddress): boolean => it.isOurs && (!namespace || isOfNamespace(it, namespace));
   // Every cluster has an outbound address of AKS's, and most owners rely on none. One who reserves one does.
   const reliesOnOutbound = rebuild.reservations.some(({ spec }) => spec.outbound);
   const account = sortedBy(
@@ -95,14 +94,14 @@ export function reportOf(rebuild: Rebuild, circumstances: Circumstances): Rebuil
   );
   const judge = new Judge(rebuild);
   const addresses = account
-    .filter(({ cause }) => cause !== 'AKSOutbound' || reliesOnOutbound)
+    .filter(({ cause, inbound }) => cause !== 'AKSOutbound' || inbound || reliesOnOutbound)
     .map((address) => addressRow(address, judge.verdictOn(address), allowed));
 
   const services = serviceRows(rebuild);
   const reservations = reservationRows(rebuild, services);
   const sentences = (decisive: boolean): string[] =>
     provider.account.unseen
-      .filter(({ hides }) => decisive === (hides !== 'outbound' || reliesOnOutbound))
+      .filter(({ hides, isOfNodes }) => decisive === (hides !== 'outbound' || (reliesOnOutbound && !isOfNodes)))
       .map(({ what, why }) => `It could not read ${what}. ${why}`);
   const hasChecked = addresses.length > 0 || (!!context && reservations.length + services.length > 0);
   const unseen = [...sentences(true), ...(hasChecked ? [] : [context ? NOTHING_TO_CHECK : NOTHING_TO_COMPARE])];

@@ -8,7 +8,7 @@ import { isTrue, namedKeys, type ReservedIP } from '../../api/reserved-ip.ts';
 import { type Service, splitList } from '../../api/service.ts';
 import { attachmentOf, cloudProviderTagOf, tagOf } from '../../azure/ip/model.ts';
 import { FROM_AZURE } from '../shared/account-verdicts.ts';
-import { type AccountedAddress, isAmong } from '../shared/account.ts';
+import type { AccountedAddress } from '../shared/account.ts';
 import { listed } from '../shared/output.ts';
 import type { ServiceOutcome } from './new-cluster.ts';
 import type { ProviderPlan } from './provider.ts';
@@ -36,6 +36,9 @@ const lost = (cause: string, remedy?: Remedy): Verdict => ({ state: 'lost', caus
 const unproven = (cause: string, remedy?: Remedy): Verdict => ({ state: 'unproven', cause, ...remedy });
 
 const NAME_IT = "Add the Service to the ReservedIP's spec.serviceNames.";
+const SHOW_IT: Remedy = { fix: 'Plan with the cluster, or add that Service to the input.' };
+const ADOPT: Remedy = { fix: 'Reserve it:', command: command(PROGRAM, 'adopt', '-A') };
+const IMPORT: Remedy = { fix: `Reserve it with ${PROGRAM} import, and name its Service in that ReservedIP.` };
 
 /** The address that a ReservedIP of the input would get, unless it is yet to be made. */
 export function addressOf(reservation: ReservedIP, { reservationOutcomes }: ProviderPlan): string | undefined {
@@ -51,7 +54,7 @@ export class Judge {
   /** The Services that would be served on each address. */
   readonly #served: Map<string, { key: string }[]>;
   /** The public Services of the input that have no reserved address, and are not known from before. */
-  readonly #newcomers: string[];
+  readonly #newServices: string[];
 
   constructor({ reservations, services, provider, serviceOutcomes }: Rebuild) {
     const known = new Set(provider.account.addresses.flatMap(usersOf));
@@ -65,7 +68,7 @@ export class Judge {
       ),
       ({ address }) => address,
     );
-    this.#newcomers = serviceOutcomes
+    this.#newServices = serviceOutcomes
       .filter(({ result, addresses }) => result === 'unreserved' && addresses.length === 0)
       .map(({ service }) => keyOf(service))
       .filter((key) => !known.has(key));
@@ -78,38 +81,38 @@ export class Judge {
   }
 
   #reserved(address: AccountedAddress, reservation: ReservedIP): Verdict {
-    const named = namedKeys(reservation);
     const served = servedOn(address);
-    const expected = served.length > 0 ? served : named;
+    const expected = served.length > 0 ? served : namedKeys(reservation);
     const arriving = this.#served.get(address.address)?.map(({ key }) => key) ?? [];
     const isJoined = arriving.some((key) => !expected.includes(key));
     if (expected.length > 0) {
-      return worstOf(expected, (key) => this.#ofService(key, address.address, { named, isJoined }));
+      return worstOf(expected, (key) => this.#ofService(key, address.address, reservation, isJoined));
     }
     return arriving.length > 0 || !isOnLoadBalancer(address)
       ? { ...SAME, services: arriving }
       : unproven('Nothing shows which Service it is for.', { fix: NAME_IT });
   }
 
-  #ofService(key: string, address: string, { named, isJoined }: { named: string[]; isJoined: boolean }): Verdict {
+  #ofService(key: string, address: string, reservation: ReservedIP, isJoined: boolean): Verdict {
     const outcome = this.#outcomes.get(key);
     const isInInput = this.#inInput.has(key);
-    if ((outcome || isInInput) && !outcome?.addresses.includes(address)) return lost(fateOf(outcome));
+    if ((outcome || isInInput) && !outcome?.addresses.includes(address)) return lost(whyLost(outcome));
     if (isInInput) return SAME;
-    if (!named.includes(key)) {
+    if (!namedKeys(reservation).includes(key)) {
       return unproven('The input neither has nor names its Service, so a claim on it cannot be seen.', {
         fix: `${NAME_IT} If it is gone on purpose, allow the address.`,
       });
     }
     if (!outcome && isJoined) {
-      return unproven('Another Service joins it, and may want a port of one that is not in the input.', {
-        fix: 'Plan with the cluster, or add that Service to the input.',
-      });
+      return unproven('Another Service joins it, and may want a port of one that is not in the input.', SHOW_IT);
     }
-    if (this.#newcomers.length === 0) {
+    if (!outcome && selectsByLabel(reservation)) {
+      return unproven('Its Service is not in the input, and may lack the labels of spec.allowedServices.', SHOW_IT);
+    }
+    if (this.#newServices.length === 0) {
       return { ...SAME, cause: 'It comes back to a Service of that name, which is not in the input.' };
     }
-    return unproven(`Its Service is not in the input, and may have been renamed to ${listed(this.#newcomers)}.`, {
+    return unproven(`Its Service is not in the input, and may have been renamed to ${listed(this.#newServices)}.`, {
       fix: 'If so, correct spec.serviceNames. If not, reserve an address for the other, or add this Service to the input.',
     });
   }
@@ -129,22 +132,25 @@ export class Judge {
     const ofPinned = (key: string): Verdict => {
       if (!this.#inInput.has(key)) return unproven('Its Service asks for it itself, and is not in the input.', ADOPT);
       const outcome = this.#outcomes.get(key);
-      if (!outcome?.addresses.includes(address.address)) return lost(fateOf(outcome));
+      if (!outcome?.addresses.includes(address.address)) return lost(whyLost(outcome));
       const doubt = this.#provider.doubtOn?.(address.address);
       return doubt ? unproven(doubt) : SAME;
     };
     if (cause === 'PinnedByService' || this.#served.has(address.address)) return worstOf(services.map(keyOf), ofPinned);
     if (state !== 'protected') return state === 'unknown' ? unproven(evidence, remedy) : lost(evidence, remedy);
 
-    const isOnCluster = isAmong(this.#provider.facts.azure!.nodeGroups, address.ip && attachmentOf(address.ip)?.id);
-    if (!isOnCluster) return SAME;
-    if (!address.inbound)
-      return { ...SAME, cause: 'Traffic leaves from it only if the new cluster is created with it.' };
-    return unproven('It is an IP of yours with no ReservedIP, so nothing grants it to a new cluster.', ADOPT);
+    if (address.inbound || !address.outbound) {
+      const why = 'It is an IP of yours with no ReservedIP, so nothing grants it to a new cluster.';
+      return unproven(why, services.length > 0 ? ADOPT : IMPORT);
+    }
+    return { ...SAME, cause: 'Traffic leaves from it only if the new cluster is set up to use it.' };
   }
 }
 
-const ADOPT: Remedy = { fix: 'Reserve it:', command: command(PROGRAM, 'adopt', '-A') };
+function selectsByLabel({ spec }: ReservedIP): boolean {
+  const { matchLabels = {}, matchExpressions = [] } = spec.allowedServices ?? {};
+  return Object.keys(matchLabels).length + matchExpressions.length > 0;
+}
 
 /** The keys of the Services on the address. With no cluster to ask, the cloud provider's tag has those of its own IPs. */
 export function usersOf({ services, ip }: AccountedAddress): string[] {
@@ -169,7 +175,7 @@ function worstOf(keys: string[], judge: (key: string) => Verdict): Verdict {
   return { ...worst, services: verdicts.filter(({ cause }) => cause === worst.cause).map((it) => it.key) };
 }
 
-function fateOf(outcome: ServiceOutcome | undefined): string {
+function whyLost(outcome: ServiceOutcome | undefined): string {
   if (!outcome) return 'Its Service would no longer be a LoadBalancer.';
   if (outcome.result === 'pending' || outcome.result === 'private') return `Its Service would be ${outcome.result}.`;
   return 'Its Service would get another address.';

@@ -12,7 +12,7 @@ import { CLOUDS, groupIn, lastSegment, recordedLocation } from '../../azure/arm/
 import { discoverCluster } from '../../azure/cluster.ts';
 import type { PublicIP } from '../../azure/ip/model.ts';
 import { isPrefix, type OutboundPath, readOutboundPath } from '../../azure/outbound/path.ts';
-import { GROUP, settingOf } from '../../azure/service/fields.ts';
+import { GROUP, leadsToExistingIP, requestedIPs, settingOf } from '../../azure/service/fields.ts';
 import type { AzureConfig } from '../../config/schema.ts';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { listReservations, SERVICES } from '../../kube/resources.ts';
@@ -48,14 +48,24 @@ export interface AzureFacts {
   clusters: ManagedCluster[];
   paths: OutboundPath[];
   prefixes: PublicIPPrefix[];
+  /** The IPs that the Services of a plan's input ask for, as `group/name` or `group/address` in lower case. */
+  requested?: Set<string>;
 }
 
 type ClusterFacts = Pick<AccountFacts, 'services' | 'reservations'>;
 
-/** `nodeGroups` stands in for that of the cluster at hand. A command that reads more of Azure gives its own `state`. */
+interface ReadOptions {
+  /** Stand in for that of the cluster at hand. */
+  nodeGroups?: string[];
+  /** For a command that reads more of Azure. */
+  state?: AzureState;
+  /** The Services that a new cluster is given. */
+  planned?: Service[];
+}
+
 export async function readFacts(
   { kube, config, installed, azure }: Installation,
-  { nodeGroups, state }: { nodeGroups?: string[]; state?: AzureState } = {},
+  { nodeGroups, state, planned }: ReadOptions = {},
 ): Promise<AccountFacts> {
   const unseen: Unseen[] = [];
   const unlessRefused = <T>(read: Promise<T> | undefined, what: string, hides?: 'inbound'): Promise<T | undefined> =>
@@ -77,7 +87,12 @@ export async function readFacts(
   nodeGroups ??= clusterInfo ? [clusterInfo.nodeResourceGroup] : [];
   // The cluster at hand need not be in the subscription that was asked for.
   const cluster = clusterInfo ? { services, reservations } : {};
-  const facts = await readAzureFacts(await signedIn(state ?? new AzureState(arm), config), config, nodeGroups, cluster);
+  if (kube && !clusterInfo) {
+    const why = `None of its Nodes shows that it is in the subscription ${arm.subscriptionID}.`;
+    unseen.push({ what: "the addresses of the cluster's Services", why, hides: 'inbound' }, outboundUnseen(why));
+  }
+  const access = await signedIn(state ?? new AzureState(arm), config);
+  const facts = await readAzureFacts(access, config, nodeGroups, cluster, planned);
   return { ...facts, unseen: [...unseen, ...facts.unseen], lacksChart };
 }
 
@@ -101,13 +116,19 @@ export async function readAzureFacts(
   config: Pick<AzureConfig, 'azure' | 'classes' | 'environment'>,
   nodeGroups: string[],
   cluster: ClusterFacts,
+  planned: Service[] = [],
 ): Promise<AccountFacts & { azure: AzureFacts }> {
+  const asking = planned.filter((it) => it.spec.type === 'LoadBalancer' && requestedIPs(it).some(leadsToExistingIP));
+  const requests = asking.flatMap((it) => requestedIPs(it)).filter(leadsToExistingIP);
   const classGroups = groupsOf(Object.values(config.classes));
   const azure: AzureFacts = {
     ...{ nodeGroups, classGroups, environment: config.environment },
     ...{ ips: new Map(), unread: new Map(), clusters: [], paths: [], prefixes: [] },
+    requested: new Set(lowerCased(requests.map(({ group, name, address }) => `${group}/${name ?? address}`))),
   };
-  const groups = lowerCased([...nodeGroups, ...classGroups, ...groupsNamedIn(cluster)]);
+  const present = lowerCased([...nodeGroups, ...classGroups, ...groupsNamedIn(cluster)]);
+  const onlyPlanned = groupsNamedIn({ services: asking }).filter((group) => !present.includes(group));
+  const groups = [...present, ...onlyPlanned];
   if (typeof state === 'string') {
     for (const group of groups) azure.unread.set(group, state);
     return { ...cluster, azure, unseen: [nodeGroupUnseen(state), outboundUnseen(state)] };
@@ -147,7 +168,7 @@ export async function readAzureFacts(
       if (!azure.ips.has(group)) azure.ips.set(group, ips);
     }
   }
-  return { ...cluster, azure, unseen: [...groupsUnseen(azure, !!cluster.services), ...unseen] };
+  return { ...cluster, azure, unseen: [...groupsUnseen(azure, onlyPlanned, !!cluster.services), ...unseen] };
 }
 
 /** Those of the outbound sources that are prefixes, and that may be read. */
@@ -183,13 +204,13 @@ export function byGroup(ips: PublicIP[]): Map<string, PublicIP[]> {
   return Map.groupBy(ips, ({ id }) => groupIn(id)!.toLowerCase());
 }
 
-function groupsUnseen({ nodeGroups, classGroups, unread }: AzureFacts, hasCluster: boolean): Unseen[] {
+function groupsUnseen({ nodeGroups, classGroups, unread }: AzureFacts, planned: string[], hasCluster: boolean): Unseen[] {
   const whyOf = (group: string): string[] => [unread.get(group.toLowerCase()) ?? []].flat();
   const unknown = 'The node resource group is not known. That needs the right to list Nodes.';
   return [
     ...(hasCluster && nodeGroups.length === 0 ? [nodeGroupUnseen(unknown), outboundUnseen(unknown)] : []),
     ...nodeGroups.flatMap(whyOf).map(nodeGroupUnseen),
-    ...classGroups.flatMap((group) =>
+    ...[...classGroups, ...planned].flatMap((group) =>
       whyOf(group).map((why): Unseen => ({ what: `the IPs in the group ${group}`, why, hides: 'inbound' })),
     ),
   ];

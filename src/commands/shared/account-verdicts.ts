@@ -8,7 +8,7 @@ import { isTrue } from '../../api/reserved-ip.ts';
 import { type Service, splitList } from '../../api/service.ts';
 import { azCommandOn } from '../../azure/arm/errors.ts';
 import { groupIn, sameName } from '../../azure/arm/ids.ts';
-import { attachmentOf, cloudProviderTagOf, type PublicIP } from '../../azure/ip/model.ts';
+import { attachmentOf, cloudProviderTagOf, holderOf, type PublicIP } from '../../azure/ip/model.ts';
 import { ONLY_WITH_THE_SKU } from '../../azure/outbound/report.ts';
 import { leadsToExistingIP, requestedIPs } from '../../azure/service/fields.ts';
 import { claimOf } from '../../binding/claim.ts';
@@ -45,8 +45,8 @@ export const CAUSES = {
   PinnedByService: 'protected',
 } as const;
 
-export type Cause = keyof typeof CAUSES;
-export type State = (typeof CAUSES)[Cause];
+type Cause = keyof typeof CAUSES;
+type State = (typeof CAUSES)[Cause];
 
 export interface Verdict extends Remedy {
   state: State;
@@ -125,7 +125,8 @@ const CLOUD_PROVIDERS = 'The IP belongs to the cloud provider, which may delete 
 function onAzure(address: Address, azure: AzureFacts): Verdict {
   const { ip, resourceID = '' } = address;
   const group = groupIn(resourceID);
-  const isInNodeGroup = azure.nodeGroups.some((it) => sameName(it, group));
+  // During a rescue the IP names its own group as its holder.
+  const isInNodeGroup = [...azure.nodeGroups, ip && holderOf(ip)].some((it) => !!it && sameName(it, group));
   if (address.address.includes('/')) {
     return isInNodeGroup
       ? verdict('OwnOutbound', IN_NODE_GROUP, { fix: BESIDE_IT })
@@ -140,9 +141,10 @@ function onAzure(address: Address, azure: AzureFacts): Verdict {
       command: azCommandOn(ip.id, 'network', 'public-ip', 'update', '--ids', ip.id, '--allocation-method', 'Static'),
     });
   }
-  return address.owner
-    ? verdict('Reserved', `It is reserved in the group ${group}, which outlives the cluster.`)
-    : verdict('OutsideCluster', `It is a static IP in the group ${group}, which outlives the cluster.`);
+  if (address.owner) return verdict('Reserved', `It is reserved in the group ${group}, which outlives the cluster.`);
+  return azure.nodeGroups.length > 0
+    ? verdict('OutsideCluster', `It is a static IP in the group ${group}, which outlives the cluster.`)
+    : verdict('NotSeen', `It is not reserved, and no cluster's Nodes show whether ${group} is a node resource group.`);
 }
 
 const BESIDE_IT =

@@ -64,6 +64,8 @@ export interface Unseen {
   why: string;
   /** The direction of the addresses in use that it may hide. */
   hides?: 'inbound' | 'outbound';
+  /** Set for the Nodes' own IPs, which no rebuild can keep. */
+  isOfNodes?: boolean;
 }
 
 export interface Account {
@@ -77,14 +79,14 @@ export function accountOf(facts: AccountFacts): Account {
   return { addresses: addresses.map((it) => ({ ...it, ...judge(it) })), unseen: unseenIn(facts, addresses) };
 }
 
-type Sighting = Pick<Address, 'address' | 'services' | 'reservation' | 'ip' | 'pool'>;
+type Observed = Pick<Address, 'address' | 'services' | 'reservation' | 'ip' | 'pool'>;
 
 function addressesIn({ services = [], reservations = [], pools = [], azure }: AccountFacts): Address[] {
-  const sightings = new Map<string, Sighting>();
-  const at = (text: string): Sighting => {
+  const byAddress = new Map<string, Observed>();
+  const at = (text: string): Observed => {
     const address = canonicalAddress(text);
-    if (!sightings.has(address)) sightings.set(address, { address, services: [] });
-    return sightings.get(address)!;
+    if (!byAddress.has(address)) byAddress.set(address, { address, services: [] });
+    return byAddress.get(address)!;
   };
   for (const service of services) {
     // A private address of Azure's cannot be reserved. On bare metal any address can.
@@ -96,7 +98,7 @@ function addressesIn({ services = [], reservations = [], pools = [], azure }: Ac
     if (address) at(address).reservation = reservation;
   }
   for (const reservation of reservations) {
-    const pinned = sightings.get(canonicalAddress(reservation.spec.address ?? ''));
+    const pinned = byAddress.get(canonicalAddress(reservation.spec.address ?? ''));
     if (pinned?.services.some((it) => it.metadata.namespace === reservation.metadata.namespace)) {
       pinned.reservation ??= reservation;
     }
@@ -105,13 +107,13 @@ function addressesIn({ services = [], reservations = [], pools = [], azure }: Ac
     const retained = retainedAddressIn(pool);
     if (retained) at(retained.address).pool = pool;
   }
-  const ips = azure ? [...azure.ips.values()].flat().filter((ip) => isListed(ip, azure, sightings)) : [];
+  const ips = azure ? [...azure.ips.values()].flat().filter((ip) => isListed(ip, azure, byAddress)) : [];
   for (const ip of ips) at(ip.ipAddress!).ip = ip;
-  return [...sightings.values()].map((it) => (it.ip ? seenInAzure(it, it.ip, azure!) : seenInCluster(it)));
+  return [...byAddress.values()].map((it) => (it.ip ? seenInAzure(it, it.ip, azure!) : seenInCluster(it)));
 }
 
 /** A group of the user's may also have IPs that are nothing to do with the cluster. */
-function isListed(ip: PublicIP, azure: AzureFacts, seen: Map<string, Sighting>): boolean {
+function isListed(ip: PublicIP, azure: AzureFacts, seen: Map<string, Observed>): boolean {
   if (!ip.ipAddress) return false;
   return seen.has(canonicalAddress(ip.ipAddress)) || isAmong(azure.classGroups, ip.id) || belongsToCluster(ip, azure);
 }
@@ -120,12 +122,12 @@ function isPrivate(address: string): boolean {
   return ['private', 'uniqueLocal', 'carrierGradeNat'].includes(ipaddr.parse(address).range());
 }
 
-function seenInCluster(sighting: Sighting): Address {
-  const { services, reservation, pool } = sighting;
+function seenInCluster(observed: Observed): Address {
+  const { services, reservation, pool } = observed;
   const retained = pool && retainedAddressIn(pool);
   const outbound = !!reservation && isTrue(reservation, 'Outbound');
   return {
-    ...sighting,
+    ...observed,
     resourceID: reservation?.status?.azure?.resourceID,
     owner: retained?.owner ?? (reservation && keyOf(reservation)),
     remembers: rememberedKeys(retained),
@@ -138,8 +140,8 @@ function seenInCluster(sighting: Sighting): Address {
 
 const OUTBOUND_TRAFFIC = 'outbound traffic';
 
-function seenInAzure(sighting: Sighting, ip: PublicIP, azure: AzureFacts): Address {
-  const { services, reservation } = sighting;
+function seenInAzure(observed: Observed, ip: PublicIP, azure: AzureFacts): Address {
+  const { services, reservation } = observed;
   const attachment = attachmentOf(ip);
   const outbound = isOutbound(ip, reservation, azure);
   const isOnFrontend = attachment?.kind === 'serviceFrontend';
@@ -148,7 +150,7 @@ function seenInAzure(sighting: Sighting, ip: PublicIP, azure: AzureFacts): Addre
   const isServedHere = isOnFrontend && isAmong(azure.nodeGroups, attachment.id);
   const user = isServedHere ? 'a Service' : attachment && describeAttachment(attachment);
   return {
-    ...sighting,
+    ...observed,
     resourceID: ip.id,
     owner: ownerOf(ip),
     remembers: rememberedKeys(retainedAddressOf(ip)),
@@ -171,10 +173,10 @@ export function isAmong(groups: string[], resourceID: string | undefined): boole
   return groups.some((group) => sameName(group, groupIn(resourceID ?? '')));
 }
 
-function belongsToCluster(ip: PublicIP, { nodeGroups, paths }: AzureFacts): boolean {
-  return (
-    isAmong(nodeGroups, ip.id) || isAmong(nodeGroups, attachmentOf(ip)?.id) || paths.some((it) => namesIP(it, ip.id))
-  );
+function belongsToCluster(ip: PublicIP, { nodeGroups, paths, requested }: AzureFacts): boolean {
+  if (isAmong(nodeGroups, ip.id) || isAmong(nodeGroups, attachmentOf(ip)?.id)) return true;
+  const isRequested = [ip.name, ip.ipAddress].some((it) => requested?.has(`${groupIn(ip.id)}/${it}`.toLowerCase()));
+  return (isRequested && !ownerOf(ip)) || paths.some((it) => namesIP(it, ip.id));
 }
 
 /** An IP that names no environment is its holder's, and with no holder the first cluster's to take it. */
@@ -220,7 +222,14 @@ function unseenIn({ azure, unseen }: AccountFacts, addresses: Address[]): Unseen
       .filter((id) => !ids.has(id.toLowerCase()))
       .map((id) => ({ what: `the outbound address ${lastSegment(id)}`, why: needsReader(groupIn(id)) }));
   });
-  return [...unseen, ...ofPaths.map((it) => ({ ...it, hides: 'outbound' as const }))];
+  const ofNodes = (azure?.paths ?? [])
+    .flatMap(({ poolsWithPublicIPs = [] }) => poolsWithPublicIPs)
+    .map((pool) => ({
+      what: `the public IPs of the Nodes in the pool ${pool}`,
+      why: 'Their traffic leaves from those, and each goes with its Node. See them with: kubectl get nodes -o wide',
+      isOfNodes: true,
+    }));
+  return [...unseen, ...[...ofPaths, ...ofNodes].map((it) => ({ ...it, hides: 'outbound' as const }))];
 }
 
 export function needsReader(group: string | undefined): string {

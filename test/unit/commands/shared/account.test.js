@@ -1,3 +1,4 @@
+import { outboundPathOf } from '../../../../src/azure/outbound/path.ts';
 import { accountOf } from '../../../../src/commands/shared/account.ts';
 import { CONSENT, GROUP, INTERNAL, loadBalancer, PIP_NAME, reservedIP } from '../../../support/manifests.js';
 
@@ -30,10 +31,10 @@ function ready(spec, address = ADDRESS) {
 const path = (sources, kind = 'loadBalancer') => ({ kind, sources, profile: { ips: [] } });
 
 /** Without `ips`, there is no login to Azure. */
-function onAzure({ ips, paths = [path([])], prefixes = [], ...cluster }) {
+function onAzure({ ips, paths = [path([])], prefixes = [], nodeGroups = ['Nodes'], ...cluster }) {
   const groups = ['nodes', 'ips', 'own'];
   const azure = {
-    nodeGroups: ['Nodes'],
+    nodeGroups,
     classGroups: ['IPs'],
     environment: 'production',
     ips: new Map(ips ? groups.map((group) => [group, ips.filter(({ id }) => id.includes(`/${group}/`))]) : []),
@@ -89,6 +90,16 @@ test.each([
     { ips: [ip('nodes', { ...FRONTEND, tags: OWNED })] },
     'at risk: NotReserved',
   ],
+  [
+    'the same where only its holder shows which group that is',
+    { nodeGroups: [], ips: [ip('ips', { tags: { ...OWNED, 'reservedip-holder': 'IPs' } })] },
+    'at risk: Idle',
+  ],
+  [
+    'a static IP in what may be the node group',
+    { nodeGroups: [], services: [inOwnGroup], ips: [ip('own', FRONTEND)] },
+    'unknown: NotSeen',
+  ],
   ["another load balancer's", { services: [served({ loadBalancerClass: 'other' })], ips: [] }, 'unknown: NotSeen'],
   [
     'that of a Service whose claim is not met',
@@ -120,6 +131,10 @@ test('a Service that an address remembers is sent back there, unless it has agre
 
 describe('the outbound path', () => {
   const prefix = { id: idOf('own', 'publicIPPrefixes/range'), ipPrefix: '203.0.113.16/28' };
+  const WITH_NODE_IPS = {
+    networkProfile: { outboundType: 'loadBalancer' },
+    agentPoolProfiles: [{ name: 'system' }, { name: 'games', enableNodePublicIP: true }],
+  };
 
   test('may be a prefix', () => {
     expect(onAzure({ ips: [], paths: [path([prefix.id])], prefixes: [prefix] })).toMatchObject({
@@ -132,6 +147,7 @@ describe('the outbound path', () => {
     ['a source that could not be read', path([prefix.id]), 'Reader on the group own'],
     ["the user's routes", path([], 'routed'), 'outbound: true'],
     ['a NAT gateway that could not be read', path([], 'ownGateway'), 'natGateways/read'],
+    ['Nodes that have public IPs', outboundPathOf(WITH_NODE_IPS, []), 'goes with its Node'],
   ])('is unseen with %s', (_, given, why) => {
     expect(onAzure({ ips: [], paths: [given] }).unseen).toMatchObject([
       { hides: 'outbound', why: expect.stringContaining(why) },
