@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { frontendNameOf } from '../sandbox/cloud-controller/service-fields.ts';
-import { loadBalancer } from '../support/manifests.js';
+import { loadBalancer, reservedIP } from '../support/manifests.js';
+import { asYAML } from '../support/plan.js';
 import { mebibytes, row, seconds } from './report.js';
 import { inParallel, NAMESPACE, namesOf, Rig, WITH_LOCK, withAppDetails, withSandbox } from './rig.js';
 
@@ -35,7 +36,7 @@ async function commandRow({ azure, cluster }, args, size, lastAddress) {
   const [cpu, peak] = [(userCPUTime + systemCPUTime) / 1e6, maxRSS / 1024];
   const requests = azure.requests.slice(since).filter(({ principalID }) => principalID === azure.adminPrincipalID);
   return row(
-    `${args[0]}, ${size}`,
+    `${args.includes('-f') ? 'plan -f' : args[0]}, ${size}`,
     `${seconds(cpu)} of CPU, peak ${mebibytes(peak)}, ${requests.length} ARM requests`,
     `${MOST_CPU_SECONDS} s and ${mebibytes(MOST_MEBIBYTES)}`,
     cpu < MOST_CPU_SECONDS && peak < MOST_MEBIBYTES,
@@ -50,20 +51,27 @@ export function measureCommands(count) {
     await rig.reserve(reserved, WITH_LOCK);
     await rig.serve(reserved);
     await serveOnAKS(rig, onAKS);
-    await inParallel(namesOf('inner', 8 * count), (name) =>
-      rig.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { type: 'ClusterIP' }))),
-    );
+    const inner = namesOf('inner', 8 * count).map((name) => loadBalancer(NAMESPACE, name, { type: 'ClusterIP' }));
+    await inParallel(inner, (service) => rig.api.apply(withAppDetails(service)));
     await rig.untilQuiet();
 
     const size = `${10 * count} Services: ${count} on AKS's IPs, ${count} reserved`;
     const ofAKS = sandbox.azure.ip(rig.cluster.aks.nodeResourceGroup, `kubernetes-${onAKS.at(-1)}`).properties
       .ipAddress;
     const ofReserved = rig.reservation(reserved.at(-1)).status.address;
+    const services = [
+      ...reserved.map((name) => loadBalancer(NAMESPACE, name, { claim: name })),
+      ...onAKS.map((name) => loadBalancer(NAMESPACE, name)),
+      ...inner,
+    ];
+    const manifests = [...reserved.map((name) => reservedIP(NAMESPACE, name)), ...services.map(withAppDetails)];
+    const file = sandbox.host.write('manifests.yaml', asYAML(manifests));
     const rows = [
       await commandRow(rig, ['doctor'], size, ofAKS),
       await commandRow(rig, ['list'], size, ofAKS),
       await commandRow(rig, ['export', '-A'], size, ofReserved),
       await commandRow(rig, ['plan', '-o', 'json'], size, ofAKS),
+      await commandRow(rig, ['plan', '-f', file], size, ofAKS),
     ];
     await rig.close();
     return rows;

@@ -164,7 +164,8 @@ function substituted(manifest: Manifest): Manifest {
     if (Array.isArray(value)) return value.flatMap((item, index) => faultsIn(item, [...path, index]));
     if (isMapping(value)) return Object.entries(value).flatMap(([key, field]) => faultsIn(field, [...path, key]));
     const [variable] = (typeof value === 'string' && VARIABLE.exec(value)) || [];
-    const fix = 'export it, and pipe the manifests through: flux envsubst --strict';
+    // With --strict, flux would also want every secret that the other manifests use.
+    const fix = 'export it, and pipe the manifests through: flux envsubst';
     return variable ? [faultAt(manifest, path, `${variable} is not substituted; ${fix}`)] : [];
   };
   const faults = faultsIn(manifest.value, []);

@@ -67,6 +67,7 @@ export async function planOnMetalLB(config: MetalLBConfig, request: ProviderRequ
     }
     pools.set(plan.pool.metadata.name, plan.pool);
     const address = reservedAddress(plan.pool)!;
+    ownPools.reserved.set(address, keyOf(reservation));
     const result = !kube || present.has(address) ? 'same' : 'new';
     reservationOutcomes.set(keyOf(reservation), { result, facts: { address } });
     if (!kube) account.addresses.push({ ...PINNED, address, owner: keyOf(reservation) });
@@ -110,6 +111,8 @@ function requestedBy(service: Service): string[] {
 
 /** What MetalLB gives, from the user's own pools, to the Services that have no ReservedIP. */
 class OwnPools {
+  /** The key of the ReservedIP that has each address, which none of these pools can then give. */
+  readonly reserved = new Map<string, string>();
   /** Undefined if neither a cluster nor the input shows any, and so nothing is known of them. */
   readonly #pools: Pool[] | undefined;
   readonly #given: Pool[];
@@ -123,7 +126,8 @@ class OwnPools {
   }
 
   mayHave(address: string): boolean {
-    return !!isIP(address) && (!this.#pools || poolsContaining(address, this.#pools).length > 0);
+    if (!isIP(address) || this.reserved.has(address)) return false;
+    return !this.#pools || poolsContaining(address, this.#pools).length > 0;
   }
 
   serve(service: Service): Refusal | string[] {
@@ -133,6 +137,8 @@ class OwnPools {
       return refusal('MetalLB rejects spec.loadBalancerIP beside the loadBalancerIPs annotation. Remove one.');
     }
     for (const address of addresses) {
+      const owner = this.reserved.get(address);
+      if (owner) return refusal(`It asks for ${address}, which only a Service that claims ${owner} may have.`);
       if (!this.mayHave(address)) return refusal(`It asks for ${address}, and no pool of yours has that address.`);
       const other = this.#users.get(address)?.find((it) => !mayShare(it, service));
       if (other) return refusal(`It asks for ${address}, and cannot share that with Service ${keyOf(other)}.`);

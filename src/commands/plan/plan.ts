@@ -118,8 +118,8 @@ export async function planRebuild({ installation, files, allowed, ...request }: 
   const internal = serviceOutcomes.filter(({ result }) => result === 'private').map(({ service }) => service);
   const privateRisks = await provider.checkPrivate?.(internal);
   return reportOf(
-    { reservations, services, provider, serviceOutcomes },
-    { context: kube?.connection.context ?? null, namespace, allowed, unread: files?.unread ?? [], privateRisks },
+    { reservations, services, provider, serviceOutcomes, unread: files?.unread ?? [] },
+    { context: kube?.connection.context ?? null, namespace, allowed, privateRisks },
   );
 }
 

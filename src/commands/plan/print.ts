@@ -138,16 +138,21 @@ function byCause(colour: Colour, label: string, addresses: AddressRow[]): Block[
 }
 
 const MOST_UNREAD_SHOWN = 10;
+const WITHOUT_CLUSTER = 'flux build asks the cluster. Without one, give it --dry-run and --kustomization-file.';
 
 function unreadBlocks({ unread }: RebuildPlan): Block[] {
   return [...Map.groupBy(unread, ({ kind }) => kind)].map(([kind, alike]) => {
     const cause = counted(alike.length, kind);
-    const readable = alike.filter(({ flag }) => flag);
-    if (readable.length === 0) {
+    const located = alike.filter(({ flag, path }) => flag ?? path).sort((a, b) => Number(!a.flag) - Number(!b.flag));
+    if (located.length === 0) {
       return { colour: 'yellow', label: 'not read', cause: `${cause} (${listed(alike.map(({ name }) => name))}).` };
     }
-    const rows = readable.slice(0, MOST_UNREAD_SHOWN).map(({ name, flag }) => [name, flag!]);
-    const fix = alike.length > rows.length ? `And ${alike.length - rows.length} more, which -o json lists.` : null;
-    return { colour: 'yellow', label: 'not read', cause: `${cause}. To have one read, add its flag:`, rows, fix };
+    const rows = located.slice(0, MOST_UNREAD_SHOWN).map(({ name, path, flag }) => [name, flag ?? `${path} is not here`]);
+    const advice = [
+      alike.length > rows.length && `And ${alike.length - rows.length} more, which -o json lists.`,
+      rows.some(([, flag]) => flag!.includes('flux build')) && WITHOUT_CLUSTER,
+    ];
+    const fix = advice.filter(Boolean).join(' ');
+    return { colour: 'yellow', label: 'not read', cause: `${cause}. To have one read, give it with -f:`, rows, fix };
   });
 }

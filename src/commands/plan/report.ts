@@ -78,13 +78,12 @@ interface Circumstances {
   /** Limits the addresses to those of one namespace. */
   namespace?: string;
   allowed: string[];
-  unread: Unread[];
   privateRisks?: PrivateRisks;
 }
 
 export function reportOf(rebuild: Rebuild, circumstances: Circumstances): RebuildPlan {
-  const { provider } = rebuild;
-  const { context, namespace, allowed, unread, privateRisks } = circumstances;
+  const { provider, unread } = rebuild;
+  const { context, namespace, allowed, privateRisks } = circumstances;
   const isWanted = (it: AccountedAddress): boolean => it.isOurs && (!namespace || isOfNamespace(it, namespace));
   // Every cluster has an outbound address of AKS's, and most owners rely on none. One who reserves one does.
   const reliesOnOutbound = rebuild.reservations.some(({ spec }) => spec.outbound);

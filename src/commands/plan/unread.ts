@@ -1,4 +1,5 @@
 // Some objects have a controller apply further manifests. `plan` follows none of them, and says which it met.
+import { existsSync } from 'node:fs';
 import { resolve, sep } from 'node:path';
 import { command } from '../../api/finding.ts';
 import { valueAt } from '../../api/service.ts';
@@ -8,6 +9,8 @@ export interface Unread {
   kind: 'Flux Kustomization' | 'HelmRelease' | 'Application' | 'chart' | 'kustomization';
   /** Its folder, or its `namespace/name`. */
   name: string;
+  /** The folder that it applies, where it names one. */
+  path?: string;
   /** What to add to the command line to have it read. Null where that cannot be told. */
   flag: string | null;
 }
@@ -38,14 +41,16 @@ export function unreadBehind(objects: { apiVersion: string; kind: string }[], pa
     if (!kind) return [];
     const [namespace, own = ''] = ['namespace', 'name'].map((key) => textsAt(object, ['metadata', key])[0]);
     const name = namespace ? `${namespace}/${own}` : own;
-    const [path] = textsAt(object, ['spec', 'path'], ['spec', 'source', 'path']);
+    // A path cannot leave its repository, so one that tries begins at the root.
+    const path = textsAt(object, ['spec', 'path'], ['spec', 'source', 'path'])[0]?.replace(/^(\.\.)?\//, './');
     if (kind === 'Flux Kustomization' && built.has(name)) return [];
-    if (!path || path.includes('${')) return { kind, name, flag: null };
+    // The folder may be in another repository, or have a variable in its name.
+    if (!path || !existsSync(path)) return { kind, name, path, flag: null };
     if (FLUX_EDITS.some((field) => valueAt(object, ['spec', field]))) {
       const build = command('flux', 'build', 'kustomization', own, '-n', namespace ?? 'flux-system', '--path', path);
-      return { kind, name, flag: `-f <(${build})` };
+      return { kind, name, path, flag: `-f <(${build})` };
     }
-    return isGiven(path) ? [] : { kind, name, flag: command('-f', path) };
+    return isGiven(path) ? [] : { kind, name, path, flag: command('-f', path) };
   });
   return [...new Map(unread.map((it) => [JSON.stringify(it), it])).values()];
 }

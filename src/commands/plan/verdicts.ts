@@ -12,6 +12,7 @@ import type { AccountedAddress } from '../shared/account.ts';
 import { listed } from '../shared/output.ts';
 import type { ServiceOutcome } from './new-cluster.ts';
 import type { ProviderPlan } from './provider.ts';
+import type { Unread } from './unread.ts';
 
 export interface Verdict extends Remedy {
   state: 'same' | 'lost' | 'unproven';
@@ -29,6 +30,7 @@ export interface Rebuild {
   provider: ProviderPlan;
   /** Also for each named Service that is only in the old cluster. */
   serviceOutcomes: ServiceOutcome[];
+  unread: Unread[];
 }
 
 const SAME: Verdict = { state: 'same' };
@@ -49,6 +51,7 @@ export function addressOf(reservation: ReservedIP, { reservationOutcomes }: Prov
 export class Judge {
   readonly #provider: ProviderPlan;
   readonly #reservationByAddress: Map<string | undefined, ReservedIP>;
+  readonly #hasUnread: boolean;
   readonly #inInput: Set<string>;
   readonly #outcomes: Map<string, ServiceOutcome>;
   /** The Services that would be served on each address. */
@@ -56,9 +59,10 @@ export class Judge {
   /** The public Services of the input that have no reserved address, and are not known from before. */
   readonly #newServices: string[];
 
-  constructor({ reservations, services, provider, serviceOutcomes }: Rebuild) {
+  constructor({ reservations, services, provider, serviceOutcomes, unread }: Rebuild) {
     const known = new Set(provider.account.addresses.flatMap(usersOf));
     this.#provider = provider;
+    this.#hasUnread = unread.length > 0;
     this.#reservationByAddress = new Map(reservations.map((it) => [addressOf(it, provider), it]));
     this.#inInput = new Set(services.map(keyOf));
     this.#outcomes = new Map(serviceOutcomes.map((it) => [keyOf(it.service), it]));
@@ -121,7 +125,7 @@ export class Judge {
     const result = this.#provider.reservationOutcomes.get(owner)?.result;
     if (result) return lost(`Its ReservedIP would ${result === 'blocked' ? 'be blocked' : 'get another address'}.`);
     return lost('Its ReservedIP is not in the input.', {
-      fix: 'Add it from what this prints:',
+      fix: `${this.#hasUnread ? 'Unless it is in what was not read, add' : 'Add'} it from what this prints:`,
       command: this.#provider.facts.azure ? FROM_AZURE : command(PROGRAM, 'export', '-A'),
     });
   }

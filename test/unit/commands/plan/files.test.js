@@ -143,10 +143,10 @@ describe('manifests', () => {
       'b/kustomization.yaml': 'resources: [../c]',
       'c/kustomization.yaml': 'resources: [http://127.0.0.1:1/a.yaml]',
       'c2/kustomization.yaml': 'configMapGenerator: [{ name: a, files: [b=http://127.0.0.1:1/b] }]',
-      'd.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: './apps/edge' }),
-      'e.yaml': pointer('argoproj.io/v1alpha1', 'Application', { source: { path: 'apps/my mail' } }),
+      'd.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: '../examples' }),
+      'e.yaml': pointer('argoproj.io/v1alpha1', 'Application', { source: { path: 'in/another/repository' } }),
       'f.yaml': pointer('helm.toolkit.fluxcd.io/v2', 'HelmRelease', {}),
-      'g.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: './g', targetNamespace: 'g' }),
+      'g.yaml': pointer('kustomize.toolkit.fluxcd.io/v1', 'Kustomization', { path: '.', targetNamespace: 'g' }),
     });
     const { reservations, unread } = await readManifests([folder], 'shop');
     expect(reservations).toEqual([]);
@@ -154,10 +154,10 @@ describe('manifests', () => {
       ['chart', `-f <(helm template RELEASE ${folder}/a -n NAMESPACE)`],
       ['kustomization', `-f <(kubectl kustomize --load-restrictor LoadRestrictionsNone ${folder}/b)`],
       ['kustomization', `-f <(kubectl kustomize --load-restrictor LoadRestrictionsNone ${folder}/c2)`],
-      ['Flux Kustomization', '-f ./apps/edge'],
-      ['Application', "-f 'apps/my mail'"],
+      ['Flux Kustomization', '-f ./examples'],
+      ['Application', null],
       ['HelmRelease', null],
-      ['Flux Kustomization', '-f <(flux build kustomization a -n flux-system --path ./g)'],
+      ['Flux Kustomization', '-f <(flux build kustomization a -n flux-system --path .)'],
     ]);
   });
 

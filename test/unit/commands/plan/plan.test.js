@@ -108,7 +108,7 @@ test('an input that only leads to other manifests has checked nothing, and says 
   expect(await planOf({ apiVersion, kind: 'Kustomization', metadata, spec: { path: './edge' } })).toMatchObject({
     ok: false,
     unseen: [expect.stringContaining('checked nothing')],
-    unread: [{ kind: 'Flux Kustomization', name: 'flux-system/edge', flag: '-f ./edge' }],
+    unread: [{ kind: 'Flux Kustomization', name: 'flux-system/edge', path: './edge' }],
   });
 });
 
@@ -156,6 +156,16 @@ test.each([
 ])('a Service that %s is pending', async (_, objects, reason) => {
   const { ok, services } = await planOf(...objects);
   expect([ok, resultsOf(services)['shop/nginx']]).toEqual([false, `pending ${reason}`]);
+});
+
+test('a reserved address has one verdict, and only a Service with its claim can ask for it', async () => {
+  const asking = { loadBalancerIP: '192.0.2.1' };
+  const plan = await planOf(web(), nginx(asking), loadBalancer('blog', 'nginx', asking));
+  expect(plan.addresses).toMatchObject([{ address: '192.0.2.1', state: 'same' }]);
+  expect(resultsOf(plan.services)).toEqual({
+    'shop/nginx': 'reserved 192.0.2.1',
+    'blog/nginx': 'pending AllocationFailed',
+  });
 });
 
 test("a pool of the user's in the manifests blocks an address that it holds", async () => {
