@@ -44,14 +44,19 @@ export interface Located {
   placeOf(path: Path): string;
 }
 
+/** The library takes the path `.` and a name such as `e2` for numbers. */
+const NOT_A_NUMBER = { tag: 'tag:yaml.org,2002:str', default: true, test: /^(\.|e[-+]?\d+)$/i, resolve: String };
+
 /** Kubernetes and Helm read YAML 1.1, in which `no` is false, but without its dates and its numbers in base 60. */
 const AS_KUBECTL_READS = {
   version: '1.1',
   logLevel: 'silent',
   // The library's check takes quadratic time, and charts often repeat a label, which Helm allows.
   uniqueKeys: false,
-  customTags: (tags: Tags): Tags =>
-    tags.filter((it) => typeof it === 'string' || (it.format !== 'TIME' && !it.tag.endsWith(':timestamp'))),
+  customTags: (tags: Tags): Tags => [
+    NOT_A_NUMBER,
+    ...tags.filter((it) => typeof it === 'string' || (it.format !== 'TIME' && !it.tag.endsWith(':timestamp'))),
+  ],
 } as const;
 
 /** Nested aliases multiply, and reach this within a few lines. */

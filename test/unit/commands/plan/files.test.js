@@ -54,10 +54,10 @@ describe('manifests', () => {
     expect(await readManifests([folder], 'shop')).toMatchObject(parse(plain));
   });
 
-  test('dates and colons stay text, as they do for kubectl', () => {
-    const text = `${WEB}  labels: { since: 2024-01-01 }\nspec:\n  ipFamily: IPv6\n  address: 2001:0:0:0:0:0:0:1\n`;
+  test('dates, colons and names like exponents stay text, as they do for kubectl', () => {
+    const text = `${WEB}  labels: { since: 2024-01-01, zone: e2 }\nspec:\n  ipFamily: IPv6\n  address: 2001:0:0:0:0:0:0:1\n`;
     const [{ metadata, spec }] = parse(text).reservations;
-    expect([metadata.labels.since, spec.address]).toEqual(['2024-01-01', '2001:0:0:0:0:0:0:1']);
+    expect([metadata.labels, spec.address]).toEqual([{ since: '2024-01-01', zone: 'e2' }, '2001:0:0:0:0:0:0:1']);
   });
 
   test.each([
