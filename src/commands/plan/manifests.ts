@@ -3,7 +3,7 @@ import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { familyOf } from '../../api/address.ts';
-import { messageOf } from '../../api/finding.ts';
+import { command, messageOf } from '../../api/finding.ts';
 import { API_GROUP, API_VERSION, MAX_SELECTOR_CHARACTERS, MAX_TAG_CHARACTERS } from '../../api/names.ts';
 import { keyOf, type KubeObject, type Namespaced } from '../../api/object.ts';
 import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
@@ -164,9 +164,10 @@ function substituted(manifest: Manifest): Manifest {
     if (Array.isArray(value)) return value.flatMap((item, index) => faultsIn(item, [...path, index]));
     if (isMapping(value)) return Object.entries(value).flatMap(([key, field]) => faultsIn(field, [...path, key]));
     const [variable] = (typeof value === 'string' && VARIABLE.exec(value)) || [];
-    // With --strict, flux would also want every secret that the other manifests use.
-    const fix = 'export it, and pipe the manifests through: flux envsubst';
-    return variable ? [faultAt(manifest, path, `${variable} is not substituted; ${fix}`)] : [];
+    if (!variable) return [];
+    // flux envsubst stops at the first shell script in a ConfigMap, which a large repository nearly always has.
+    const fix = `render with flux build, or pipe the manifests through: ${command('sed', `s|${variable}|VALUE|g`)}`;
+    return [faultAt(manifest, path, `${variable} is not substituted; ${fix}`)];
   };
   const faults = faultsIn(manifest.value, []);
   if (faults.length > 0) throw new Error(faults.join('\n'));

@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
@@ -90,12 +91,24 @@ describe('manifests', () => {
     ],
     [JSON.stringify(reservedIP('a', 'B'), null, 2), 'in.yaml:6:5: metadata.name'],
     [stringify(loadBalancer('a', 'b', { ports: [{ port: 1 }, { port: 2 }] })), 'spec.ports: each needs a name'],
-    [`${WEB}spec: { address: '\${DNS}' }\n`, /in.yaml:5:9: spec.address: \$\{DNS\} is not substituted.* flux envsubst/],
+    [`${WEB}spec: { address: '\${DNS}' }\n`, /in.yaml:5:9: spec.address: \$\{DNS\} is not substituted.* flux build/],
     [SERVICE.replace(': web', ': ${CLAIM:=web}'), 'reservedip.io/name: ${CLAIM:=web} is not substituted'],
     ['replicas: 2\n', 'in.yaml:1:1: not a Kubernetes object'],
     ['# nothing\n', 'holds no Kubernetes objects'],
   ])('a bad manifest is refused with its place: %#', (text, message) => {
     expect(() => parse(text)).toThrow(message);
+  });
+
+  test('the command that is given for a variable fills it in', () => {
+    const text = `${WEB}spec: { address: '\${DNS:=192.0.2.9}' }\n`;
+    let message;
+    try {
+      parse(text);
+    } catch (error) {
+      ({ message } = error);
+    }
+    const line = /sed .*/.exec(message)[0].replace('VALUE', '192.0.2.1');
+    expect(parse(execSync(line, { input: text, encoding: 'utf8' })).reservations[0].spec.address).toBe('192.0.2.1');
   });
 
   test('every fault of the files is shown at once', async () => {
