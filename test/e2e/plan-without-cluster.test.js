@@ -280,7 +280,10 @@ test("an Application Gateway's address is lost in the node group, and the same o
   azure.attach(addOn.id, frontendIn(site.nodeGroup('blue')));
   const inNodeGroup = [addOn, idle].map(({ properties }) => properties.ipAddress);
   const plan = await site.plan([reservedIP('shop', 'web')]);
-  expect([plan.ok, statesOf(plan)]).toEqual([false, { [own]: 'same', [inNodeGroup[0]]: 'lost', [inNodeGroup[1]]: 'lost' }]);
+  expect([plan.ok, statesOf(plan)]).toEqual([
+    false,
+    { [own]: 'same', [inNodeGroup[0]]: 'lost', [inNodeGroup[1]]: 'lost' },
+  ]);
   expect(await site.plan([reservedIP('shop', 'web')], { args: ['--allow', inNodeGroup.join()] })).toMatchObject({
     ok: true,
   });

@@ -48,7 +48,9 @@ export async function readCluster(flags: Flags<'list'>): Promise<Listing> {
   const installation = await openInstallation(flags, { needsChart: false });
   const { config, kube } = installation;
   if (flags.outbound && config.provider !== 'azure') {
-    throw new Error('--outbound works only on Azure. Elsewhere your network decides which address traffic leaves from.');
+    throw new Error(
+      '--outbound works only on Azure. Elsewhere your network decides which address traffic leaves from.',
+    );
   }
   const state = config.provider === 'azure' ? new AzureState((await installation.azure()).arm) : undefined;
   const facts = await readFacts(installation, { state });

@@ -147,7 +147,9 @@ function unreadBlocks({ unread }: RebuildPlan): Block[] {
     if (located.length === 0) {
       return { colour: 'yellow', label: 'not read', cause: `${cause} (${listed(alike.map(({ name }) => name))}).` };
     }
-    const rows = located.slice(0, MOST_UNREAD_SHOWN).map(({ name, path, flag }) => [name, flag ?? `${path} is no folder here`]);
+    const rows = located
+      .slice(0, MOST_UNREAD_SHOWN)
+      .map(({ name, path, flag }) => [name, flag ?? `${path} is no folder here`]);
     const advice = [
       alike.length > rows.length && `And ${alike.length - rows.length} more, which -o json lists.`,
       rows.some(([, flag]) => flag!.includes('flux build')) && WITHOUT_CLUSTER,

@@ -92,7 +92,7 @@ export async function readFacts(
     unseen.push({ what: "the addresses of the cluster's Services", why, hides: 'inbound' }, outboundUnseen(why));
   }
   const access = await signedIn(state ?? new AzureState(arm), config);
-  const facts = await readAzureFacts(access, config, nodeGroups, cluster, planned);
+  const facts = await readAzureFacts(access, config, nodeGroups, { ...cluster, planned });
   return { ...facts, unseen: [...unseen, ...facts.unseen], lacksChart };
 }
 
@@ -115,8 +115,7 @@ export async function readAzureFacts(
   state: AzureState | string,
   config: Pick<AzureConfig, 'azure' | 'classes' | 'environment'>,
   nodeGroups: string[],
-  cluster: ClusterFacts,
-  planned: Service[] = [],
+  { planned = [], ...cluster }: ClusterFacts & Pick<ReadOptions, 'planned'>,
 ): Promise<AccountFacts & { azure: AzureFacts }> {
   const asking = planned.filter((it) => it.spec.type === 'LoadBalancer' && requestedIPs(it).some(leadsToExistingIP));
   const requests = asking.flatMap((it) => requestedIPs(it)).filter(leadsToExistingIP);
@@ -204,7 +203,11 @@ export function byGroup(ips: PublicIP[]): Map<string, PublicIP[]> {
   return Map.groupBy(ips, ({ id }) => groupIn(id)!.toLowerCase());
 }
 
-function groupsUnseen({ nodeGroups, classGroups, unread }: AzureFacts, planned: string[], hasCluster: boolean): Unseen[] {
+function groupsUnseen(
+  { nodeGroups, classGroups, unread }: AzureFacts,
+  planned: string[],
+  hasCluster: boolean,
+): Unseen[] {
   const whyOf = (group: string): string[] => [unread.get(group.toLowerCase()) ?? []].flat();
   const unknown = 'The node resource group is not known. That needs the right to list Nodes.';
   return [
