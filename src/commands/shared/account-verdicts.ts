@@ -45,7 +45,7 @@ export const CAUSES = {
   PinnedByService: 'protected',
 } as const;
 
-type Cause = keyof typeof CAUSES;
+export type Cause = keyof typeof CAUSES;
 type State = (typeof CAUSES)[Cause];
 
 export interface Verdict extends Remedy {
