@@ -1,7 +1,6 @@
 import type { ManagedCluster } from '@azure/arm-containerservice';
 import type { ResourceGroup } from '@azure/arm-resources';
 import { command, Failure, type Finding } from '../api/finding.ts';
-import type { AzureSettings } from '../config/schema.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { type Node, NODES } from '../kube/resources.ts';
 import type { Arm } from './arm/client.ts';
@@ -101,10 +100,6 @@ export function unsupportedLoadBalancer({ networkProfile }: ManagedCluster): Fin
         : 'Use a cluster that was created with --load-balancer-sku standard.',
     },
   );
-}
-
-export async function discoverPrincipal(arm: Arm, clusterInfo: ClusterInfo, settings: AzureSettings): Promise<string> {
-  return settings.principalID ?? controlPlanePrincipal(await discoverCluster(arm, clusterInfo, settings.clusterID));
 }
 
 /** The managed identities of the control plane. A cluster with a service principal has none. */

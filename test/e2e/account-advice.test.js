@@ -1,3 +1,8 @@
+import { planRelease } from '../../src/azure/ip/release.ts';
+import { checkAttachment } from '../../src/commands/doctor/azure-ips.ts';
+import { checkDeletion, checkSync } from '../../src/commands/doctor/azure-services.ts';
+import { fault } from '../../src/commands/doctor/check.ts';
+import { unreadAzure } from '../support/diagnosis.js';
 import { doctorOn } from '../support/doctor.js';
 import { sharedInstallation } from '../support/installation.js';
 import { CLAIM, PIP_NAME } from '../support/manifests.js';
@@ -39,6 +44,25 @@ test.concurrent('a live Service that claims another address is not told to adopt
   expect(JSON.parse(stdout).addresses.map(({ cause }) => cause)).toContain('ClaimUnmet');
   expect(stdout).not.toContain('reserved-ip adopt');
   await tryPrinted(shared.cluster, problems);
+});
+
+test.concurrent('the commands for a stuck deletion, a detached IP and a failed sync run on real objects', async () => {
+  const team = await Tenant.create(shared.cluster);
+  const ipAddress = await team.serving('web', { reclaimPolicy: 'Delete' });
+  const [service, reservation] = await Promise.all([team.service('web'), team.reservation('web')]);
+  const azure = { ...unreadAzure(), ips: new Map([['my-ips', [{ ipAddress }]]]) };
+  const { properties, ...ip } = team.ip('web');
+  const identity = { nodeResourceGroup: shared.cluster.aks.nodeResourceGroup, environment: 'production' };
+  const checks = [
+    checkDeletion(service, { cause: 'refused', summary: 'AuthorizationFailed' }, azure),
+    ...checkAttachment(service, azure),
+    checkSync(service, { cause: 'ipInUse' }, azure),
+    fault('reservation', planRelease(reservation, [], { ...ip, ...properties }, identity).finding),
+  ];
+  expect(checks.map(({ reason, paste }) => [reason, paste.length])).toEqual(
+    ['DeletionStuck', 'NotAttached', 'InUseElsewhere', 'StillAttached'].map((reason) => [reason, 1]),
+  );
+  await tryPrinted(shared.cluster, checks);
 });
 
 describe('a reserved IP on an Application Gateway', () => {

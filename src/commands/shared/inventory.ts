@@ -67,8 +67,6 @@ export interface Inventory {
   find(reference: string): Promise<InventoryEntry>;
 }
 
-export type InventoryContext = Installation & { inventory: Inventory };
-
 export async function openInventory(installation: Installation): Promise<Inventory> {
   const { config, kube } = installation;
   return config.provider === 'azure' ? azureInventory(await installation.azure()) : new MetalLBInventory(config, kube!);
