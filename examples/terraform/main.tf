@@ -28,6 +28,22 @@ resource "azurerm_user_assigned_identity" "operator" {
   location            = azurerm_resource_group.addresses.location
 }
 
+# Azure can take an hour to honour a new grant. This identity keeps its grant from one cluster to the next.
+resource "azurerm_user_assigned_identity" "cluster" {
+  for_each = toset(var.cluster_identity_name[*])
+
+  name                = each.key
+  resource_group_name = azurerm_resource_group.addresses.name
+  location            = azurerm_resource_group.addresses.location
+
+  lifecycle {
+    precondition {
+      condition     = lower(each.key) != lower(var.identity_name)
+      error_message = "The clusters' identity must not be the operator's. Give cluster_identity_name another name."
+    }
+  }
+}
+
 resource "azurerm_federated_identity_credential" "cluster" {
   for_each = var.oidc_issuer_urls
 

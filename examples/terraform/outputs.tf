@@ -16,6 +16,18 @@ output "helm_values" {
   })
 }
 
+# In the cluster:
+#
+#   identity {
+#     type         = "UserAssigned"
+#     identity_ids = [module.ips.cluster_identity_id]
+#   }
+output "cluster_identity_id" {
+  description = "The resource id of the identity that var.cluster_identity_name names."
+  depends_on  = [azurerm_role_assignment.cluster]
+  value       = one([for identity in azurerm_user_assigned_identity.cluster : identity.id])
+}
+
 output "addresses" {
   description = "The address of each entry of var.addresses."
   value       = { for owner, ip in azurerm_public_ip.address : owner => ip.ip_address }

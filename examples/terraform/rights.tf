@@ -57,9 +57,13 @@ resource "azurerm_role_assignment" "operator" {
   })) : null
 }
 
-# Without this, a cluster that has an outbound IP from the group fails every LoadBalancer Service until the operator runs.
+# A grant that is older than its cluster needs no wait. Without one, a cluster that has an outbound IP from the group
+# also fails every LoadBalancer Service until the operator runs.
 resource "azurerm_role_assignment" "cluster" {
-  for_each   = var.cluster_principal_ids
+  for_each = merge(
+    var.cluster_principal_ids,
+    { for name, identity in azurerm_user_assigned_identity.cluster : "identity/${name}" => identity.principal_id },
+  )
   depends_on = [azurerm_role_definition.role]
 
   scope              = azurerm_resource_group.addresses.id

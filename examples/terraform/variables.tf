@@ -18,8 +18,14 @@ variable "oidc_issuer_urls" {
   }
 }
 
+variable "cluster_identity_name" {
+  description = "The name of an identity to make and grant for this environment's clusters. A cluster that is created with it waits for no new grant."
+  type        = string
+  default     = null
+}
+
 variable "cluster_principal_ids" {
-  description = "The user-assigned identities of clusters that are created with an outbound address, by any name. They get the grant before the operator could make it."
+  description = "User-assigned identities of clusters that you make yourself, by any name. They get the same grant."
   type        = map(string)
   default     = {}
 }

@@ -76,13 +76,17 @@ test(
     const { azure } = sandbox;
     const root = await rootModule();
     const served = [];
+    let identityID;
+    // Blue has an identity of its own. Green has the one that the module made while blue ran.
     for (const name of ['blue', 'green']) {
-      const cluster = await sandbox.createCluster({ name });
-      const { values, addresses, address_ids } = await root.apply({
+      const cluster = await sandbox.createCluster({ name, identityID });
+      const { values, addresses, address_ids, cluster_identity_id } = await root.apply({
         oidc_issuer_urls: { [name]: cluster.issuerURL },
         addresses: { 'shop/declared': {}, 'shop/egress': {} },
-        cluster_principal_ids: { [name]: cluster.aks.principalID },
+        cluster_identity_name: 'production-cluster',
+        cluster_principal_ids: identityID ? {} : { [name]: cluster.aks.principalID },
       });
+      identityID = cluster_identity_id;
       expect(await valuesOfIdleSetup(cluster.aks)).toEqual(values);
 
       azure.setOutbound(cluster.aks.id, { ips: [address_ids['shop/egress']] });
@@ -103,6 +107,8 @@ test(
       });
       expect(await root.plan()).toMatchObject({ status: NO_CHANGES });
       await cluster.delete();
+      // No grant that is made from here on ever works.
+      azure.settings.propagationMs = Infinity;
     }
     const { ipAddress } = azure.ip('my-ips', 'shop_web').properties;
     expect(served).toEqual([ipAddress, ipAddress]);
@@ -121,7 +127,8 @@ test(
     const cluster = await sandbox.createCluster({ name: 'blue' });
     const prefixID = sandbox.azure.createPrefix('prefixes', 'partners', '198.51.100.0/28');
     const planID = sandbox.azure.createDdosPlan('security', 'shield');
-    const { values } = await root.apply({
+    const { values, addresses } = await root.apply({
+      addresses: { 'shop/declared': {} },
       oidc_issuer_urls: { blue: cluster.issuerURL },
       least_privilege: true,
       prefix: { id: prefixID },
@@ -129,6 +136,7 @@ test(
       class: 'partners',
       namespace: 'platform',
     });
+    expect(addresses['shop/declared']).toMatch(/^198\.51\.100\./);
     const flags = ['--least-privilege', '--prefix-id', prefixID, '--class', 'partners', '--namespace', 'platform'];
     expect(await valuesOfIdleSetup(cluster.aks, ...flags, '--ddos-plan-id', planID)).toEqual(values);
 

@@ -1,5 +1,6 @@
 // The role assignment that lets the cluster's identity attach the IPs of a class's group.
 import type { RoleAssignment } from '@azure/arm-authorization';
+import { command } from '../../api/finding.ts';
 import { hasCode } from '../arm/errors.ts';
 import { derivedGUID, groupID, lastSegment, sameName } from '../arm/ids.ts';
 import type { Writer } from '../cache/ip.ts';
@@ -35,6 +36,13 @@ export function roleGUIDOf(role: string): string | undefined {
 
 export function roleDefinitionID(subscriptionID: string, roleGUID: string): string {
   return `/subscriptions/${subscriptionID}/providers/Microsoft.Authorization/roleDefinitions/${roleGUID}`;
+}
+
+/** Makes the grant by hand. `principal` is not quoted, so that it can be a variable of the shell. */
+export function grantCommand(scope: string, principal: string, role = 'Network Contributor'): string {
+  const create = command('az', 'role', 'assignment', 'create', '--role', role);
+  const rest = command('--assignee-principal-type', 'ServicePrincipal', '--scope', scope);
+  return `${create} --assignee-object-id ${principal} ${rest}`;
 }
 
 /** Whether the assignment gives the role on the whole group, from there or from above. */

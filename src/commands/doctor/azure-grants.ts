@@ -5,7 +5,7 @@ import type { Service } from '../../api/service.ts';
 import type { RoleAssignment } from '../../azure/arm/client.ts';
 import { groupID, groupIn, recordedLocation, sameName } from '../../azure/arm/ids.ts';
 import { principalsOf } from '../../azure/cluster.ts';
-import { granteeOf } from '../../azure/ip/grant.ts';
+import { grantCommand, granteeOf } from '../../azure/ip/grant.ts';
 import { attachmentWithID, isGateway } from '../../azure/ip/model.ts';
 import { azureReasons } from '../../azure/reasons.ts';
 import { GROUP, settingOf } from '../../azure/service/fields.ts';
@@ -67,7 +67,7 @@ export function checkRefusal(
 
   const identity = ["the cluster's identity", principalID].filter(Boolean).join(' ');
   const refused = `Azure refuses ${identity} on the group ${group}${isOwn ? '' : ', which holds another IP of the same load balancer'}.`;
-  const grant = grantCommand(group, principalID, azure);
+  const grant = commandToGrant(group, principalID, azure);
   return fault(
     'grant',
     isGranted
@@ -82,12 +82,8 @@ export function checkRefusal(
   );
 }
 
-function grantCommand(group: string, principalID: string | undefined, { subscriptionID }: AzureEvidence): string {
-  return command(
-    ...['az', 'role', 'assignment', 'create', '--role', 'Network Contributor'],
-    ...['--assignee-object-id', principalID ?? 'PRINCIPAL_ID', '--assignee-principal-type', 'ServicePrincipal'],
-    ...['--scope', groupID(subscriptionID ?? 'SUBSCRIPTION_ID', group)],
-  );
+function commandToGrant(group: string, principalID: string | undefined, { subscriptionID }: AzureEvidence): string {
+  return grantCommand(groupID(subscriptionID ?? 'SUBSCRIPTION_ID', group), command(principalID ?? 'PRINCIPAL_ID'));
 }
 
 /** Grants of ours whose cluster is gone, and whose identity no other cluster is seen to use. */
@@ -168,7 +164,7 @@ function checkOwnGrant(group: string, consequence: string, azure: AzureEvidence)
         `The cluster's identity ${azure.principalID} has no role of its own on the group ${group}${consequence} A role through an Entra ID group cannot be seen.`,
         {
           fix: 'With role: None the grant is yours to make. Allow it up to 60 minutes:',
-          command: grantCommand(group, azure.principalID, azure),
+          command: commandToGrant(group, azure.principalID, azure),
         },
       ),
     ),

@@ -19,6 +19,7 @@ import { environmentFor, groupsOf } from '../shared/installation.ts';
 import { subnetUsersOf } from '../shared/private.ts';
 import { NEW_NODE_GROUP, NewClusterView } from './azure-view.ts';
 import { DNSLabels } from './dns-labels.ts';
+import { grantWaitOf } from './grant-wait.ts';
 import { checkPrivate } from './private.ts';
 import type { ProviderPlan, ProviderRequest, Refusal, ReservationOutcome } from './provider.ts';
 
@@ -98,6 +99,9 @@ export async function planOnAzure({ installation, reservations, files }: Provide
       labels.take(service, reserved) ??
       [],
     checkPrivate: (services) => checkPrivate(services, facts.services ?? [], kube, replaced && subnetUsersOf(replaced)),
+    grantWait:
+      replaced &&
+      grantWaitOf(replaced, Object.values(config.classes), { environment, subscriptionID: arm.subscriptionID }),
     notes: [
       ...(predecessors.length === 0 ? [NO_HOLDER] : []),
       ...predecessors

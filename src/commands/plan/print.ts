@@ -69,7 +69,7 @@ function verdictOf({ ok, context, addresses, reservations, services, unseen, war
 const keyOfRow = ({ namespace, name }: Row): string => `${namespace}/${name}`;
 
 function blocksOf(plan: RebuildPlan): Block[] {
-  const { addresses, reservations, services, outboundChanges } = plan;
+  const { addresses, reservations, services, outboundChanges, grantWait } = plan;
   const inState = (state: AddressRow['state']): AddressRow[] =>
     addresses.filter((it) => it.state === state && !it.allowed);
   const blocked = reservations.filter(({ result }) => result === 'blocked');
@@ -109,6 +109,7 @@ function blocksOf(plan: RebuildPlan): Block[] {
       .map(({ message, fix }): Block => ({ colour: 'yellow', label: 'warning', cause: message, fix })),
     ...byCause('green', 'same', inState('same')),
     ...(added.length > 0 ? [{ colour: 'green', label: 'new', cause: null, rows: added } as const] : []),
+    ...(grantWait ? [{ colour: 'dim', label: 'note', cause: grantWait.message, ...grantWait } as const] : []),
     ...plan.notes.map((cause): Block => ({ colour: 'dim', label: 'note', cause })),
   ];
 }

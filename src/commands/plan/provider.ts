@@ -30,6 +30,13 @@ export interface PrivateRisks {
   notes: string[];
 }
 
+/** Why the new cluster's Services may have to wait for their addresses, and how to spare them that. */
+export interface GrantWait {
+  message: string;
+  fix: string;
+  commands: string[];
+}
+
 /** The provider's part in proving a rebuild. Making it writes nothing. */
 export interface ProviderPlan {
   facts: AccountFacts;
@@ -47,6 +54,7 @@ export interface ProviderPlan {
   doubtOn?(address: string): string | undefined;
   /** For the Services that are private. It may read more. */
   checkPrivate?(services: Service[]): Promise<PrivateRisks>;
+  grantWait?: GrantWait;
   /** What it assumed, and what it could not see. */
   notes: string[];
 }

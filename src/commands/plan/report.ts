@@ -5,7 +5,7 @@ import { keyOf, type Namespaced } from '../../api/object.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
 import { type AccountedAddress, isOfNamespace } from '../shared/account.ts';
 import type { ServiceOutcome } from './new-cluster.ts';
-import type { PrivateRisks, ReservationOutcome } from './provider.ts';
+import type { GrantWait, PrivateRisks, ReservationOutcome } from './provider.ts';
 import type { Unread } from './unread.ts';
 import { addressOf, Judge, type Rebuild, usersOf, type Verdict } from './verdicts.ts';
 
@@ -29,6 +29,8 @@ export interface RebuildPlan {
   warnings: Warning[];
   /** The outbound addresses that AKS made. Once any ReservedIP is for outbound traffic, they are in `addresses` too. */
   outboundChanges: { address: string; message: string; fix: string }[];
+  /** Set if the cluster that is replaced has a system-assigned identity. */
+  grantWait: GrantWait | null;
   notes: string[];
 }
 
@@ -135,6 +137,7 @@ export function reportOf(rebuild: Rebuild, circumstances: Circumstances): Rebuil
     outboundChanges: account
       .filter(({ cause }) => cause === 'AKSOutbound')
       .map(({ address, evidence, fix = '' }) => ({ address, message: `${address}: ${evidence}`, fix })),
+    grantWait: provider.grantWait ?? null,
     notes: [...provider.notes, ...sentences(false), ...(privateRisks?.notes ?? [])],
   };
 }

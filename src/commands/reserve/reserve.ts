@@ -20,6 +20,7 @@ import {
 } from '../../azure/arm/ids.ts';
 import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
 import { isNodeGroup, regionName } from '../../azure/cluster.ts';
+import { grantCommand } from '../../azure/ip/grant.ts';
 import {
   describeIP,
   describeIPs,
@@ -300,10 +301,9 @@ export function clusterSettings(ip: PublicIP): string[] {
 
 function grant(id: string): Record<string, string[]> {
   const scope = groupID(subscriptionIn(id)!, groupIn(id)!);
-  const who = ['--assignee-object-id', 'PRINCIPAL_ID', '--assignee-principal-type', 'ServicePrincipal'];
   return {
     "First grant the cluster's identity, if it exists yet. Otherwise LoadBalancer Services fail until the operator has made the grant.":
-      [command('az', 'role', 'assignment', 'create', '--role', 'Network Contributor', ...who, '--scope', scope)],
+      [grantCommand(scope, 'PRINCIPAL_ID')],
   };
 }
 

@@ -16,6 +16,8 @@ export interface ClusterOptions {
   group?: string;
   nodeResourceGroup?: string;
   identity?: 'system' | 'user' | 'servicePrincipal';
+  /** A user-assigned identity that exists, as `--assign-identity` gives. */
+  identityID?: string;
   workloadIdentity?: boolean;
   /** Makes it AKS Automatic. The version is only what Azure shows, whatever the real API server's is. */
   kubernetesVersion?: string;
@@ -48,9 +50,11 @@ export interface Cluster {
 }
 
 /** The control plane's principal, and how the cluster resource shows it. */
-function controlPlane(cloud: Cloud, group: string, { name, identity = 'system' }: ClusterOptions) {
-  if (identity === 'user') {
-    const { id, properties } = ensureIdentity(cloud, cloud.resourceID(group, IDENTITY_TYPE, `${name}-control-plane`));
+function controlPlane(cloud: Cloud, group: string, { name, identity = 'system', identityID }: ClusterOptions) {
+  if (identityID || identity === 'user') {
+    const { id, properties } = identityID
+      ? cloud.find(cloud.identities, identityID)
+      : ensureIdentity(cloud, cloud.resourceID(group, IDENTITY_TYPE, `${name}-control-plane`));
     const { principalId, clientId } = properties;
     const shown = { type: 'UserAssigned', userAssignedIdentities: { [id]: { clientId, principalId } } };
     return { principalID: principalId, clientId: 'msi', shown };

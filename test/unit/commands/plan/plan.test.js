@@ -70,6 +70,7 @@ test('the data has every field, whatever the result', async () => {
     unread: [],
     warnings: [],
     outboundChanges: [],
+    grantWait: null,
     notes: [expect.stringContaining('No cluster was read')],
   });
 });
