@@ -1,5 +1,5 @@
 # Copy this to .github/workflows/ in a repository that is laid out like examples/gitops/flux.
-# "Checking pull requests" in docs/gitops.md lists the variables and the rights.
+# docs/tasks/pull-requests.md lists the variables and the rights.
 name: Addresses
 
 on: pull_request

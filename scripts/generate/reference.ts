@@ -45,7 +45,7 @@ function reservedIPSection(): string[] {
   const { spec, status } = reservedIPSchema.properties!;
   return [
     '## ReservedIP',
-    'A ReservedIP is a namespaced object in `reservedip.io/v1alpha1`, with the short name `rip`. Its name has at most 63 characters, and `spec` may be left out. [Services](services.md) says how to claim one.',
+    'A ReservedIP is a namespaced object in `reservedip.io/v1alpha1`, with the short name `rip`. Its name has at most 63 characters, and `spec` may be left out. [Concepts](start/concepts.md) says how to claim one.',
     '### Spec',
     fieldTable(spec!),
     'The tag keys `service`, `k8s-azure-*`, `kubernetes-*` and `reservedip-*` are refused in any letter case. Removing a tag from the spec leaves it on the IP.',
@@ -171,7 +171,7 @@ function metricsSection(): string[] {
   }[];
   return [
     '## Metrics',
-    'Each replica serves these at `/metrics`, with the usual `process_*` and `nodejs_*` beside them. [Troubleshooting and monitoring](troubleshooting.md#alerts) has the alerts.',
+    'Each replica serves these at `/metrics`, with the usual `process_*` and `nodejs_*` beside them. [Monitoring](operate/monitoring.md#alerts) has the alerts.',
     table(
       ['Metric', 'Type', 'Labels', 'Meaning'],
       metrics.map(({ name, type, help, labelNames }) => [code(name), type, labelNames.map(code).join(', '), help]),
@@ -211,7 +211,7 @@ function commandsSection(): string[] {
   const links = (commands: Command[]): string => commands.map((it) => `[${it.name()}](#${it.name()})`).join(', ');
   return [
     '## Commands',
-    'The program is installed as `reserved-ip`, and as the plugin `kubectl reservedip`. [Using the command line](install.md#using-the-command-line) says where it finds its settings and credentials.',
+    'The program is installed as `reserved-ip`, and as the plugin `kubectl reservedip`. [The rules for the commands](rules/commands.md#every-command) say where it finds its settings and credentials.',
     [...groups].map(([heading, commands]) => `- ${heading} ${links(commands)}`).join('\n'),
     '### Connection options',
     'These follow the name of the command, and mean the same in each command that has them.',

@@ -94,7 +94,7 @@ export const azureReasons = defineReasons({
   UnreservedOutbound: {
     severity: 'good',
     meaning: "The cluster's traffic leaves from the address, and also from one that is not reserved.",
-    fix: 'See [outbound addresses](outbound.md#a-running-cluster).',
+    fix: 'See [outbound addresses](tasks/outbound.md#a-running-cluster).',
   },
   OutboundNotUsed: {
     severity: 'stalled',
@@ -185,7 +185,7 @@ export const azureReasons = defineReasons({
   InternalLoadBalancer: {
     severity: 'stalled',
     meaning: 'The Service is internal, and a reserved address is public.',
-    fix: 'Remove the claim, or the internal annotation. A [private address](services.md#private-addresses) needs no reservation.',
+    fix: 'Remove the claim, or the internal annotation. A [private address](tasks/services.md#keep-a-private-address) needs no reservation.',
   },
   PrivateAddressNotPinned: {
     severity: 'stalled',
@@ -195,7 +195,7 @@ export const azureReasons = defineReasons({
   PrivateSubnetShared: {
     severity: 'stalled',
     meaning: "An internal Service's address is in a subnet from which Nodes or Pods take theirs.",
-    fix: 'Use a [dedicated subnet](services.md#private-addresses).',
+    fix: 'Use a [dedicated subnet](tasks/services.md#keep-a-private-address).',
   },
   PrivateAddressTaken: {
     severity: 'stalled',

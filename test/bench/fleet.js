@@ -6,7 +6,7 @@ import { namesOf, Rig, WITH_LOCK, withSandbox } from './rig.js';
 
 const GROUPS = 10;
 const SERVICES_PER_RESERVATION = 20_000 / 8000;
-/** What docs/limits.md says to give it. */
+/** What docs/rules/limits.md says to give it. */
 const LIMIT_MIB = 512;
 const READ_BUCKET = 'reads:{size:250,perSecond:25,';
 

@@ -1,4 +1,4 @@
-// The steps of docs/disaster.md. Each ReservedIP that is applied here was printed by a command.
+// The steps of docs/tasks/disaster.md. Each ReservedIP that is applied here was printed by a command.
 import { parseAllDocuments } from 'yaml';
 import { Sandbox, until } from '../sandbox/index.ts';
 import { doctorOn, withoutAzureLogin } from '../support/doctor.js';

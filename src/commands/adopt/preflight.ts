@@ -84,7 +84,7 @@ export async function findingsOn(
     if (snapshot.ips.some((it) => isIn(group, it) && sameName(it.name, ip.name) && it.ipAddress !== ip.ipAddress))
       return `The group ${group} already has an IP called ${ip.name}, and a move cannot rename ${ip.ipAddress}. Choose a class with another group with --class.`;
     if (!(await outbound.of(ip))) return undefined;
-    return `The cluster's traffic leaves from ${ip.ipAddress}, and a move would change the id by which the cluster names it. To have a reserved outbound address, see docs/outbound.md.`;
+    return `The cluster's traffic leaves from ${ip.ipAddress}, and a move would change the id by which the cluster names it. To have a reserved outbound address, see docs/tasks/outbound.md.`;
   };
 
   const found = await sideBySide(states, async (state) => {
@@ -105,7 +105,7 @@ export async function findingsOn(
 
 function outboundOfAKS(ip: PublicIP): string | undefined {
   if (!isAKSOutboundIP(ip)) return undefined;
-  return `${ip.ipAddress} is AKS's own outbound IP, which AKS manages and may replace. Give its Service another address, or name the other Services to adopt. To have a reserved outbound address, see docs/outbound.md.`;
+  return `${ip.ipAddress} is AKS's own outbound IP, which AKS manages and may replace. Give its Service another address, or name the other Services to adopt. To have a reserved outbound address, see docs/tasks/outbound.md.`;
 }
 
 export function someoneElses(ip: PublicIP, owner: string, { config, clusterInfo }: Context): string | undefined {

@@ -178,7 +178,7 @@ function inNodeGroup(address: Address, ip: PublicIP, { paths }: AzureFacts): Ver
   if (address.services.length > 0 || attachment?.kind === 'serviceFrontend') return notReserved(address, IN_NODE_GROUP);
   if (attachment?.kind === 'applicationGateway') {
     return verdict('ApplicationGateway', `An Application Gateway has the address. ${IN_NODE_GROUP}`, {
-      fix: 'If anyone relies on it, move it to a gateway of your own, as "Application Gateway" in docs/migrating.md says.',
+      fix: 'If anyone relies on it, move it to a gateway of your own, as "Application Gateway" in docs/rules/addresses.md says.',
     });
   }
   if (attachment) {

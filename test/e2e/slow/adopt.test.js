@@ -437,7 +437,8 @@ test('a dry run shows its plan, and then every quota, lock and policy that would
 
 /** By the first cell of each row, the actions in the manual's table of rights. */
 function rightsInManual() {
-  const [, table] = readFileSync(new URL('../../../docs/migrating.md', import.meta.url), 'utf8').split(/^### Rights$/m);
+  const page = readFileSync(new URL('../../../docs/rules/rights.md', import.meta.url), 'utf8');
+  const [, table] = page.split(/^## Rights that adopt needs$/m);
   const rows = table
     .split(/^#/m)[0]
     .split('\n')
@@ -477,7 +478,7 @@ test("a Contributor is told at once what to ask for, and the manual's rights are
   );
   const scopes = {
     'The AKS cluster': [cluster.aks.id],
-    'The node group': [azure.groupID(nodeGroup)],
+    'The node resource group': [azure.groupID(nodeGroup)],
     "Every class's group": [TARGET, OTHER].map((group) => azure.groupID(group)),
     'The target group': [azure.groupID(TARGET)],
     'Any other group with an IP on the load balancer': inUse.map((group) => azure.groupID(group)),

@@ -7,7 +7,7 @@ import { until } from '../../sandbox/until.ts';
 import { sharedInstallation } from '../../support/installation.js';
 import { Tenant } from '../../support/tenant.js';
 
-const MANUAL = readFileSync(new URL('../../../docs/install.md', import.meta.url), 'utf8');
+const MANUAL = readFileSync(new URL('../../../docs/rules/rights.md', import.meta.url), 'utf8');
 const RBAC = 'rbac.authorization.k8s.io';
 const IDENTITIES = 'Microsoft.ManagedIdentity/userAssignedIdentities';
 const TYPES = [

@@ -97,7 +97,7 @@ describe.each([
     await expectStillManaged();
   }
 
-  /** The steps for uninstalling in docs/install.md. */
+  /** The steps for uninstalling in docs/operate/upgrade.md. */
   async function removeForGood() {
     const { cluster, operator } = shared;
     await tenant.changeSpec('disposable', { reclaimPolicy: 'Retain' });
