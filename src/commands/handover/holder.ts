@@ -36,7 +36,7 @@ import { OutboundUses } from '../shared/outbound.ts';
 import { groupScopeOf, type NeededRights, rightsToWrite } from '../shared/rights.ts';
 import { sharedRead } from '../shared/steps.ts';
 
-export type Side = 'source' | 'target';
+type Side = 'source' | 'target';
 
 /** Where an address stands between two clusters. */
 export interface Placement {
@@ -236,7 +236,7 @@ export class Holders {
 type Sides = Pick<Placement, 'holder' | 'attached' | 'sideEffects'>;
 
 /** What Azure says of the clusters that a handover with no source leaves out. */
-export interface OtherClusters {
+interface OtherClusters {
   holder?: HolderState;
   /** The one whose load balancer has the IP. */
   user?: HolderState;
@@ -276,7 +276,7 @@ export function placementWithoutSource(ip: PublicIP, target: ClusterIdentity, ot
 }
 
 /** Whether only the holder has to change: the attachment is the target's own, or a gateway that has outlived the source. */
-export function staysWithTarget(attachment: Attachment, target: ClusterIdentity, hasSource: boolean): boolean {
+function staysWithTarget(attachment: Attachment, target: ClusterIdentity, hasSource: boolean): boolean {
   if (!isGateway(attachment)) return isFrontendOf(target.nodeResourceGroup, attachment);
   return !hasSource || sameName(groupIn(attachment.id), target.nodeResourceGroup);
 }
