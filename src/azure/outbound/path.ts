@@ -183,7 +183,7 @@ export class OutboundObserver {
 
   /** A Service's frontend hides that the cluster also sends traffic from it, so this is asked before that Service moves. */
   async isNamed(ipID: string): Promise<boolean> {
-    return namesIP(await this.#path.get(PATH_MAX_AGE_MS), ipID);
+    return namesIP(await this.#path.since(this.#arm.clock.monotonic()), ipID);
   }
 
   #mayServeOutbound(ip: PublicIP, { reservation, servedBy }: Task): boolean {

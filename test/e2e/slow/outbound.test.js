@@ -23,6 +23,8 @@ afterEach(async () => {
   for (const kind of ['Service', 'ReservedIP']) {
     for (const { metadata } of await team.api.list(kind, team.namespace)) await team.remove(kind, metadata.name);
   }
+  // To a later test's plan, a retained address would be a lost one.
+  for (const { name } of azure.ips('my-ips')) azure.destroyIP('my-ips', name);
 });
 
 const setOutbound = (outbound) => azure.setOutbound(cluster.aks.id, outbound);
@@ -108,6 +110,8 @@ test.each([
   ['no claim', null],
 ])('a Service whose frontend has come to carry outbound traffic keeps its address with %s', async (_, claim) => {
   const address = await team.serving('out');
+  // This one has the operator read the cluster's profile at each resync, so that a recent answer is at hand.
+  await team.reserved('watched', { outbound: true });
   await team.reserved('other');
   setOutbound({ ips: [team.ip('out').id] });
   await team.annotate('Service', 'out', { 'reservedip.io/name': claim, 'reservedip.io/replace-address': address });
