@@ -154,7 +154,7 @@ export function howToAddClasses(groups: string[], clusterID: string, { config, i
 }
 
 function nothingToDo({ all, leavesSome }: Work, { selection: { namespace, names }, flags }: Context): string {
-  if (flags.rehearseOnly) return 'None of these addresses is in the node group, so there is no move to rehearse.';
+  if (flags.rehearseOnly) return 'None of these addresses is in the node resource group, so there is no move to rehearse.';
   if (all.length > 0) return 'These addresses are adopted already.';
   if (leavesSome) return 'Nothing was changed.';
   const nothing = 'There is no public address to adopt';
@@ -174,7 +174,7 @@ function stepsOf(work: Work, context: Context): string[] {
     const untag = tags.length > 0 ? `. Remove the tags ${[...new Set(tags)].join(', ')}` : '';
     if (isUnderWay(state, context)) return `Finish adopting ${what}, as ${owners} in ${group}${untag}`;
     return rescues.includes(state)
-      ? `Reserve ${what} as ${owners}, and move it from the node group to ${group}${untag}`
+      ? `Reserve ${what} as ${owners}, and move it from the node resource group to ${group}${untag}`
       : `Reserve ${what} as ${owners}. It stays in ${group}, and stays attached${untag}`;
   };
   return [
@@ -205,7 +205,7 @@ function cautionsOf({ states, rescues, places, snapshot }: Work, context: Contex
     (moves || places.length > 0) &&
       'Freeze both groups during a move, for minutes or up to 4 hours: the cluster cannot scale or upgrade meanwhile',
     moves &&
-      "Change the node group and AKS's tags in it, which Microsoft does not support. The tags stay off even if the move fails",
+      "Change the node resource group and AKS's tags in it, which Microsoft does not support. The tags stay off even if the move fails",
     moves &&
       (flags.allowDowntime
         ? 'Take the Services down for the move, if Azure will not move an IP that is in use'
@@ -249,7 +249,7 @@ async function carryOut({ all, states, changed, places, leftovers }: Work, conte
     } catch (error) {
       ui.signal.throwIfAborted();
       failures.push(
-        `The rehearsal failed, so no further Service was touched, and the addresses in the node group are still at risk. ${messageOf(error)}`,
+        `The rehearsal failed, so no further Service was touched, and the addresses in the node resource group are still at risk. ${messageOf(error)}`,
       );
     }
   }
@@ -279,7 +279,7 @@ function failuresOf(states: State[]): string[] {
     if (ending === 'unfinished')
       return `The adoption of ${what} is unfinished. ${error}\nFix that, and run the same command to go on.${whatMayBeDown([state])}`;
     if (ending === 'givenUp')
-      return `${what} was not moved. It is served from the node group as before, and is still at risk. ${failure}`;
+      return `${what} was not moved. It is served from the node resource group as before, and is still at risk. ${failure}`;
     return ending && hasNoNamespace
       ? `The namespace ${namespace} has been deleted. ${what} is kept in ${group}, with no ReservedIP.`
       : [];

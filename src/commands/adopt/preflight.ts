@@ -40,9 +40,9 @@ export function findingsOnCluster({
   const lift = ['-g', groupIn(id)!, '-n', lastSegment(id), '--nrg-lockdown-restriction-level', 'Unrestricted'];
   return [
     nodeResourceGroupProfile?.restrictionLevel === 'ReadOnly' &&
-      `The node group is locked down, so no IP can leave it. AKS Automatic keeps it so. On another cluster, lift that with: ${azCommandOn(id, 'aks', 'update', ...lift)}`,
+      `The node resource group is locked down, so no IP can leave it. AKS Automatic keeps it so. On another cluster, lift that with: ${azCommandOn(id, 'aks', 'update', ...lift)}`,
     !['Succeeded', 'Failed', 'Canceled'].includes(provisioningState) &&
-      `The cluster is busy (${provisioningState}), and a move would freeze its node group. Try again when that has ended.`,
+      `The cluster is busy (${provisioningState}), and a move would freeze its node resource group. Try again when that has ended.`,
   ].filter((finding) => typeof finding === 'string');
 }
 
