@@ -23,7 +23,8 @@ export default {
     project('image', '<rootDir>/test/image/*.test.js'),
     project('terraform', '<rootDir>/test/terraform/*.test.js'),
   ],
-  testTimeout: 180_000,
+  // The concurrent tests of a file share the cores with each other, and with four more files.
+  testTimeout: 300_000,
   // No test may lean on another. Jest prints the seed, and --seed repeats its order.
   randomize: true,
   // An end-to-end file uses a quarter to a half of a core, and otherwise waits. So five workers fill two cores.

@@ -1,8 +1,8 @@
 import { IDENTITY_TYPE, type Identity as IdentityResource } from './azure/identities.ts';
 import type { SimulatedAzure } from './azure/index.ts';
 import type { Cluster } from './cluster.ts';
-import { ENVIRONMENT, type Values } from './operator/release.ts';
-import { PROGRAM } from './paths.ts';
+import { ENVIRONMENT, needsEnvironment, type Values } from './operator/release.ts';
+import { CHART, PROGRAM } from './paths.ts';
 
 export interface Identity {
   id: string;
@@ -19,6 +19,7 @@ interface Request {
   identity?: Identity;
   setupArgs?: string[];
   program?: string;
+  chart?: string;
 }
 
 const DEFAULT_GROUP = 'my-ips';
@@ -47,7 +48,7 @@ async function findIdentity(azure: SimulatedAzure, clientID: string): Promise<Id
 export async function provideIdentity(cluster: Cluster, request: Request) {
   const { sandbox } = cluster;
   const { azure } = sandbox;
-  const { namespace, subject, identity, setupArgs = [], program = PROGRAM } = request;
+  const { namespace, subject, identity, setupArgs = [], program = PROGRAM, chart = CHART } = request;
   const groups = groupsByClass(request.layers);
 
   if (identity) {
@@ -56,9 +57,8 @@ export async function provideIdentity(cluster: Cluster, request: Request) {
     return { identity, values: [{ azure: { clientID: identity.clientID }, classes }] };
   }
 
-  // An earlier release asks for no environment, and gets one only from the test's values.
   const environment = request.layers.findLast((it) => it.environment)?.environment ?? ENVIRONMENT;
-  const naming = program === PROGRAM ? ['--environment', environment] : [];
+  const naming = needsEnvironment(chart) ? ['--environment', environment] : [];
   const values: (Values & { azure: { clientID: string } })[] = [];
   for (const [name, group] of groups) {
     const target = ['--cluster', cluster.aks.id, '--resource-group', group, '--class', name, '--namespace', namespace];

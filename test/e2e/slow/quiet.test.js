@@ -23,6 +23,9 @@ beforeAll(async () => {
     { timeoutMs: 150_000 },
   );
   for (const name of names.slice(0, 10)) await team.untilServiceReason(name, 'Bound');
+  // Events are written in the background, one at a time.
+  const created = async () => (await team.api.list('Event', team.namespace)).filter((it) => it.reason === 'Created');
+  await until(async () => (await created()).length === COUNT, { timeoutMs: 120_000 });
   await untilResyncs(shared.azure, shared.operator, PAGES * 2);
 });
 

@@ -6,7 +6,7 @@ import { LOOPBACK } from '../host/ports.ts';
 import { provideIdentity, type Identity } from '../operator-identity.ts';
 import { CHART, PROGRAM } from '../paths.ts';
 import { until } from '../until.ts';
-import { ENVIRONMENT, RELEASE, Release, type Config, type Values } from './release.ts';
+import { ENVIRONMENT, needsEnvironment, RELEASE, Release, type Config, type Values } from './release.ts';
 import { Replica } from './replica.ts';
 import { Tokens } from './tokens.ts';
 
@@ -167,7 +167,7 @@ export class Operator {
       bindAddress: LOOPBACK,
       webhook: { url: this.#service?.url },
       ...(onAzure && { azure: { endpoint: this.#cluster.sandbox.azure.url } }),
-      ...(onAzure && chart === CHART && { environment: ENVIRONMENT }),
+      ...(onAzure && needsEnvironment(chart) && { environment: ENVIRONMENT }),
     };
     const { deploy, helm: binary } = this.#options;
     await (deploy?.(base) ?? this.#release.apply(verb, [base, ...this.#setupValues, ...layers], { chart, binary }));

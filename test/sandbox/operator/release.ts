@@ -1,5 +1,7 @@
 import type { V1Deployment } from '@kubernetes/client-node';
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { parse } from 'yaml';
 import type { Cluster } from '../cluster.ts';
 import { until } from '../until.ts';
@@ -7,6 +9,11 @@ import { until } from '../until.ts';
 export const RELEASE = 'reserved-ip';
 /** That of an installation on Azure whose values name none. */
 export const ENVIRONMENT = 'production';
+
+/** Version 0.1.0 needs no environment, so it gets one only from a test's own values. */
+export function needsEnvironment(chart: string) {
+  return (parse(readFileSync(join(chart, 'Chart.yaml'), 'utf8')) as { version: string }).version !== '0.1.0';
+}
 
 export interface Values {
   provider?: string;
