@@ -154,7 +154,8 @@ export function howToAddClasses(groups: string[], clusterID: string, { config, i
 }
 
 function nothingToDo({ all, leavesSome }: Work, { selection: { namespace, names }, flags }: Context): string {
-  if (flags.rehearseOnly) return 'None of these addresses is in the node resource group, so there is no move to rehearse.';
+  if (flags.rehearseOnly)
+    return 'None of these addresses is in the node resource group, so there is no move to rehearse.';
   if (all.length > 0) return 'These addresses are adopted already.';
   if (leavesSome) return 'Nothing was changed.';
   const nothing = 'There is no public address to adopt';

@@ -56,7 +56,8 @@ export function rehearsalOf(ip: PublicIP, nodeGroup: string): string | undefined
 /** Why an IP in a node group is not imported, and how to save it. */
 export function howToRescue(ip: PublicIP, destination: string): string {
   const risk = `${ip.ipAddress ?? ip.name} is in the node resource group ${groupIn(ip.id)}, and is deleted with its cluster. Nothing was changed.`;
-  if (isAKSOutboundIP(ip)) return `${risk} It is AKS's own outbound IP, which cannot be saved: see docs/tasks/outbound.md.`;
+  if (isAKSOutboundIP(ip))
+    return `${risk} It is AKS's own outbound IP, which cannot be saved: see docs/tasks/outbound.md.`;
   if (attachmentOf(ip) || cloudProviderTagOf(ip)) {
     const adopt = adoptCommand(madeFor(ip) ?? 'NAMESPACE/NAME');
     return `${risk} This moves it out, and reserves it for its Service:\n  ${adopt}`;

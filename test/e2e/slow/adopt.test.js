@@ -712,7 +712,10 @@ test('a dry run needs no chart, a first run warns of the grant, and a new cluste
 
   const plan = await run('--dry-run');
 
-  expect(plan).toMatchObject({ status: 0, stderr: expect.stringContaining('from the node resource group to YOUR_GROUP') });
+  expect(plan).toMatchObject({
+    status: 0,
+    stderr: expect.stringContaining('from the node resource group to YOUR_GROUP'),
+  });
   expect(manifestsIn(plan.stdout)).toMatchObject([{ spec: { address, serviceNames: ['web'] } }]);
   expect(await run('--yes')).toMatchObject({
     status: 1,

@@ -40,7 +40,9 @@ test(
     const reader = await readerWithCluster();
     await reader.type('kubectl apply -f ~/my-manifests');
     await until(() => reader.cluster.runPod({ namespace: 'shop', name: 'app', labels: { app: 'shop' } }));
-    await reader.type(`kubectl wait endpointslices --all -n shop --for=jsonpath='{.endpoints[0].conditions.ready}'=true`);
+    await reader.type(
+      `kubectl wait endpointslices --all -n shop --for=jsonpath='{.endpoints[0].conditions.ready}'=true`,
+    );
     const addresses = await addressesIn(reader.cluster);
 
     await reader.follow('start/aks.md');

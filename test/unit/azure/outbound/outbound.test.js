@@ -78,7 +78,7 @@ test.each([
     managedGateway(MANAGED),
     { ip: { ...ON_GATEWAY, natGateway: { id: MANAGED.replace(/publicIPAddresses.*/, 'natGateways/aks') } } },
     'OutboundNotUsed',
-    /for now.*AKS takes it off.*gateway of your own/,
+    /by hand.*AKS takes it off.*gateway of your own/,
   ],
   ["the user's gateway", OWN_GATEWAY, { ip: ON_GATEWAY, gateways: [gateway([OURS])] }, 'Outbound', 'network/out'],
   [

@@ -148,7 +148,8 @@ describe('fields that name an IP', () => {
     });
 
     test('and come back when the claim is removed', () => {
-      const { service } = decideStored(annotated(held(), { [CLAIM]: undefined }), viewWith());
+      const listed = viewWith({ ips: [{ name: 'shop_old', id: '/resourceGroups/my-ips/shop_old' }] });
+      const { service } = decideStored(annotated(held(), { [CLAIM]: undefined }), listed);
       expect(bindingOf(service)).toEqual(bindingOf(written));
     });
   });

@@ -1,9 +1,9 @@
 // Whose address it is, when clusters and environments share a group.
-import { Sandbox, until } from '../sandbox/index.ts';
-import { untilResyncs } from '../support/activity.js';
-import { addressesOf, bindingOf, CLAIM, conditionOf, GROUP, HELD, PIP_NAME } from '../support/manifests.js';
-import { OtherCluster, untilListed } from '../support/other-cluster.js';
-import { Tenant } from '../support/tenant.js';
+import { Sandbox, until } from '../../sandbox/index.ts';
+import { untilResyncs } from '../../support/activity.js';
+import { addressesOf, bindingOf, CLAIM, conditionOf, GROUP, HELD, PIP_NAME } from '../../support/manifests.js';
+import { OtherCluster, untilListed } from '../../support/other-cluster.js';
+import { Tenant } from '../../support/tenant.js';
 
 const NO_ENVIRONMENT = { environment: null };
 const ENVIRONMENT = 'reservedip-environment';

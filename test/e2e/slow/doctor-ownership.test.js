@@ -1,8 +1,8 @@
-import { until } from '../sandbox/index.ts';
-import { doctorOn, withoutAzureLogin } from '../support/doctor.js';
-import { sharedInstallation } from '../support/installation.js';
-import { paste } from '../support/printed-commands.js';
-import { Tenant } from '../support/tenant.js';
+import { until } from '../../sandbox/index.ts';
+import { doctorOn, withoutAzureLogin } from '../../support/doctor.js';
+import { sharedInstallation } from '../../support/installation.js';
+import { paste } from '../../support/printed-commands.js';
+import { Tenant } from '../../support/tenant.js';
 
 const selector = { app: 'web' };
 const classes = { default: { resourceGroup: 'my-ips' }, manual: { resourceGroup: 'manual-ips', role: 'None' } };
@@ -111,7 +111,7 @@ describe('a standby that would take over', () => {
 test('a standby that would not take over fails with what to set, though no Service claims it', async () => {
   await standBy({});
   const { problems } = await untilFaults(['fault HeldByAnotherCluster']);
-  expect(problems.find(({ status }) => status === 'fault').fix).toContain('with the Helm value environment');
+  expect(problems.find(({ status }) => status === 'fault').fix).toContain('give both the same Helm value environment');
 });
 
 test('an address that is not pinned gives a hint, which its command ends', async () => {

@@ -1,8 +1,8 @@
-import { until } from '../sandbox/index.ts';
-import { untilResyncs, watchAzure } from '../support/activity.js';
-import { sharedInstallation } from '../support/installation.js';
-import { bindingOf, conditionOf, GROUP, HELD } from '../support/manifests.js';
-import { Tenant } from '../support/tenant.js';
+import { until } from '../../sandbox/index.ts';
+import { untilResyncs, watchAzure } from '../../support/activity.js';
+import { sharedInstallation } from '../../support/installation.js';
+import { bindingOf, conditionOf, GROUP, HELD } from '../../support/manifests.js';
+import { Tenant } from '../../support/tenant.js';
 
 const IPS = 'Microsoft.Network/publicIPAddresses';
 const RIGHTS = [`${IPS}/read`, `${IPS}/write`, `${IPS}/delete`].concat(

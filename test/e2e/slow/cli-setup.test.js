@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { chmodSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
-import { PROGRAM } from '../sandbox/paths.ts';
-import { sharedInstallation } from '../support/installation.js';
-import { Tenant } from '../support/tenant.js';
+import { PROGRAM } from '../../sandbox/paths.ts';
+import { sharedInstallation } from '../../support/installation.js';
+import { Tenant } from '../../support/tenant.js';
 
 const NETWORK_CONTRIBUTOR = '4d97b98b-1d4f-4787-a291-c67834d212e7';
 const OWNER = '8e3af657-a8ff-443c-a75c-2fe8c4bcb635';

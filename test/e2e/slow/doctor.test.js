@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { parse } from 'yaml';
-import { Sandbox, until } from '../sandbox/index.ts';
-import { kubeconfigFor } from '../sandbox/kube/kubeconfig.ts';
-import { CLAIM, GROUP, PIP_NAME } from '../support/manifests.js';
-import { tryPrinted } from '../support/printed-commands.js';
-import { Tenant } from '../support/tenant.js';
+import { Sandbox, until } from '../../sandbox/index.ts';
+import { kubeconfigFor } from '../../sandbox/kube/kubeconfig.ts';
+import { CLAIM, GROUP, PIP_NAME } from '../../support/manifests.js';
+import { tryPrinted } from '../../support/printed-commands.js';
+import { Tenant } from '../../support/tenant.js';
 
 /** Those of the describe that is running. Some tests examine the whole cluster, so each takes away the faults that it made. */
 let sandbox, azure, cluster, operator;

@@ -1,8 +1,8 @@
-import { until } from '../sandbox/index.ts';
-import { PoolGate } from '../sandbox/metallb/pool-gate.ts';
-import { CHART } from '../sandbox/paths.ts';
-import { BareMetalTenant, METALLB, poolKey, poolName, sharedBareMetal } from '../support/bare-metal.js';
-import { conditionOf } from '../support/manifests.js';
+import { until } from '../../sandbox/index.ts';
+import { PoolGate } from '../../sandbox/metallb/pool-gate.ts';
+import { CHART } from '../../sandbox/paths.ts';
+import { BareMetalTenant, METALLB, poolKey, poolName, sharedBareMetal } from '../../support/bare-metal.js';
+import { conditionOf } from '../../support/manifests.js';
 
 const values = {
   provider: 'metallb',

@@ -1,8 +1,8 @@
 import { parse } from 'yaml';
-import { until } from '../sandbox/until.ts';
-import { sharedInstallation } from '../support/installation.js';
-import { bindingOf, HELD } from '../support/manifests.js';
-import { Tenant } from '../support/tenant.js';
+import { until } from '../../sandbox/until.ts';
+import { sharedInstallation } from '../../support/installation.js';
+import { bindingOf, HELD } from '../../support/manifests.js';
+import { Tenant } from '../../support/tenant.js';
 
 const OWNER = 'reservedip-owner';
 const HOLDER = 'reservedip-holder';

@@ -1,8 +1,8 @@
-import { Sandbox } from '../sandbox/index.ts';
-import { foreignPool } from '../support/bare-metal.js';
-import { loadBalancer, reservedIP } from '../support/manifests.js';
-import { asYAML, resultsOf, runPlan, untilAsPlanned } from '../support/plan.js';
-import { Tenant } from '../support/tenant.js';
+import { Sandbox } from '../../sandbox/index.ts';
+import { foreignPool } from '../../support/bare-metal.js';
+import { loadBalancer, reservedIP } from '../../support/manifests.js';
+import { asYAML, resultsOf, runPlan, untilAsPlanned } from '../../support/plan.js';
+import { Tenant } from '../../support/tenant.js';
 
 let sandbox;
 afterEach(() => sandbox?.stop());

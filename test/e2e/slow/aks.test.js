@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { MFA_CHALLENGE } from '../sandbox/azure/mfa.ts';
-import { until } from '../sandbox/index.ts';
-import { doctorOn, withoutAzureLogin } from '../support/doctor.js';
-import { sharedInstallation } from '../support/installation.js';
-import { conditionOf } from '../support/manifests.js';
-import { Tenant } from '../support/tenant.js';
+import { MFA_CHALLENGE } from '../../sandbox/azure/mfa.ts';
+import { until } from '../../sandbox/index.ts';
+import { doctorOn, withoutAzureLogin } from '../../support/doctor.js';
+import { sharedInstallation } from '../../support/installation.js';
+import { conditionOf } from '../../support/manifests.js';
+import { Tenant } from '../../support/tenant.js';
 
 const LAGGING_REGION = { newestApiVersion: '2025-07-01', identityLagMs: 0, withoutMFA: undefined };
 const automatic = (kubernetesVersion, managedSystemPools = true) => ({

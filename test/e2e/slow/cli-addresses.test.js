@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { parse, parseAllDocuments } from 'yaml';
-import { LOOPBACK_ONLY } from '../sandbox/index.ts';
-import { PROGRAM } from '../sandbox/paths.ts';
-import { until } from '../sandbox/until.ts';
-import { sharedInstallation } from '../support/installation.js';
-import { CLAIM, GROUP, PIP_NAME } from '../support/manifests.js';
-import { Tenant } from '../support/tenant.js';
+import { LOOPBACK_ONLY } from '../../sandbox/index.ts';
+import { PROGRAM } from '../../sandbox/paths.ts';
+import { until } from '../../sandbox/until.ts';
+import { sharedInstallation } from '../../support/installation.js';
+import { CLAIM, GROUP, PIP_NAME } from '../../support/manifests.js';
+import { Tenant } from '../../support/tenant.js';
 
 /** Stands for the 120 s of the real cloud provider's cache. */
 const CACHE_SECONDS = 3;

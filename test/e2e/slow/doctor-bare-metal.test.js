@@ -1,10 +1,10 @@
 import { parse } from 'yaml';
-import { until } from '../sandbox/index.ts';
-import { keyOf } from '../sandbox/kube/objects.ts';
-import { installFleetKind } from '../support/foreign-kinds.js';
-import { BareMetalTenant, foreignPool, METALLB, sharedBareMetal } from '../support/bare-metal.js';
-import { paste, tryPrinted } from '../support/printed-commands.js';
-import { Tenant } from '../support/tenant.js';
+import { until } from '../../sandbox/index.ts';
+import { keyOf } from '../../sandbox/kube/objects.ts';
+import { installFleetKind } from '../../support/foreign-kinds.js';
+import { BareMetalTenant, foreignPool, METALLB, sharedBareMetal } from '../../support/bare-metal.js';
+import { paste, tryPrinted } from '../../support/printed-commands.js';
+import { Tenant } from '../../support/tenant.js';
 
 /** The cluster of the describe that is running. */
 let shared;
