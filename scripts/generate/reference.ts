@@ -180,16 +180,14 @@ function metricsSection(): string[] {
 }
 
 function commandsSection(): string[] {
+  const defaultOf = ({ defaultValue }: Option): string =>
+    defaultValue === undefined ? '' : code(JSON.stringify(defaultValue));
   const tableOf = (options: Option[]): string =>
     table(
       ['Flag', 'Default', 'Meaning'],
       options.map((option) => [
         code(option.flags),
-        isRequired(option)
-          ? 'required'
-          : option.defaultValue === undefined
-            ? ''
-            : code(JSON.stringify(option.defaultValue)),
+        isRequired(option) ? 'required' : defaultOf(option),
         option.description + (option.argChoices ? `: ${option.argChoices.map(code).join(', ')}` : ''),
       ]),
     );
