@@ -25,6 +25,8 @@ afterEach(async () => {
   }
   // To a later test's plan, a retained address would be a lost one.
   for (const { name } of azure.ips('my-ips')) azure.destroyIP('my-ips', name);
+  const { nodeResourceGroup } = cluster.aks;
+  if (azure.ip(nodeResourceGroup, team.namespace)) azure.destroyIP(nodeResourceGroup, team.namespace);
 });
 
 const setOutbound = (outbound) => azure.setOutbound(cluster.aks.id, outbound);
@@ -40,6 +42,8 @@ function useOwnGateway(options) {
 test("a running cluster goes from AKS's address to a reserved one, by way of both", async () => {
   const managed = azure.ips(cluster.aks.nodeResourceGroup).find(({ tags }) => tags?.['aks-managed-type']);
   const old = managed.properties.ipAddress;
+  // plan does not pass a cluster in which it has nothing to check.
+  await team.serving('web');
   const atRisk = async () => (await doctorOn(cluster)).results.filter(({ reason }) => reason === 'OutboundAtRisk');
   expect(await atRisk()).toMatchObject([{ status: 'hint', message: expect.stringContaining(old) }]);
   expect((await cli('list')).stderr).toContain(old);
