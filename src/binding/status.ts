@@ -37,8 +37,11 @@ export function serviceStatusWith(
 ): AttachmentStatus | undefined {
   if (!isManaged(decision.service)) return addOnStatus(decision.service, reservation, rules);
   if (decision.action !== 'bind') return serviceStatusOf(decision, rules);
-  if (decision.reservations.some((used) => keyOf(used) === keyOf(reservation))) {
-    return serviceStatusOf({ ...decision, reservations: [reservation] }, rules);
+  const used = decision.reservations.find(({ spec }) => spec.ipFamily === reservation.spec.ipFamily);
+  if (used) {
+    // Another is used if this one is being deleted, and has made way.
+    const isThisOne = keyOf(used) === keyOf(reservation);
+    return isThisOne ? serviceStatusOf({ ...decision, reservations: [reservation] }, rules) : undefined;
   }
   return {
     finding: reasons.FamilyNotUsed(`The Service has no ${reservation.spec.ipFamily} family.`, {

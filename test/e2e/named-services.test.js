@@ -232,6 +232,16 @@ describe('claims that conflict', () => {
     await expectServedOnItsAddress(team);
   });
 
+  test.concurrent('do not include a ReservedIP that is being deleted, which says nothing of the Service', async () => {
+    const team = await newTeam();
+    await team.serving('old', { reclaimPolicy: 'Delete' });
+    await team.changeSpec('old', { serviceNames: ['app'] });
+    await team.api.delete('ReservedIP', team.key('old'));
+    await servingNamed(team);
+    const listed = async () => (await team.reservation('old')).status.services.map(({ name }) => name);
+    await until(async () => expect(await listed()).toEqual(['old']) ?? true);
+  });
+
   test.concurrent('do not include a name and an annotation that agree', async () => {
     const team = await newTeam();
     await servingNamed(team, {}, { claim: 'web' });

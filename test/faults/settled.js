@@ -110,18 +110,22 @@ function checkHeld(reservation, ip, { azure, site }) {
 
 /**
  * The ReservedIP lists each Service that claims it or is kept on it with no claim, and agrees with it on whether it is
- * served. It also lists each name that matches no LoadBalancer.
+ * served. It also lists each name that matches no LoadBalancer. One that has made way omits the Service that went.
  */
-function checkClaimants(reservation, { services }) {
+function checkClaimants(reservation, { services, reservations }) {
   const { name, namespace } = reservation.metadata;
   const isNamed = (it) => namesIn(reservation).includes(it.metadata.name) && isWatched(it);
   const isKeptOnIt = (it) =>
     claimsOf(it).length === 0 &&
     it.metadata.annotations?.[MARKER] !== 'bound' &&
     pinsOf(it).addresses.includes(reservation.status.address);
-  const claimants = services.filter(
+  const hasGoneElsewhere = (it) =>
+    !fullClaimOf(it, reservations).names.includes(name) && it.metadata.annotations?.[MARKER] === 'bound';
+  const related = services.filter(
     (it) => it.metadata.namespace === namespace && (claimsOf(it).includes(name) || isNamed(it) || isKeptOnIt(it)),
   );
+  const gone = related.filter((it) => reservation.metadata.deletionTimestamp && hasGoneElsewhere(it));
+  const claimants = related.filter((it) => !gone.includes(it));
   const listed = reservation.status.services ?? [];
   const reasonOf = (service) => {
     const reason = conditionOf(service, 'reservedip.io/Bound')?.reason;
@@ -134,7 +138,9 @@ function checkClaimants(reservation, { services }) {
   assert.deepEqual(
     Object.fromEntries(listed.map((entry) => [entry.name, entry.reason])),
     Object.fromEntries([
-      ...namesIn(reservation).map((it) => [it, 'ServiceNotFound']),
+      ...namesIn(reservation)
+        .filter((it) => !gone.some(({ metadata }) => metadata.name === it))
+        .map((it) => [it, 'ServiceNotFound']),
       ...claimants.map((service) => [service.metadata.name, reasonOf(service)]),
     ]),
   );
