@@ -116,6 +116,7 @@ function checkClaimants(reservation, { services, reservations }) {
   const { name, namespace } = reservation.metadata;
   const isNamed = (it) => namesIn(reservation).includes(it.metadata.name) && isWatched(it);
   const isKeptOnIt = (it) =>
+    it.spec.type === 'LoadBalancer' &&
     claimsOf(it).length === 0 &&
     it.metadata.annotations?.[MARKER] !== 'bound' &&
     pinsOf(it).addresses.includes(reservation.status.address);
