@@ -154,5 +154,8 @@ describe('plan', () => {
     const { stdout, stderr, status } = await plan(`${operator.stdout}---\n${gateway.stdout}`);
     expect(stdout).toMatch(/Not ready to rebuild: 1 ReservedIP would be blocked[^]*\n {2}ReservedIP shop\/gateway\n/);
     expect([status, stderr]).toEqual([1, expect.stringContaining('The chart is not installed there')]);
+
+    const pinned = await plan(asYAML([reservedIP('shop', 'web', { address: '192.168.1.7', serviceNames: ['web'] })]));
+    expect(pinned.stdout).toContain('Ready to rebuild: only the addresses in the input were checked.');
   });
 });

@@ -41,7 +41,8 @@ function wrapped(text: string, indent = ''): string {
   return indent + lines.join('\n  ');
 }
 
-function verdictOf({ ok, context, addresses, reservations, services, unseen, warnings }: RebuildPlan): string {
+function verdictOf(plan: RebuildPlan): string {
+  const { ok, context, inputOnly, addresses, reservations, services, unseen, warnings } = plan;
   const rebuild = context ? `rebuild ${context}` : 'rebuild';
   const tally = (rows: unknown[], noun: string, what: string): string[] =>
     rows.length > 0 ? [`${counted(rows.length, noun)} ${what}`] : [];
@@ -58,6 +59,7 @@ function verdictOf({ ok, context, addresses, reservations, services, unseen, war
       'would be pending',
     ),
     ...(unseen.length > 0 ? ['not all could be checked'] : []),
+    ...(ok && inputOnly ? ['only the addresses in the input were checked'] : []),
     ...(allowed > 0 ? [`${allowed} allowed to go`] : []),
     ...tally(warnings, 'warning', 'below'),
   ];

@@ -15,6 +15,8 @@ export interface RebuildPlan {
   ok: boolean;
   /** The kubeconfig context of the cluster that it was compared with. */
   context: string | null;
+  /** Set if neither a cluster nor Azure was read, so that only the input tells which addresses there are. */
+  inputOnly: boolean;
   addresses: AddressRow[];
   reservations: ReservationRow[];
   services: ServiceRow[];
@@ -131,6 +133,7 @@ export function reportOf(rebuild: Rebuild, circumstances: Circumstances): Rebuil
         fix: command,
         allowed,
       })),
+    inputOnly: !provider.facts.services && !provider.facts.azure,
     unseen,
     unread,
     warnings: warningsOf(rebuild, privateRisks),

@@ -71,6 +71,7 @@ test('the data has every field, whatever the result', async () => {
     warnings: [],
     outboundChanges: [],
     grantWait: null,
+    inputOnly: true,
     notes: [expect.stringContaining('No cluster was read')],
   });
 });
