@@ -1,6 +1,6 @@
 // Asks Azure to move IPs to another resource group, waits for the end of that, and repairs what the move leaves behind.
 import { Failure, messageOf } from '../../api/finding.ts';
-import { AzureError, isTransient } from '../../azure/arm/errors.ts';
+import { AzureError, hasCode, isTransient } from '../../azure/arm/errors.ts';
 import { groupID, groupIn, ipID, sameName } from '../../azure/arm/ids.ts';
 import { OUR_API_VERSION } from '../../azure/arm/pipeline.ts';
 import { cloudProviderTagOf, type PublicIP } from '../../azure/ip/model.ts';
@@ -161,10 +161,16 @@ export function outdatedOn(
 /**
  * Nobody has seen whether a frontend follows its IP to another group. If two are left with old ids, the cloud provider
  * cannot write the load balancer again, since each of its syncs corrects only one. If they follow, this writes nothing.
+ * `observe` gives the states their IPs as they are now.
  */
-export function repairFrontends(states: State[], context: Context): Promise<void> {
+export async function repairFrontends(
+  states: State[],
+  observe: () => Promise<unknown>,
+  context: Context,
+): Promise<void> {
   const written = new Set<string>();
-  return waitFor('the load balancer to refer to the moved IPs', { ...context, pollMs: POLL_MS }, async () => {
+  await observe();
+  await waitFor('the load balancer to refer to the moved IPs', { ...context, pollMs: POLL_MS }, async () => {
     let inTheWay: string | undefined;
     for (const balancer of await listLoadBalancers(context)) {
       const { id, etag, properties } = balancer;
@@ -173,10 +179,17 @@ export function repairFrontends(states: State[], context: Context): Promise<void
       inTheWay = `${id} is ${properties.provisioningState}, and has ${counted(outdated.length, 'old id')}.`;
       if (properties.provisioningState === 'Updating') continue;
       for (const [reference, current] of outdated) reference.id = current;
-      await context.arm.network
-        .pathUnchecked(id)
-        .put({ body: balancer, headers: { 'If-Match': etag }, ...OUR_API_VERSION });
-      written.add(id);
+      try {
+        await context.arm.network
+          .pathUnchecked(id)
+          .put({ body: balancer, headers: { 'If-Match': etag }, ...OUR_API_VERSION });
+        written.add(id);
+      } catch (error) {
+        // Another move may have ended since the IPs were read.
+        if (!hasCode(error, 'InvalidResourceReference')) throw error;
+        await observe();
+        return error.message;
+      }
     }
     return inTheWay;
   });

@@ -74,10 +74,10 @@ export class Run {
     this.#states = states;
     this.#context = context;
     // A load balancer takes no write that has an old id, so all are corrected in one.
-    this.#repair = sharedRead(context.clock, async () => {
+    this.#repair = sharedRead(context.clock, () => {
       const moved = states.filter(({ progress }) => progress.mayHaveOldIDs);
-      await Promise.all(moved.map((state) => this.#observeIPs(state).catch(() => undefined)));
-      await repairFrontends(moved, uninterruptible(context));
+      const observe = (): Promise<unknown> => Promise.allSettled(moved.map((state) => this.#observeIPs(state)));
+      return repairFrontends(moved, observe, uninterruptible(context));
     });
   }
 

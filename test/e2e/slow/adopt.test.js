@@ -297,6 +297,34 @@ test('moves several IPs in one call, under lagging lists and frontends that keep
   await expectAdopted(tenant, 'two', two);
 });
 
+test("corrects the load balancer although another address's IP moves back meanwhile", async () => {
+  const tenant = await Tenant.create(cluster);
+  const [single] = await exposed(tenant, 'single');
+  const pair = await exposed(tenant, 'dual', { ipFamilyPolicy: 'RequireDualStack' });
+  const moveFails = ({ properties }) => properties.ipAddress === pair[1];
+  Object.assign(azure.settings, { frontendFollowsMove: false, moveFails });
+  // The correction is made from where the IPs were before the move back, and arrives after it.
+  const correcting = Promise.withResolvers();
+  onFirst(
+    ({ kind, path }) => isMove({ kind }) && path.includes(TARGET),
+    () => correcting.promise,
+  );
+  onFirst(
+    ({ kind, write }) => kind === 'loadBalancer' && write,
+    () => {
+      correcting.resolve();
+      return until(() => ipWith(pair[0]) && groupOf(pair[0]) !== TARGET);
+    },
+  );
+
+  const { stderr } = await adopt(tenant, '--skip-rehearsal');
+
+  expect(stderr).not.toContain('unfinished');
+  await expectAdopted(tenant, 'single', single);
+  azure.settings.moveFails = false;
+  expectSuccess(await adopt(tenant, '--skip-rehearsal'));
+});
+
 /** Kills a run as it sends this request, and expires its Lease. */
 async function killAt(when, tenant, ...flags) {
   const child = sandbox.spawnCli(argsFor(tenant, '--yes', ...flags), { cluster });
