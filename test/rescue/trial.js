@@ -82,15 +82,17 @@ export class Trial {
     const actor = new SecondActor(this, seed);
     this.actions = actor.log;
     this.#notePrinted(await this.#run([...UNREHEARSED, '--dry-run']));
-    for (let isKilled = true; isKilled;) {
-      const { killedAt } = await this.#run(UNREHEARSED, (moment) => {
+    for (let hasEnded = false; !hasEnded;) {
+      const { killedAt, stderr } = await this.#run(UNREHEARSED, (moment) => {
         if (moment === 'after') actor.maybeAct();
         return actor.draw() < CHANCE_OF_A_KILL;
       });
       for (const point of killedAt) this.kills.add(point);
-      isKilled = killedAt.length > 0;
       // A Service cannot be deleted while the load balancer has old ids, which only the next run corrects.
-      if (!isKilled) await actor.idle();
+      if (killedAt.length > 0) continue;
+      // A run that found the actor's at work has not begun, and that one is for a single namespace.
+      hasEnded = !stderr.includes('Another run is at work');
+      if (hasEnded) await actor.idle();
     }
     await this.#pause();
     await this.#until(this.teams, 'assertServing');
