@@ -62,7 +62,9 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
             { owner, className },
             { ...(await installation.azure()), ui, flags },
           );
-    await Promise.all(affected.map((it) => kube!.patch(RESERVED_IPS, keyOf(it), {}, { dryRun: true })));
+    await Promise.all(
+      affected.map((it) => kube!.patch(RESERVED_IPS, keyOf(it), {}, { dryRun: true }).catch(unlessDeleted)),
+    );
     await warnOfMissingNamespace(metadata.namespace, { ...installation, ui });
     const losers = [entry.owner !== owner && entry.owner, change.takesFrom].filter(Boolean);
     const question = losers.length > 0 ? `Take ${entry.address} from ${losers.join(' in ')}?` : undefined;
@@ -70,7 +72,7 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
   });
   if (flags.dryRun) return;
   const { address, affected, existing } = change;
-  await Promise.all(affected.map((it) => requestFreshRead(kube!, keyOf(it))));
+  await Promise.all(affected.map((it) => requestFreshRead(kube!, keyOf(it)).catch(unlessDeleted)));
 
   // With no chart at hand, only the person knows what the group's class is called.
   const className = flags.class ?? change.className;
@@ -84,11 +86,16 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
   const naming = serviceNames ? '' : ', with its Service in spec.serviceNames';
   ui.say(`${address} belongs to ${owner}. Apply the ReservedIP${naming}.`);
   if (existing && found === existing.spec && serviceNames?.length !== found.serviceNames?.length) {
-    await kube!.patch(RESERVED_IPS, owner, { spec: { serviceNames } });
+    await kube!.patch(RESERVED_IPS, owner, { spec: { serviceNames } }).catch(unlessDeleted);
   }
   const manifest = manifestOf({ metadata, spec });
   if (flags.output === 'json') printData(manifest, 'json');
   else printManifests([manifest], 'yaml');
+}
+
+/** A ReservedIP that has been deleted meanwhile needs no word of the import. */
+function unlessDeleted(error: unknown): void {
+  if (!hasStatus(error, 404)) throw error;
 }
 
 function chooseClass({ name, classes }: InventoryEntry, config: Config, namespace: string, wanted?: string): string {

@@ -231,6 +231,17 @@ describe('import', () => {
     expect(historyOf(tenant.ip('before'))).toEqual(['created', 'attached']);
   });
 
+  test.concurrent('it prints the manifest although the old ReservedIP is deleted meanwhile', async () => {
+    const tenant = await newTenant();
+    const address = await tenant.reserved('before');
+    shared.azure.fault({
+      when: ({ body }) => body?.tags?.[OWNER] === tenant.key('after'),
+      then: { before: () => tenant.remove('ReservedIP', 'before') },
+    });
+    const { stdout } = await cli('import', address, '--as', tenant.key('after'), '--yes');
+    expect([await tenant.reservation('before'), parse(stdout).spec.address]).toEqual([undefined, address]);
+  });
+
   test.concurrent('an address forgets its Services when it goes to another namespace, and only then', async () => {
     const tags = { [OWNER]: 'old/web', 'reservedip-environment': 'production', 'reservedip-services': 'web,mail' };
     shared.azure.createIP('my-ips', 'remembering', { tags });
