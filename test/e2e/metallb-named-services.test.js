@@ -108,6 +108,8 @@ test.concurrent('a Service on the address is pinned before the advice to split i
   await until(async () => (await fixOf()).includes('take this one out of that pool'));
   expect((await faultOfDoctor('svc/app')).paste).toEqual([`kubectl edit ipaddresspool old -n ${METALLB}`]);
   expect((await tenant.service('app')).metadata.annotations[REQUESTED]).toBe(address);
+  const { stdout } = await doctorOn(shared.cluster, ['svc/app', '-n', tenant.namespace]);
+  expect(JSON.parse(stdout).addresses).toMatchObject([{ address, state: 'at risk', cause: 'NotReserved' }]);
 
   await shared.api.patch('IPAddressPool', `${METALLB}/old`, { spec: { addresses: ['203.0.113.2-203.0.113.9'] } });
   const { metadata } = await tenant.untilServiceReason('app', 'Bound');

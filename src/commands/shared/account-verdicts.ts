@@ -5,7 +5,7 @@ import { adoptCommand, command, type Remedy } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
 import { keyOf } from '../../api/object.ts';
 import { isTrue } from '../../api/reserved-ip.ts';
-import { type Service, splitList } from '../../api/service.ts';
+import { readField, type Service, splitList } from '../../api/service.ts';
 import { azCommandOn } from '../../azure/arm/errors.ts';
 import { groupIn, sameName } from '../../azure/arm/ids.ts';
 import { attachmentOf, cloudProviderTagOf, holderOf, type PublicIP } from '../../azure/ip/model.ts';
@@ -14,7 +14,7 @@ import { leadsToExistingIP, requestedIPs } from '../../azure/service/fields.ts';
 import { claimOf } from '../../binding/claim.ts';
 import { hasConsent } from '../../binding/consent.ts';
 import { indexed } from '../../binding/view.ts';
-import { addressRequests, poolsContaining } from '../../metallb/pool.ts';
+import { addressRequests, PINNED_FIELD, poolsContaining } from '../../metallb/pool.ts';
 import type { AccountFacts, AzureFacts } from './account-facts.ts';
 import type { Address } from './account.ts';
 import { aksTagOf } from './outbound.ts';
@@ -227,7 +227,9 @@ function onBareMetal(address: Address, { pools, reservations, unseen }: AccountF
   }
   if (pool || services.length === 0) return verdict('NotSeen', NOT_REPORTED);
   if (poolsContaining(address.address, pools).length === 0) return verdict('NotSeen', OF_ANOTHER);
+  // The operator's pin is in nobody's files.
   const asksForIt = (service: Service): boolean =>
+    !readField(service, PINNED_FIELD) &&
     addressRequests(service).some(({ value }) => splitList(value).some((it) => sameAddress(it, address.address)));
   return services.every(asksForIt)
     ? verdict('PinnedByService', 'Its Service asks for it, and a pool of yours has it.')
