@@ -238,9 +238,10 @@ function wouldDropSharedFrontend(service, wanted, { azure, services }) {
   const isOwn = (address) => frontendOf(address)?.includes(namePrefixOf(service));
   const isShared = (address) => services.some((other) => other !== service && addressesOf(other).includes(address));
   const joined = wanted.filter((address) => frontendOf(address) && !isOwn(address));
-  return addressesOf(service).some(
-    (address) => isOwn(address) && isShared(address) && joined.some((target) => isIP(target) === isIP(address)),
-  );
+  // The frontend keeps the Service's name even while that shows no address, as after a time as a ClusterIP.
+  return services
+    .flatMap(addressesOf)
+    .some((address) => isOwn(address) && isShared(address) && joined.some((target) => isIP(target) === isIP(address)));
 }
 
 function hasPortRival(service, wanted, { services }) {
