@@ -15,15 +15,14 @@ export function keepUntilAdopted(subject: Subject, finding: Finding): Decision |
   const { service, stored, before, claim, families, view } = subject;
   const claimed = claim?.names.flatMap((name) => view.reservations.get(`${service.metadata.namespace}/${name}`) ?? []);
   const needed = claimed?.filter(({ spec }) => families.includes(spec.ipFamily)) ?? [];
-  if (!view.rules.fieldsUntilAdopted || claim?.conflict || !needed.some(({ status }) => status?.awaitsAdoption))
-    return undefined;
+  const fields = view.rules.fieldsUntilAdopted?.(service, needed);
+  if (!fields || claim?.conflict) return undefined;
 
   const hasEachFamily = families.every((family) => needed.some(({ spec }) => spec.ipFamily === family && spec.address));
   const isReserved = (address: string): boolean => needed.some(({ spec }) => sameAddress(spec.address, address));
   const isElsewhere = isLive(before, view.rules) && !addressesOf(before).every(isReserved);
   if (!hasEachFamily || isElsewhere || !needed.every((it) => allows(it, service))) return undefined;
 
-  const fields = view.rules.fieldsUntilAdopted(service, needed);
   // A GitOps tool would otherwise put the Service back on the load balancer, and Azure would then refuse the move.
   if (stored && isParked(stored) && markerOf(service) !== RESTORED)
     return { action: 'refuse', finding, service: parkedAgain(written(subject, fields, 'refused'), stored) };

@@ -158,8 +158,8 @@ export interface ServiceRules {
   installedAt?(): string | undefined;
   /** Keeps a Service on an address that it got elsewhere. `asWritten` undoes it. Absent where nothing would move it. */
   pinned?(service: Service, address: string): Service;
-  /** The fields that keep a Service on these addresses until `adopt` has moved them. Absent where it moves none. */
-  fieldsUntilAdopted?(service: Service, reservations: ReservedIP[]): FieldValues;
+  /** The fields that keep a Service on these addresses until `adopt` has moved them. Undefined if none awaits that. */
+  fieldsUntilAdopted?(service: Service, reservations: ReservedIP[]): FieldValues | undefined;
   /** Why fields that we did not write must not be stored. */
   whyDeny(service: Service, families: Family[]): string | undefined;
   attachmentStatus(service: Service, reservation: ReservedIP): AttachmentStatus;

@@ -5,7 +5,9 @@ import { sameAddress } from '../../api/address.ts';
 import { adoptCommand, type Finding } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { reasons } from '../../api/reasons.ts';
+import { conditionOf, type ReservedIP } from '../../api/reserved-ip.ts';
 import { type Service, showsAddress } from '../../api/service.ts';
+import { markerOf } from '../../binding/decision.ts';
 import type { Report } from '../../binding/provider.ts';
 import { sameName } from '../arm/ids.ts';
 import { azureReasons } from '../reasons.ts';
@@ -13,6 +15,18 @@ import { requestedIPs } from '../service/fields.ts';
 import type { Reconciliation } from './observe.ts';
 
 const NOT_IN_ITS_GROUP = [azureReasons.IPNotFound.reason, reasons.AddressLost.reason];
+
+/** The cloud provider names an IP after its cluster and the UID of its Service. */
+const MADE_FOR_A_SERVICE = /-a[0-9a-f]{31}(-IPv6)?$/i;
+
+/**
+ * A ReservedIP that is made again has forgotten that it awaits adoption. If AKS made its missing IP, its Services ask for
+ * the address in the node resource group, as any Service may. They get that very address, or stay pending.
+ */
+export function mayBeInNodeGroup(reservation: ReservedIP): boolean {
+  const isMissing = conditionOf(reservation, 'Ready')?.reason === azureReasons.IPNotFound.reason;
+  return isMissing && MADE_FOR_A_SERVICE.test(reservation.spec.azure?.name ?? '');
+}
 
 /** What to report in place of `refusal`, if the IP is missing only because it has yet to be moved. */
 export function awaitingAdoption(refusal: Finding, work: Reconciliation): Report | undefined {
@@ -24,9 +38,9 @@ export function awaitingAdoption(refusal: Finding, work: Reconciliation): Report
   const isOnIt = (service: Service): boolean => {
     const request = requestedIPs(service).find(({ family }) => family === ipFamily);
     if (!request || !sameName(request.group ?? nodeResourceGroup, nodeResourceGroup)) return false;
-    return (
-      showsAddress(service, address) || sameAddress(request.address, address) || sameName(request.name, azure?.name)
-    );
+    if (showsAddress(service, address)) return true;
+    const isOurGuess = markerOf(service) === 'adopting' && mayBeInNodeGroup(reservation);
+    return !isOurGuess && (sameAddress(request.address, address) || sameName(request.name, azure?.name));
   };
   const service = claimants.find(isOnIt);
   if (!service && !reservation.status?.awaitsAdoption) return undefined;

@@ -4,6 +4,7 @@ import { type FieldValues, readField, type Service, showsAddress } from '../../a
 import { remembers } from '../../binding/memory.ts';
 import type { ServiceChange, ServiceRules } from '../../binding/provider.ts';
 import { recordedLocation, sameName } from '../arm/ids.ts';
+import { mayBeInNodeGroup } from '../ip/adoption.ts';
 import { cloudProviderTagOf, type PublicIP, retainedAddressOf } from '../ip/model.ts';
 import { isOfAnotherEnvironment } from '../ip/ownership.ts';
 import { azureReasons } from '../reasons.ts';
@@ -104,7 +105,8 @@ function takesName({ service, before }: ServiceChange, { spec, status }: Reserve
  * By address and with no group, which can lead to no other IP. Once the IP has left the node resource group, the cloud
  * provider fails before it writes anything, so the frontend stays. The owner's own fields stay if they say the same.
  */
-function fieldsUntilAdopted(service: Service, reservations: ReservedIP[], listers: Listers): FieldValues {
+function fieldsUntilAdopted(service: Service, reservations: ReservedIP[], listers: Listers): FieldValues | undefined {
+  if (!reservations.some((it) => it.status?.awaitsAdoption ?? mayBeInNodeGroup(it))) return undefined;
   const [group, loadBalancerIP] = [settingOf(service, GROUP), settingOf(service, LOAD_BALANCER_IP)];
   const fields: FieldValues = sameName(group, listers.nodeResourceGroup?.()) ? { [GROUP]: group } : {};
   const isOnlyFamily = reservations.length === 1;

@@ -155,6 +155,9 @@ export function checkRescue(service: Service): Check | undefined {
     return unfinished(message, command(PROGRAM, 'adopt', '-n', service.metadata.namespace));
   }
   if (markerOf(service) !== 'adopting' && !annotationOf(service, OLD_ADOPTION)) return undefined;
+  // A Service only tries for an IP that is missing, which its ReservedIP reports.
+  const hasNoIP = service.status?.conditions?.some(({ reason }) => reason === azureReasons.IPNotFound.reason);
+  if (hasNoIP && !isParked(service)) return undefined;
   const state = isParked(service) ? 'is off the load balancer' : 'stays on its address meanwhile';
   return unfinished(`The adoption of the Service is unfinished, and it ${state}.`, adoptCommand(keyOf(service)));
 }

@@ -7,6 +7,7 @@ import { RIGHTS } from '../../../src/commands/adopt/permission.ts';
 import { quickly } from '../../rescue/command.js';
 import { Sandbox, until } from '../../sandbox/index.ts';
 import { CHART, PROGRAM } from '../../sandbox/paths.ts';
+import { doctorOn } from '../../support/doctor.js';
 import {
   addressesOf,
   CLAIM,
@@ -657,6 +658,38 @@ test('a Service keeps its address if its ReservedIP is deleted during the move, 
   expect(replaced.metadata.annotations).toHaveProperty([IPV4], address);
   await expectAdopted(tenant, 'web', address);
   expect(azure.ips()).toHaveLength(ipsBefore);
+});
+
+test('after a failed move, the same files bring a deleted Service back, and one whose IP has gone stays pending', async () => {
+  const tenant = await Tenant.create(cluster);
+  const [address] = await exposed(tenant, 'web');
+  const [printed] = manifestsIn((await adopt(tenant, '--dry-run')).stdout);
+  azure.settings.moveFails = () => true;
+  expect((await adopt(tenant, '--skip-rehearsal')).stderr).toContain('was not moved');
+  const remove = async () => {
+    for (const kind of ['Service', 'ReservedIP']) await tenant.remove(kind, 'web');
+  };
+  const apply = async () => {
+    await cluster.api.apply(printed);
+    await tenant.expose('web');
+  };
+
+  await remove();
+  await apply();
+  expect(await tenant.untilShows('web')).toEqual([address]);
+  await tenant.untilReason('web', 'Ready', 'AwaitingAdoption');
+
+  await remove();
+  azure.destroyIP(nodeGroup, printed.spec.azure.name);
+  const [ipCount, syncs] = [azure.ips().length, cluster.cloudController.attempts.length];
+  await apply();
+  const isRefused = ({ service, error }) => service === tenant.key('web') && error?.includes(address);
+  await until(() => cluster.cloudController.attempts.slice(syncs).some(isRefused));
+  expect(addressesOf(await tenant.untilServiceReason('web', 'IPNotFound'))).toEqual([]);
+  expect((await doctorOn(cluster, ['-n', tenant.namespace])).found).not.toContain('fault RescueUnfinished');
+  await tenant.untilReason('web', 'Ready', 'IPNotFound');
+  expect(azure.ips()).toHaveLength(ipCount);
+  await remove();
 });
 
 test('says that an address is gone if its Service was deleted after the file was merged, but before any run', async () => {
