@@ -21,10 +21,15 @@ export function watchedFields(rules: Pick<ServiceRules, 'fields' | 'relatedField
   return [...[CLAIM, MARKER, CONSENT].map(annotationField), ...rules.fields, ...rules.relatedFields];
 }
 
-/** A write to `services/status` can change annotations but not the spec, so it may not touch the binding at all. */
-function admitStatus(service: Service, stored: Service, rules: ServiceRules): Verdict {
+/**
+ * The Service for a write that may not touch the binding at all. One to `services/status` can change annotations but not
+ * the spec, and the load balancer needs the binding and its finalizer to clean up after a Service that is being deleted.
+ */
+function frozen({ service, stored = service }: Write, subResource: string | undefined, rules: ServiceRules): Service {
   const fields = watchedFields(rules);
-  return { decision: 'keep', service: withFields(service, fields, readFields(stored, fields)) };
+  const kept = withFields(service, fields, readFields(stored, fields));
+  // The load balancer removes its finalizer by way of the status.
+  return subResource === 'status' ? kept : withStoredFinalizers(kept, stored, rules);
 }
 
 export function admit(write: Write, view: ClusterView, decision = decide(write, view)): Verdict {
@@ -123,10 +128,11 @@ export async function answerReview(body: unknown, view: ClusterView, context: Re
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
   const { uid, subResource, object, oldObject } = parsed.data.request;
   const write = { service: object, stored: oldObject ?? undefined };
-  const rechecked = subResource === 'status' ? undefined : await decideWithRecheck(write, view, context);
-  const verdict = rechecked
+  const isFrozen = subResource === 'status' || !!oldObject?.metadata.deletionTimestamp;
+  const rechecked = isFrozen ? undefined : await decideWithRecheck(write, view, context);
+  const verdict: Verdict = rechecked
     ? admit(write, rechecked.view, rechecked.decision)
-    : admitStatus(object, oldObject ?? object, view.rules);
+    : { decision: 'keep', service: frozen(write, subResource, view.rules) };
   metrics.admissions.inc({ decision: verdict.decision === 'unbind' ? UNBIND_LABEL : verdict.decision });
   return {
     apiVersion: 'admission.k8s.io/v1',

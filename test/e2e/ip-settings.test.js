@@ -58,9 +58,14 @@ test.concurrent('a reverse name waits for its DNS record, slowly, while the addr
   const azure = { dnsLabel: team.namespace, dnsLabelScope: 'NoReuse', routingPreference: 'Internet' };
   await team.reserve('web', { azure: { ...azure, reverseFqdn: 'mail.example.com' } });
   await team.expose('web', { claim: 'web' });
-  const waiting = await team.untilReason('web', 'Bound', 'Bound');
+  await team.untilReason('web', 'Bound', 'Bound');
+  // Azure may still be writing the tag that remembers the Service.
+  const waiting = await until(async () => {
+    const reservation = await team.reservation('web');
+    expect(conditionOf(reservation, 'Reconciling')).toBeUndefined();
+    return reservation;
+  });
   expect(conditionOf(waiting, 'Ready')).toMatchObject({ status: 'True', reason: 'SettingPending' });
-  expect(conditionOf(waiting, 'Reconciling')).toBeUndefined();
   expect(waiting.status.fqdn).toContain('.sysgen.');
   const { problems } = await doctorOn(shared.cluster, ['rip/web', '-n', team.namespace, ...endpoint()]);
   expect(problems).toContainEqual(

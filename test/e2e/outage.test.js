@@ -228,6 +228,38 @@ describe('with its webhook missing', () => {
   });
 });
 
+describe('while the cloud provider is slow to clean up after a deleted Service', () => {
+  beforeEach(async () => {
+    await serveInNewNamespace(shared);
+    await shared.cluster.cloudController.pause();
+    await team.api.delete('Service', team.key('web'));
+  });
+  afterEach(() => shared.cluster.cloudController.resume());
+
+  test.each([
+    ['its manifest', { claim: 'web' }],
+    ['a manifest with no claim', {}],
+  ])('a replace with %s leaves nothing on the load balancer for the next Service', async (_, options) => {
+    const binding = bindingOf(await team.service('web'));
+    await team.api.replace(loadBalancer(team.namespace, 'web', options));
+    const replaced = await team.service('web');
+    expect(replaced?.metadata.finalizers).toEqual(['service.kubernetes.io/load-balancer-cleanup']);
+    expect(bindingOf(replaced)).toEqual(binding);
+
+    shared.cluster.cloudController.resume();
+    await team.untilGone('Service', 'web');
+    expect(team.ip('web').properties.ipConfiguration).toBeUndefined();
+    await team.expose('web', { claim: 'web' });
+    await team.untilShows('web', address);
+  });
+
+  test('a person can still remove its binding, and its finalizer', async () => {
+    expect(bindingOf(await team.annotate('Service', 'web', { [GROUP]: null })).group).toBeUndefined();
+    await team.api.patch('Service', team.key('web'), { metadata: { finalizers: null } });
+    expect(await team.service('web')).toBeUndefined();
+  });
+});
+
 describe('with the chart removed', () => {
   const removed = sharedInstallation();
   beforeAll(() => serveInNewNamespace(removed));

@@ -48,9 +48,10 @@ in {{ $groups | uniq | sortAlpha | toJson }}
 - name: load-balancer
   expression: object.spec.type == 'LoadBalancer'
 {{- if eq .Values.provider "azure" }}
-# A Service that is stuck while being deleted is freed by removing its binding, which must not be undone.
+# A Service that is stuck while being deleted is freed by removing its binding, which must not be undone. A replace
+# from a manifest has no timestamp, and does come to the webhook, since it would drop the cloud provider's finalizer.
 - name: not-being-deleted
-  expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+  expression: oldObject == null || !has(object.metadata.deletionTimestamp)
 {{- end }}
 - name: touches-the-binding
   expression: >-
