@@ -1,11 +1,11 @@
 // How a request reaches the API server: the kubeconfig or the Pod's own credentials, a credential plugin, and a proxy.
 // Each follows what kubectl does.
-import type { IncomingMessage } from 'node:http';
-import { type Agent, request, type RequestOptions } from 'node:https';
+import http, { type IncomingMessage } from 'node:http';
+import https, { type Agent, type RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { USER_AGENT } from '../api/names.ts';
 import { metrics } from '../runtime/telemetry.ts';
-import { type ConnectionOptions, loadKubeConfig } from './kubeconfig.ts';
+import { type ConnectionOptions, isPlainHTTP, loadKubeConfig } from './kubeconfig.ts';
 
 const PROBE_IDLE_AFTER_MS = 3000;
 
@@ -75,6 +75,7 @@ export class Connection {
       'user-agent': USER_AGENT,
     };
     const options = await this.#authenticated({ method, headers, signal });
+    const { request } = isPlainHTTP(this.server) ? http : https;
     beforeSend?.();
     return new Promise((resolve, reject) => {
       request(this.server + path, options, (response) => {

@@ -61,11 +61,16 @@ export function loadKubeConfig({ kubeconfig, context: wanted, direct }: Connecti
   if (name) loadContext(config, name, files);
   else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
   const cluster = config.getCurrentCluster();
-  if (!cluster?.server.startsWith('https://')) {
-    throw new Error('No Kubernetes cluster with an https address is selected. Set KUBECONFIG, or choose a context.');
-  }
-  if (!direct && !cluster.proxyUrl) Object.assign(cluster, { proxyUrl: proxyFor(cluster.server, process.env) });
+  if (!cluster) throw new Error('No Kubernetes cluster is selected. Set KUBECONFIG, or choose a context.');
+  if (!/^https?:\/\//.test(cluster.server)) throw new Error(`The server ${cluster.server} must begin with https://.`);
+  if (isPlainHTTP(cluster.server)) Object.assign(cluster, { skipTLSVerify: true });
+  else if (!direct && !cluster.proxyUrl) Object.assign(cluster, { proxyUrl: proxyFor(cluster.server, process.env) });
   return config;
+}
+
+/** Such as the address of `kubectl proxy`. The library takes it only with `skipTLSVerify`. */
+export function isPlainHTTP(server: string | undefined): boolean {
+  return !!server?.startsWith('http://');
 }
 
 function readKubeconfig(path: string): KubeconfigFile {
@@ -90,7 +95,8 @@ function loadContext(config: KubeConfig, name: string, files: KubeconfigFile[]):
   const context = firstEntry(files, 'context', name, contextSchema)?.value;
   if (!context) throw new Error(`The kubeconfig has no context "${name}". List them with: kubectl config get-contexts`);
   const cluster = firstEntry(files, 'cluster', context.cluster, clusterSchema);
-  const user = firstEntry(files, 'user', context.user, userSchema);
+  // Like kubectl, we send no credentials in the clear.
+  const user = isPlainHTTP(cluster?.value.server) ? undefined : firstEntry(files, 'user', context.user, userSchema);
   if (!cluster?.value.server) throw new Error(`The kubeconfig's context "${name}" has no cluster with a server.`);
 
   const server = { ...cluster.value, 'certificate-authority': cluster.pathTo(cluster.value['certificate-authority']) };

@@ -56,6 +56,17 @@ test('requests in turn share one connection', async () => {
   expect(connections).toBe(1);
 });
 
+test('a plain HTTP server, such as kubectl proxy, is reached, and is sent no credentials', async () => {
+  const proxy = createHTTPServer(({ headers }, response) => response.end(JSON.stringify({ kind: 'Node', headers })));
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  const cluster = { server: `http://127.0.0.1:${proxy.address().port}` };
+  const answer = await clientWith({ cluster, user: { token: 'secret' } })
+    .get(NODES, 'a')
+    .finally(() => proxy.close().closeAllConnections());
+  expect(answer.kind).toBe('Node');
+  expect(answer.headers).not.toHaveProperty('authorization');
+});
+
 test('a CA that is rotated on disk is picked up', async () => {
   await kube.get(NODES, 'a');
   await rotateCertificate();
