@@ -141,6 +141,7 @@ function byCause(colour: Colour, label: string, addresses: AddressRow[]): Block[
 }
 
 const MOST_UNREAD_SHOWN = 10;
+const NOT_DOWNLOADED = 'Each has a remote base or a chart, and plan downloads nothing.';
 const WITHOUT_CLUSTER = 'flux build asks the cluster. Without one, give it --dry-run and --kustomization-file.';
 
 function unreadBlocks({ unread }: RebuildPlan): Block[] {
@@ -155,6 +156,7 @@ function unreadBlocks({ unread }: RebuildPlan): Block[] {
       .map(({ name, path, flag }) => [name, flag ?? `${path} is no folder here`]);
     const advice = [
       alike.length > rows.length && `And ${alike.length - rows.length} more, which -o json lists.`,
+      kind === 'kustomization' && NOT_DOWNLOADED,
       rows.some(([, flag]) => flag!.includes('flux build')) && WITHOUT_CLUSTER,
     ];
     const fix = advice.filter(Boolean).join(' ');
