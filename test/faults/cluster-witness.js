@@ -119,7 +119,9 @@ export class ClusterWitness {
   #checkLeaving(service, previous) {
     const staysLoadBalancer = [service, previous].every(({ spec }) => spec.type === 'LoadBalancer');
     if (!staysLoadBalancer || claimsOf(service).length > 0 || !bindingOf(previous).group) return;
-    const lost = addressesOf(previous).filter((address) => !consentOf(service).includes(address));
+    // It may still show the stray address that it was being moved from, and that move was judged when it was bound.
+    const reserved = addressesOf(previous).filter((address) => this.#addresses.has(address));
+    const lost = reserved.filter((address) => !consentOf(service).includes(address));
     assert.deepEqual(lost, [], `Never wrong: Service ${this.#name(service)} left ${lost} without consent`);
   }
 
