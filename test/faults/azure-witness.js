@@ -49,7 +49,8 @@ export class AzureWitness {
     const known = this.addresses.get(address) ?? { name: ip.name, holders: new Set(), remembered: new Set() };
     this.addresses.set(address, known);
     known.owner ??= ownerOf(ip);
-    known.environment ??= environmentOf(ip);
+    // Of two creations at once, the later write stands. The check still fails if the earlier cluster has the address.
+    if (!known.environment || environmentOf(ip) === known.overwrittenFor) known.environment = environmentOf(ip);
     known.holders.add(holderOf(ip));
     for (const name of rememberedBy(ip)) known.remembered.add(name);
   }
@@ -65,6 +66,8 @@ export class AzureWitness {
       if (request.kind === 'ip') this.#lastReads.set(key, { at: request.at, ip });
       return;
     }
+    const known = this.addresses.get(ip?.properties.ipAddress);
+    if (known && writeKindOf(request) === 'create') known.overwrittenFor = environmentOf(request.body);
     const holderLives = this.#sites().some(({ cluster, nodeGroup }) => cluster.running && nodeGroup === holderOf(ip));
     const isForeign = isOfAnotherEnvironment(ip, site);
     this.#writes.push({ request, site, name, ip, holderLives, isForeign, lastRead: this.#lastReads.get(key) });
