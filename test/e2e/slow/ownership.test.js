@@ -44,6 +44,23 @@ const messageOf = async (team, type, reason) => conditionOf(await team.untilReas
 const untilEvent = (team, reason) => until(async () => (await team.events('web')).find((it) => it.reason === reason));
 const untilMetric = ({ operator }, series) => until(async () => (await operator.metrics()).includes(series));
 
+test('of two environments that create one IP at once, only one ever has the address', async () => {
+  const teams = await Promise.all([stagingSite, productionSite].map(({ cluster }) => Tenant.create(cluster, 'race')));
+  const bothSawNothing = Promise.withResolvers();
+  let writers = 0;
+  azure.fault({
+    when: ({ method, path }) => method === 'PUT' && path.endsWith(teams[0].ipName('web')),
+    times: 2,
+    then: { before: () => (++writers === 2 ? bothSawNothing.resolve() : bothSawNothing.promise) },
+  });
+  await Promise.all(teams.map((team) => team.reserve('web')));
+
+  const ip = await until(() => teams[0].ip('web')?.properties.ipAddress && teams[0].ip('web'));
+  const [winner, loser] = ip.tags[ENVIRONMENT] === 'staging' ? teams : teams.toReversed();
+  expect((await winner.untilReason('web', 'Ready', 'Reserved')).status.address).toBe(ip.properties.ipAddress);
+  expect((await loser.untilReason('web', 'Ready', 'OtherEnvironment')).status.address).toBeUndefined();
+});
+
 describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
   beforeEach(() => azure.lagLists(lagMs));
 
