@@ -99,7 +99,9 @@ spec:
                   type: boolean
                 serviceNames:
                   description: Services of this namespace that are to be served on the address. To be named is to claim it.
-                  x-kubernetes-list-type: set
+                  x-kubernetes-validations:
+                    - rule: self.all(name, self.exists_one(other, other == name))
+                      message: has a value twice
                   maxItems: 50
                   type: array
                   items:

@@ -186,6 +186,8 @@ const azureSpec = z.object({
     }),
 });
 
+export const REPEATED_MESSAGE = 'has a value twice';
+
 /** A DNS label. Kubernetes is dropping its rule that the first character is a letter. */
 const SERVICE_NAME = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/;
 
@@ -219,10 +221,15 @@ export const specSchema = z
       .describe(
         "The cluster's traffic must leave from this address. The operator checks that, and never changes the cluster.",
       ),
-    serviceNames: z.array(z.string().max(63).regex(SERVICE_NAME)).max(MAX_NAMED_SERVICES).optional().meta({
-      description: 'Services of this namespace that are to be served on the address. To be named is to claim it.',
-      'x-kubernetes-list-type': 'set',
-    }),
+    // The list is atomic. In a set, a server-side apply could not take out a name that `adopt` had also written.
+    serviceNames: z
+      .array(z.string().max(63).regex(SERVICE_NAME))
+      .max(MAX_NAMED_SERVICES)
+      .optional()
+      .meta({
+        description: 'Services of this namespace that are to be served on the address. To be named is to claim it.',
+        ...validations({ rule: 'self.all(name, self.exists_one(other, other == name))', message: REPEATED_MESSAGE }),
+      }),
     allowedServices: labelSelector.optional().meta({
       description: 'Limits which Services may claim the address. Unset allows all in the namespace.',
       ...validations(selectorFits),

@@ -255,10 +255,20 @@ describe('a name', () => {
     [['edge/web'], 'should match'],
     [[''], 'should match'],
     [['a'.repeat(64)], 'Too long'],
-    [['web', 'web'], 'Duplicate value'],
+    [['web', 'web'], 'has a value twice'],
     [Array.from({ length: 51 }, (_, index) => `web-${index}`), 'Too many'],
   ])('is refused by the API server if it is invalid or repeated (%#)', async (serviceNames, cause) => {
     await expect((await newTeam()).reserve('web', { serviceNames })).rejects.toThrow(cause);
+  });
+
+  test.concurrent.each([[['api']], [[]]])('goes with a server-side apply of %j, whoever wrote it', async (names) => {
+    const team = await newTeam();
+    const apply = (serviceNames) =>
+      team.api.apply(reservedIP(team.namespace, 'web', { serviceNames }), { force: true });
+    // This is how adopt writes it, before the repository has the file.
+    await team.api.create(reservedIP(team.namespace, 'web', { serviceNames: ['web'] }));
+    await apply(['web']);
+    expect((await apply(names)).spec.serviceNames).toEqual(names);
   });
 
   test.concurrent('that matches no Service shows in the status, with the unreserved LoadBalancers', async () => {

@@ -5,20 +5,22 @@ export const SERVICES_TAG = 'reservedip-services';
 
 /**
  * Names Services as a person would who comes back an hour after making them. The API server dates a Service by its
- * own clock, so it is the name that is dated later, through the managed fields.
+ * own clock, so it is the name that is dated later, through the managed fields. The write that changes the names would
+ * take them from that entry, so they are written first, while a selector keeps them from having any effect.
  */
-export function nameAnHourLater(tenant, reservation, serviceNames) {
+export async function nameAnHourLater(tenant, reservation, serviceNames) {
   const entry = {
     manager: 'an-hour-later',
     operation: 'Update',
     apiVersion: 'reservedip.io/v1alpha1',
     time: new Date(Date.now() + 3_600_000).toISOString().replace(/\.\d+/, ''),
     fieldsType: 'FieldsV1',
-    fieldsV1: { 'f:spec': { 'f:serviceNames': { 'v:"another"': {} } } },
+    fieldsV1: { 'f:spec': { 'f:serviceNames': {} } },
   };
+  await tenant.changeSpec(reservation, { serviceNames, allowedServices: { matchLabels: { matches: 'nothing' } } });
   return tenant.api.patch('ReservedIP', tenant.key(reservation), {
     metadata: { managedFields: [entry] },
-    spec: { serviceNames },
+    spec: { allowedServices: null },
   });
 }
 

@@ -9,6 +9,7 @@ import { keyOf, type KubeObject, type Namespaced } from '../../api/object.ts';
 import type { ReservedIP, ReservedIPSpec } from '../../api/reserved-ip.ts';
 import {
   AZURE_RULES,
+  REPEATED_MESSAGE,
   RESERVED_TAG_KEY,
   RESERVED_TAG_MESSAGE,
   specSchema,
@@ -248,10 +249,13 @@ function asStrictAsTheCRD(schema: z.ZodType): z.ZodType {
 function withLimits(field: z.ZodType): z.ZodType {
   const { maxProperties = Infinity, 'x-kubernetes-list-type': listType } = field.meta() ?? {};
   const fits = (value: unknown): boolean => Object.keys(value ?? {}).length <= Number(maxProperties);
-  const isSet = (value: unknown): boolean => !Array.isArray(value) || new Set(value).size === value.length;
   return asStrictAsTheCRD(field)
     .refine(fits, `can have at most ${Number(maxProperties)} entries`)
-    .refine((value) => listType !== 'set' || isSet(value), 'has a value twice');
+    .refine((value) => listType !== 'set' || !hasRepeats(value), REPEATED_MESSAGE);
+}
+
+function hasRepeats(value: unknown): boolean {
+  return Array.isArray(value) && new Set(value).size < value.length;
 }
 
 interface Fault {
@@ -272,6 +276,7 @@ const CEL_RULES: ((spec: ReservedIPSpec) => Fault[])[] = [
     if (familyOf(address) === ipFamily) return [];
     return [{ path: ['address'], message: 'must be of the family in ipFamily, which defaults to IPv4' }];
   },
+  ({ serviceNames }) => (hasRepeats(serviceNames) ? [{ path: ['serviceNames'], message: REPEATED_MESSAGE }] : []),
   ({ allowedServices }) =>
     (allowedServices?.matchExpressions ?? []).flatMap(({ operator, values = [] }, index) => {
       if (['In', 'NotIn'].includes(operator) === values.length > 0) return [];
