@@ -107,6 +107,7 @@ describe('plan', () => {
     ...[15, 16].map((count) => ({ azure: { tags: entries(count, '住'.repeat(256)) } })),
     ...[1, 30, 31].map((count) => ({ azure: { tags: entries(count) } })),
     ...['Service', 'services', 'a/b', ' a', 'k'.repeat(513)].map((key) => ({ azure: { tags: { [key]: 'a' } } })),
+    ...[['web', 'api'], ['web', 'web'], ['Web'], []].map((serviceNames) => ({ serviceNames })),
     ...[['1', '2'], ['1', '1'], [1], []].map((zones) => ({ azure: { zones } })),
     ...[{ dnsLabelScope: 'NoReuse' }, { reverseFqdn: 'example.com' }, { routingPreference: 'Internet' }].flatMap(
       (it) => [
