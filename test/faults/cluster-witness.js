@@ -119,9 +119,10 @@ export class ClusterWitness {
   #checkLeaving(service, previous) {
     const staysLoadBalancer = [service, previous].every(({ spec }) => spec.type === 'LoadBalancer');
     if (!staysLoadBalancer || claimsOf(service).length > 0 || !bindingOf(previous).group) return;
-    // It may still show the stray address that it was being moved from, and that move was judged when it was bound.
-    const reserved = addressesOf(previous).filter((address) => this.#addresses.has(address));
-    const lost = reserved.filter((address) => !consentOf(service).includes(address));
+    // One that loses its port on the way to another address is held, which leaves it where it is.
+    const wasMoving = addressesOf(previous).some((address) => !pinsOf(previous).addresses.includes(address));
+    if (wasMoving && isHeld(service)) return;
+    const lost = addressesOf(previous).filter((address) => !consentOf(service).includes(address));
     assert.deepEqual(lost, [], `Never wrong: Service ${this.#name(service)} left ${lost} without consent`);
   }
 

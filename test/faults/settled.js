@@ -149,9 +149,12 @@ function checkClaimants(reservation, { services, reservations }) {
   assert.equal(conditionOf(reservation, 'Bound').status, allServed ? 'True' : 'False', 'Bound is wrong');
 }
 
+function lastSyncOf(service, { cluster }) {
+  return `the sync ${JSON.stringify(cluster.cloudController.attempts.findLast((it) => it.service === keyOf(service)))}`;
+}
+
 function checkService(service, view) {
-  const lastSync = view.site.cluster.cloudController.attempts.findLast((attempt) => attempt.service === keyOf(service));
-  assert(!service.metadata.deletionTimestamp, `it is stuck in deletion, after the sync ${JSON.stringify(lastSync)}`);
+  assert(!service.metadata.deletionTimestamp, `it is stuck in deletion, after ${lastSyncOf(service, view.site)}`);
   const shown = addressesOf(service).toSorted();
   // A claim that comes while the cloud provider attaches an address of its own is held with that address unpublished.
   // The checks after each step make sure that this happens only to a Service that was once without a claim.
@@ -192,7 +195,10 @@ function checkUnclaimed(service, { addresses, site, azure }) {
   ];
   assert.deepEqual(traces.filter(Boolean), [], 'it has no claim, and is not unbound');
   const shown = addressesOf(service);
-  assert(shown.length > 0 && !shown.some((address) => addresses.has(address)), 'it has no address of its own');
+  assert(
+    shown.length > 0 && !shown.some((address) => addresses.has(address)),
+    `it has no address of its own, after ${lastSyncOf(service, site)}`,
+  );
   return 'without a claim';
 }
 

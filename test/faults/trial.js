@@ -133,6 +133,7 @@ export class Trial {
         checkSafety: () => this.#checkSafety(),
         onLeaks: (count) =>
           this.tallies.settled.add("the cloud controller's leaks, deleted by doctor's commands", count),
+        onThrottled: () => this.tallies.settled.add("waits for Microsoft.Network's own rate limit"),
       });
       for (const reason of reasons) this.tallies.settled.add(reason);
     });

@@ -91,6 +91,10 @@ export class SimulatedAzure {
     this.grant(this.#admin.id, 'Owner', cloud.subscriptionScope);
   }
 
+  get networkThrottledUntil(): number {
+    return this.#arm.rateLimits.networkThrottledUntil;
+  }
+
   async stop(): Promise<void> {
     this.clearFaults();
     this.lagLists(0);

@@ -20,6 +20,8 @@ function categoryOf(method: string): Category {
 
 /** ARM's token buckets, and behind them Microsoft.Network's own count over five minutes. */
 export class RateLimits {
+  /** When the latest wait ends that Microsoft.Network has asked for. */
+  networkThrottledUntil = 0;
   readonly #buckets = new Map<string, { tokens: number; at: number }>();
   readonly #networkCalls = { reads: [] as number[], changes: [] as number[] };
 
@@ -43,8 +45,9 @@ export class RateLimits {
     own.tokens--;
     shared.tokens--;
     const waitMs = resourceType.startsWith('Microsoft.Network/') ? this.#countNetworkCall(category) : 0;
-    if (waitMs > 0) throw throttled('TooManyRequests', Math.ceil(waitMs / 1000));
-    return headers();
+    if (waitMs === 0) return headers();
+    this.networkThrottledUntil = Math.max(this.networkThrottledUntil, Date.now() + waitMs);
+    throw throttled('TooManyRequests', Math.ceil(waitMs / 1000));
   }
 
   #refill(owner: string, category: Category, factor: number): { tokens: number } {

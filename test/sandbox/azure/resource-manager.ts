@@ -45,7 +45,7 @@ export class ResourceManager {
   readonly requests: LoggedRequest[] = [];
   readonly faults = new Faults();
   readonly listeners: AnswerListener[] = [];
-  readonly #rateLimits = new RateLimits();
+  readonly rateLimits = new RateLimits();
   readonly #previousLists = new Map<string, Answer>();
   readonly #cloud: Cloud;
 
@@ -90,7 +90,7 @@ export class ResourceManager {
     let limits: HeaderMap = {};
     try {
       if (refusal) throw refusal;
-      limits = this.#rateLimits.admit(this.#cloud, request, route?.type);
+      limits = this.rateLimits.admit(this.#cloud, request, route?.type);
       const reply = dispatch(this.#cloud, request, route);
       return { ...reply, headers: { ...limits, ...reply.headers } };
     } catch (error) {
