@@ -32,6 +32,11 @@ function frozen({ service, stored = service }: Write, subResource: string | unde
   return subResource === 'status' ? kept : withStoredFinalizers(kept, stored, rules);
 }
 
+function awaitsCleanup(stored: Service | undefined, rules: ServiceRules): boolean {
+  const { deletionTimestamp, finalizers = [] } = stored?.metadata ?? {};
+  return !!deletionTimestamp && rules.finalizers.some((name) => finalizers.includes(name));
+}
+
 export function admit(write: Write, view: ClusterView, decision = decide(write, view)): Verdict {
   const message = denyIfFamiliesCannotChange(write, view) ?? denial(decision, write, view);
   if (message) return { decision: 'deny', message: printable(message) };
@@ -128,7 +133,7 @@ export async function answerReview(body: unknown, view: ClusterView, context: Re
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
   const { uid, subResource, object, oldObject } = parsed.data.request;
   const write = { service: object, stored: oldObject ?? undefined };
-  const isFrozen = subResource === 'status' || !!oldObject?.metadata.deletionTimestamp;
+  const isFrozen = subResource === 'status' || awaitsCleanup(write.stored, view.rules);
   const rechecked = isFrozen ? undefined : await decideWithRecheck(write, view, context);
   const verdict: Verdict = rechecked
     ? admit(write, rechecked.view, rechecked.decision)
