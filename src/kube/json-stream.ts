@@ -20,7 +20,6 @@ export class JSONScanner {
   scan(chunk: Buffer, level = Infinity): number[] {
     const cuts: number[] = [];
     const { length } = chunk;
-    // No optimizer runs, so the loop makes no call for each byte.
     for (let at = this.#skipString(chunk, 0); at < length; at++) {
       const role = ROLES[chunk[at]!];
       if (role === 'quote') {

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { Agent, request } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { CLAIM, loadBalancer } from '../support/manifests.js';
-import { row } from './report.js';
+import { percentilesOf, row } from './report.js';
 import { NAMESPACE, withAppDetails } from './rig.js';
 
 const REVIEWS = 5000;
@@ -62,10 +62,6 @@ function handWrittenCase({ metadata, spec: { loadBalancerIP } }) {
   return { body: reviewOf(withAppDetails(service)), patched: false };
 }
 
-const unrelatedCases = (namespace) => [
-  { body: reviewOf(withAppDetails(loadBalancer(namespace, 'unrelated'))), patched: false },
-];
-
 /** Times reviews one after another on one TLS connection, from the first byte sent to the answer parsed. */
 async function timeReviews(rig, cases, count) {
   const [{ webhooks }] = await rig.api.list('MutatingWebhookConfiguration');
@@ -82,8 +78,7 @@ async function timeReviews(rig, cases, count) {
   }
   agent.destroy();
 
-  times.sort((a, b) => a - b);
-  const [p50, p99, max] = [0.5, 0.99, 1].map((share) => times[Math.ceil(share * count) - 1]);
+  const { p50, p99, max } = percentilesOf(times);
   const calls = requests().length;
   const result = `p50 ${p50.toFixed(2)} ms, p99 ${p99.toFixed(2)} ms, slowest ${max.toFixed(0)} ms; ARM requests: ${calls}`;
   return { result, isFast: p99 < 10 && calls === 0 };
@@ -101,10 +96,6 @@ export async function measureAdmission(rig, names, size) {
     const { result, isFast } = await timeReviews(rig, cases, REVIEWS);
     rows.push(row(`Admission of a ${kind} Service, ${size}`, result, 'p99 under 10 ms, no ARM request', isFast));
   }
-  for (const [namespace, count] of Object.entries({ 'kube-public': 'no', [NAMESPACE]: names.length })) {
-    const { result } = await timeReviews(rig, unrelatedCases(namespace), UNCLAIMED_REVIEWS);
-    rows.push(row(`Admission of an unrelated LoadBalancer, in a namespace with ${count} ReservedIPs`, result));
-  }
   const { result } = await timeReviews(rig, claiming.map(handWrittenCase), UNCLAIMED_REVIEWS);
-  return [...rows, row('Admission of a Service that asks for an IP by hand, in that namespace', result)];
+  return [...rows, row('Admission of a Service that asks for an IP by hand, among those', result)];
 }

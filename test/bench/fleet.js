@@ -1,10 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { PROGRAM } from '../sandbox/paths.ts';
+import { Tenant } from '../support/tenant.js';
 import { leaveAddresses } from './recovery.js';
 import { memoryRow, row, seconds } from './report.js';
 import { namesOf, Rig, WITH_LOCK, withSandbox } from './rig.js';
 
 const GROUPS = 10;
+const NAMESPACES = 100;
 const SERVICES_PER_RESERVATION = 20_000 / 8000;
 /** What docs/rules/limits.md says to give it. */
 const LIMIT_MIB = 512;
@@ -23,7 +25,10 @@ export function measureFleet(perGroup) {
     const classes = namesOf('class', GROUPS);
     const program = programWithUnpacedReads(sandbox);
     const rig = await Rig.start(sandbox, { classes, program, memoryLimit: LIMIT_MIB, start: false });
-    const byClass = classes.map((name) => namesOf(name, perGroup));
+    const namespaces = namesOf('team', NAMESPACES);
+    for (const namespace of namespaces) await Tenant.create(rig.cluster, namespace);
+    const inNamespace = (name, index) => `${namespaces[index % NAMESPACES]}/${name}`;
+    const byClass = classes.map((name) => namesOf(name, perGroup).map(inNamespace));
     for (const [index, group] of classes.entries()) await leaveAddresses(rig.azure, byClass[index], group);
     await rig.operator.start();
 
@@ -31,7 +36,7 @@ export function measureFleet(perGroup) {
     const services = Math.round(names.length * SERVICES_PER_RESERVATION);
     await rig.reserve(names, WITH_LOCK, (index) => ({ className: classes[Math.floor(index / perGroup)] }));
     await rig.serve(names);
-    await rig.addBystanders(services - names.length);
+    await rig.addBystanders(services - names.length, namespaces);
     await rig.untilIdle();
     const size = `${names.length} reservations in ${GROUPS} groups and ${services} Services`;
     const running = memoryRow(`Memory, ${size}, under a limit of ${LIMIT_MIB} MiB`, rig.memory, LIMIT_MIB);

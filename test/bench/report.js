@@ -44,3 +44,9 @@ export function tableOf(rows) {
     .map((line) => `| ${line.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`)
     .join('\n');
 }
+
+export function percentilesOf(times) {
+  const sorted = times.toSorted((a, b) => a - b);
+  const [p50, p99, max] = [0.5, 0.99, 1].map((share) => sorted[Math.ceil(share * sorted.length) - 1]);
+  return { p50, p99, max };
+}

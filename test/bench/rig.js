@@ -18,7 +18,10 @@ export const PATIENCE = { timeoutMs: 6 * 60_000 };
 const CLIENTS = 8;
 
 export const namesOf = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
-export const ipNameOf = (name) => `${NAMESPACE}_${name}`;
+/** A name with no namespace before it is in the default one. */
+export const keyOf = (name) => (name.includes('/') ? name : `${NAMESPACE}/${name}`);
+export const ipNameOf = (name) => keyOf(name).replace('/', '_');
+const partsOf = (name) => keyOf(name).split('/');
 
 export async function inParallel(items, work) {
   const remaining = items.entries();
@@ -111,7 +114,7 @@ export class Rig {
   }
 
   reservation(name) {
-    return this.#reservations.objects.get(`${NAMESPACE}/${name}`);
+    return this.#reservations.objects.get(keyOf(name));
   }
 
   watchAzure() {
@@ -119,7 +122,9 @@ export class Rig {
   }
 
   reserve(names, conditions = ['Ready', 'Active'], specOf = () => ({})) {
-    return this.#timed(names, conditions, (name, index) => this.api.create(reservedIP(NAMESPACE, name, specOf(index))));
+    return this.#timed(names, conditions, (name, index) =>
+      this.api.create(reservedIP(...partsOf(name), specOf(index))),
+    );
   }
 
   /**
@@ -130,8 +135,9 @@ export class Rig {
     this.cluster.cloudController.stop();
     const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
     return this.#timed(names, ['Bound'], async (name) => {
-      const claim = this.reservation(name).spec.serviceNames ? undefined : name;
-      const service = await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { claim })));
+      const { metadata, spec } = this.reservation(name);
+      const claim = spec.serviceNames ? undefined : metadata.name;
+      const service = await this.api.apply(withAppDetails(loadBalancer(...partsOf(name), { claim })));
       const frontend = `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`;
       this.azure.attach(this.reservation(name).status.azure.resourceID, frontend);
       await this.#showAddress(name, this.reservation(name).status.address);
@@ -139,18 +145,20 @@ export class Rig {
   }
 
   /** Services that claim nothing. One in five is a LoadBalancer with an address of its own. */
-  addBystanders(count) {
+  addBystanders(count, namespaces = [NAMESPACE]) {
     // It would make an IP for each LoadBalancer.
     this.cluster.cloudController.stop();
     return inParallel(namesOf('bystander', count), async (name, index) => {
       const type = index % 5 === 0 ? 'LoadBalancer' : 'ClusterIP';
-      await this.api.apply(withAppDetails(loadBalancer(NAMESPACE, name, { type })));
-      if (type === 'LoadBalancer') await this.#showAddress(name, `198.19.${index >> 8}.${index & 255}`);
+      const namespace = namespaces[Math.floor((index * namespaces.length) / count)];
+      await this.api.apply(withAppDetails(loadBalancer(namespace, name, { type })));
+      if (type === 'LoadBalancer')
+        await this.#showAddress(`${namespace}/${name}`, `198.19.${index >> 8}.${index & 255}`);
     });
   }
 
   async remove(name) {
-    for (const kind of ['ReservedIP', 'Service']) await this.api.delete(kind, `${NAMESPACE}/${name}`);
+    for (const kind of ['ReservedIP', 'Service']) await this.api.delete(kind, keyOf(name));
     await this.untilQuiet();
     this.azure.detach(this.azure.ipID(GROUP, ipNameOf(name)));
     this.azure.destroyIP(GROUP, ipNameOf(name));
@@ -213,16 +221,17 @@ export class Rig {
 
   #showAddress(name, ip) {
     const status = { loadBalancer: { ingress: [{ ip }] } };
-    return this.api.patch('Service', `${NAMESPACE}/${name}`, { status }, { subresource: 'status' });
+    return this.api.patch('Service', keyOf(name), { status }, { subresource: 'status' });
   }
 
   /** Gives the time at which the last of them got there. That may take any time, for as long as more arrive. */
   async untilAll(names, conditions) {
-    const waiting = new Set(names);
+    const waiting = new Set(names.map(keyOf));
     let changedAt;
     this.#onChange = (reservation) => {
       const isThere = conditions.every((type) => conditionOf(reservation, type)?.status === 'True');
-      if (isThere && waiting.delete(reservation.metadata.name)) changedAt = performance.now();
+      const { namespace, name } = reservation.metadata;
+      if (isThere && waiting.delete(`${namespace}/${name}`)) changedAt = performance.now();
     };
     while (waiting.size > 0) {
       const { size } = waiting;

@@ -17,6 +17,7 @@ import { measureRecovery } from './recovery.js';
 import { row, tableOf } from './report.js';
 import { measureBurst, measureScale } from './scale.js';
 import { measureSharers } from './sharers.js';
+import { measureUnrelated } from './unrelated.js';
 
 const RACE_SIZE = 100;
 const HANDOVER_SIZE = 100;
@@ -32,6 +33,7 @@ const MEASURES = {
   race: (size) => measureRace(Math.min(size, RACE_SIZE)),
   job: (size) => measureWholeJob(Math.min(size, RACE_SIZE)),
   scale: (size) => measureScale(size, profile),
+  unrelated: measureUnrelated,
   pace: (size) => measurePace(Math.min(size, PACE_SIZE)),
   large: measureLargeObjects,
   deletions: measureDeletions,
