@@ -74,16 +74,19 @@ export function measureHandover(size) {
   });
 }
 
-/** Blue serves the names, and green waits for them. Azure is quick meanwhile, since this is not timed. */
+/**
+ * Blue serves the names, and green waits for them. This is not timed, so Azure is quick meanwhile, and counts nothing:
+ * these reads would use up a part of Microsoft.Network's limit for the next five minutes.
+ */
 async function prepare(blue, green, names) {
   const { settings } = blue.azure;
-  settings.operationMs = 0;
+  Object.assign(settings, { operationMs: 0, rateLimits: false });
   for (const rig of [blue, green]) {
     await rig.reserve(names, rig === blue ? ['Ready', 'Active', 'Protected'] : ['Ready']);
     await inParallel(names, (name) => rig.api.create(loadBalancer(NAMESPACE, name, { claim: name })));
   }
   await until(() => names.every((name) => conditionOf(blue.reservation(name), 'Bound')?.status === 'True'), PATIENCE);
-  settings.operationMs = OPERATION_MS;
+  Object.assign(settings, { operationMs: OPERATION_MS, rateLimits: true });
 }
 
 async function timeHandover(blue, green, names, ...flags) {
