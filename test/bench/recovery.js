@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { floorSeconds, operationsFloorSeconds } from './floors.js';
 import { countWhere, floorRow, row } from './report.js';
-import { GROUP, ipNameOf, keyOf, namesOf, Rig, WITH_LOCK, withSandbox } from './rig.js';
+import { GROUP, ipNameOf, namesOf, partsOf, qualified, Rig, WITH_LOCK, withSandbox } from './rig.js';
 
 /**
  * Leaves locked IPs as a deleted cluster would. They are put there directly: writes by an operator would
@@ -11,10 +11,10 @@ export async function leaveAddresses(azure, names, group = GROUP) {
   const addresses = [];
   for (const name of names) {
     const tags = {
-      'reservedip-owner': keyOf(name),
+      'reservedip-owner': qualified(name),
       'reservedip-environment': 'production',
       'reservedip-holder': `MC_clusters_blue_${azure.location}`,
-      'reservedip-services': name.split('/').at(-1),
+      'reservedip-services': partsOf(name)[1],
       'reservedip-since': new Date().toISOString(),
     };
     const { id, properties } = azure.createIP(group, ipNameOf(name), { tags });

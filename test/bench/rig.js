@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { frontendNameOf } from '../sandbox/cloud-controller/service-fields.ts';
 import { Sandbox, until } from '../sandbox/index.ts';
 import { Mirror } from '../sandbox/kube/mirror.ts';
+import { keyOf } from '../sandbox/kube/objects.ts';
 import { watchAzure } from '../support/activity.js';
 import { conditionOf, loadBalancer, reservedIP } from '../support/manifests.js';
 import { OPERATION_MS, REFILL_MS } from './floors.js';
@@ -19,9 +20,9 @@ const CLIENTS = 8;
 
 export const namesOf = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
 /** A name with no namespace before it is in the default one. */
-export const keyOf = (name) => (name.includes('/') ? name : `${NAMESPACE}/${name}`);
-export const ipNameOf = (name) => keyOf(name).replace('/', '_');
-const partsOf = (name) => keyOf(name).split('/');
+export const qualified = (name) => (name.includes('/') ? name : `${NAMESPACE}/${name}`);
+export const ipNameOf = (name) => qualified(name).replace('/', '_');
+export const partsOf = (name) => qualified(name).split('/');
 
 export async function inParallel(items, work) {
   const remaining = items.entries();
@@ -114,7 +115,7 @@ export class Rig {
   }
 
   reservation(name) {
-    return this.#reservations.objects.get(keyOf(name));
+    return this.#reservations.objects.get(qualified(name));
   }
 
   watchAzure() {
@@ -158,7 +159,7 @@ export class Rig {
   }
 
   async remove(name) {
-    for (const kind of ['ReservedIP', 'Service']) await this.api.delete(kind, keyOf(name));
+    for (const kind of ['ReservedIP', 'Service']) await this.api.delete(kind, qualified(name));
     await this.untilQuiet();
     this.azure.detach(this.azure.ipID(GROUP, ipNameOf(name)));
     this.azure.destroyIP(GROUP, ipNameOf(name));
@@ -221,17 +222,16 @@ export class Rig {
 
   #showAddress(name, ip) {
     const status = { loadBalancer: { ingress: [{ ip }] } };
-    return this.api.patch('Service', keyOf(name), { status }, { subresource: 'status' });
+    return this.api.patch('Service', qualified(name), { status }, { subresource: 'status' });
   }
 
   /** Gives the time at which the last of them got there. That may take any time, for as long as more arrive. */
   async untilAll(names, conditions) {
-    const waiting = new Set(names.map(keyOf));
+    const waiting = new Set(names.map(qualified));
     let changedAt;
     this.#onChange = (reservation) => {
       const isThere = conditions.every((type) => conditionOf(reservation, type)?.status === 'True');
-      const { namespace, name } = reservation.metadata;
-      if (isThere && waiting.delete(`${namespace}/${name}`)) changedAt = performance.now();
+      if (isThere && waiting.delete(keyOf(reservation))) changedAt = performance.now();
     };
     while (waiting.size > 0) {
       const { size } = waiting;
