@@ -34,6 +34,8 @@ export class CachedIP {
   #ip: PublicIP | undefined;
   #owner: string | undefined;
   #isStale = true;
+  /** Of the version that the latest list had, and of one that a read has found to be replaced or deleted. */
+  readonly #etags: { listed?: string; outdated?: string } = {};
   #reading: Promise<unknown> | undefined;
   /** When we last read or wrote it ourselves, and when a list last had it. */
   readonly #times: { touched: number; listed: number };
@@ -83,7 +85,9 @@ export class CachedIP {
 
   async read(): Promise<PublicIP | undefined> {
     this.#isStale = true;
+    const { listed } = this.#etags;
     const ip = await this.#arm.getIP(this.location);
+    if (ip?.etag !== listed) this.#etags.outdated = listed;
     this.#times.touched = this.#arm.clock.monotonic();
     if (!ip || !isBusy(ip)) this.operation.end();
     this.#see(ip);
@@ -95,11 +99,12 @@ export class CachedIP {
     await (this.#reading ??= this.read().finally(() => (this.#reading = undefined)));
   }
 
-  /** Takes in a list's entry, or its silence, unless we have touched the IP since the list was asked for. */
+  /** Takes in a list's entry, or its silence, unless we know better. Even a list that is asked for later may lag. */
   noteListed(ip: PublicIP | undefined, askedAt: number): void {
-    if (ip) this.#times.listed = askedAt;
+    if (ip) [this.#times.listed, this.#etags.listed] = [askedAt, ip.etag];
     this.operation.endIfAbandoned(askedAt);
-    if (this.#times.touched >= askedAt || this.operation.isPending) return;
+    const isOutdated = !!ip?.etag && ip.etag === this.#etags.outdated;
+    if (isOutdated || this.#times.touched >= askedAt || this.operation.isPending) return;
     if (ip) this.#see(ip);
     else if (this.#ip) this.#isStale = true;
   }

@@ -13,7 +13,7 @@ import { byOwner } from '../cache/ips.ts';
 import type { Grant } from './grant.ts';
 import { ownerOf, type PublicIP } from './model.ts';
 import type { OwnerSearchResult } from './owner-search.ts';
-import { ownershipOf } from './ownership.ts';
+import { duplicatesOf, ownershipOf } from './ownership.ts';
 import { mayHaveAnotherName, searchByOwner, type Situation, situationOf } from './situation.ts';
 
 /** How long the group of another class, which cannot be listed, keeps IPs from being created. */
@@ -50,6 +50,7 @@ export async function observe(work: Reconciliation, named: CachedIP, reads: bool
   const { found, conflict, unlisted, entries = [] } = await searchAndRead(work, named, reads);
   const cached = entries.find(({ ip }) => found && sameName(ip?.id, found.ip.id)) ?? named;
   const { ip, location } = cached;
+  if (ip && reads) await readDuplicates(ip, work);
   const outbound = await subscription.outbound.factsFor(ip, work);
   const now = new Date(subscription.arm.clock.now());
   return {
@@ -82,6 +83,13 @@ async function searchInLists(work: Reconciliation, named: CachedIP, reads: boole
   if (reads) await Promise.all(entries.map((entry) => entry.read()));
   const ips = entries.flatMap(({ ip }) => (ip && ownerOf(ip) === key ? ip : []));
   return { ...(await searchByOwner(work, ips, subscription)), entries };
+}
+
+/** A list may still show an owner that the other IP has lost. If that IP cannot be read, the list's word stands. */
+async function readDuplicates(ip: PublicIP, { reservation, subscription }: Reconciliation): Promise<void> {
+  const owned = subscription.find(byOwner(keyOf(reservation)));
+  const duplicates = owned.filter((other) => other.exists && duplicatesOf(ip, [other.ip!]).length > 0);
+  await Promise.allSettled(duplicates.map((other) => other.readWithOthers()));
 }
 
 async function awaitLists({ subscription, settings, listedSince }: Reconciliation): Promise<Failure | undefined> {

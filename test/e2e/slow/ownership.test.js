@@ -15,18 +15,17 @@ const classes = {
 
 let sandbox, azure, stagingSite, productionSite;
 
+async function startSite(name, ownValues) {
+  const cluster = await sandbox.createCluster({ name, controllerManager: false });
+  const values = { resyncSeconds: 1, classes, ...ownValues };
+  return { cluster, values, operator: await cluster.install({ values }) };
+}
+
 beforeAll(async () => {
   sandbox = await Sandbox.start();
   azure = sandbox.azure;
-  const start = async (name, values) => {
-    const cluster = await sandbox.createCluster({ name, controllerManager: false });
-    return { cluster, values: { resyncSeconds: 1, classes, ...values } };
-  };
-  [stagingSite, productionSite] = await Promise.all([
-    start('staging', { environment: 'staging' }),
-    start('production'),
-  ]);
-  for (const site of [stagingSite, productionSite]) site.operator = await site.cluster.install({ values: site.values });
+  stagingSite = await startSite('staging', { environment: 'staging' });
+  productionSite = await startSite('production');
 });
 afterEach(() => {
   azure.clearFaults();
@@ -95,8 +94,6 @@ describe.each([0, 1500])('with lists that lag by %i ms', (lagMs) => {
       expect(holders).toEqual([production.nodeGroup, production.nodeGroup, expect.stringContaining('other-')]);
       expect(staging.ip('late').properties.ipAddress).toBe(late.address);
       expect(azure.locks(mail.id)).toHaveLength(1);
-      // Once its IP has been cleared away, this one would make staging an IP, and another test needs it to have none.
-      await staging.remove('ReservedIP', 'late');
     },
   );
 
@@ -304,13 +301,14 @@ describe('before it creates, the operator', () => {
   });
 
   test('stalls with OtherEnvironment if its own has no IP and the other is down, since it may be misspelt', async () => {
-    const team = await tenantOf(stagingSite);
+    const team = await tenantOf(await startSite('misspelt', { environment: 'prodution' }));
     const { name, address } = await OtherCluster.gone(azure).reserve(team.key('web'), {
       name: `old-${team.namespace}`,
     });
     await team.reserve('web');
     expect(await messageOf(team, 'Stalled', 'OtherEnvironment')).toContain(`${name} (${address}`);
     expect(ipsOf(team)).toHaveLength(1);
+    await team.cluster.delete();
   });
 
   test('waits for a list of its group that is newer than the ReservedIP', async () => {
@@ -337,6 +335,9 @@ describe('before it creates, the operator', () => {
     azure.lagLists(Infinity);
     azure.changeIP('my-ips', name, (ip) => (ip.tags['reservedip-owner'] = 'someone/else'));
     expect(await team.reserved('web')).not.toBe(address);
+    await untilResyncs(azure, productionSite.operator, 2);
+    expect(conditionOf(await team.reservation('web'), 'Ready').reason).toBe('Reserved');
+    expect(await productionSite.operator.metrics()).not.toContain(`reservedip_duplicate_address{name="${name}"`);
     expect(azure.ip('my-ips', name).tags['reservedip-owner']).toBe('someone/else');
   });
 
@@ -361,4 +362,15 @@ test('a second IP with the same owner is reported for as long as it exists', asy
   expect((await team.reservation('web')).status.address).toBe(address);
   azure.destroyIP('my-ips', twin.name);
   await team.untilReason('web', 'Ready', 'Reserved');
+});
+
+test('a second IP that only an old list gives the same owner is not reported', async () => {
+  const team = await tenantOf(productionSite);
+  await team.reserved('web');
+  const twin = azure.createIP('my-ips', `twin-${team.namespace}`, { tags: { 'reservedip-owner': team.key('web') } });
+  azure.lagLists(Infinity);
+  azure.changeIP('my-ips', twin.name, (ip) => (ip.tags['reservedip-owner'] = team.key('other')));
+  await untilResyncs(azure, productionSite.operator, 3);
+  expect(conditionOf(await team.reservation('web'), 'Ready').reason).toBe('Reserved');
+  expect((await team.events('web')).map(({ reason }) => reason)).not.toContain('DuplicateOwner');
 });
