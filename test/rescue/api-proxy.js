@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { Agent, createServer, request as send } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { LOOPBACK } from '../sandbox/host/ports.ts';
+import { IDLE_MS } from '../sandbox/kube/api.ts';
 import { kubeconfigFor } from '../sandbox/kube/kubeconfig.ts';
 import { makeCertificate } from '../sandbox/tls.ts';
 
@@ -22,7 +23,7 @@ export class ApiProxy {
     const { context } = cluster;
     const { certPem, keyPem } = await makeCertificate('API proxy');
     proxy.#target = context.url;
-    proxy.#agent = new Agent({ ca: context.ca, keepAlive: true });
+    proxy.#agent = new Agent({ ca: context.ca, keepAlive: true, timeout: IDLE_MS });
     proxy.#server = createServer({ cert: certPem, key: keyPem, keepAliveTimeout: 240_000 }, (request, response) => {
       proxy.#forward(request, response).catch(() => response.destroy());
     });

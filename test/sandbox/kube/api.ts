@@ -40,6 +40,9 @@ function undefinedIfAbsent(error: unknown) {
   throw error;
 }
 
+/** The API server closes a connection that has idled for 90 s, and a request that left on it just then would fail. */
+export const IDLE_MS = 60_000;
+
 /** A plain JSON client that shares nothing with the operator's, so that it can judge it. */
 export class Api {
   readonly #connection: Connection;
@@ -49,7 +52,7 @@ export class Api {
 
   constructor(connection: Connection) {
     this.#connection = connection;
-    this.#agent = new Agent({ ca: connection.ca, keepAlive: true, maxSockets: 64 });
+    this.#agent = new Agent({ ca: connection.ca, keepAlive: true, timeout: IDLE_MS, maxSockets: 64 });
   }
 
   async get<T = Stored>(kind: string, key: string) {
