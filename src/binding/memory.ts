@@ -7,7 +7,7 @@ import { CONSENT, SERVICE_CONDITION } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
-import { OBJECT_NAME, type Service, showsAddress, splitList } from '../api/service.ts';
+import { addressesOf, OBJECT_NAME, type Service, showsAddress, splitList } from '../api/service.ts';
 import { consentCommand, hasConsent } from './consent.ts';
 import { isHeld, isLive, markerOf, type Subject } from './decision.ts';
 import type { RetainedAddress } from './provider.ts';
@@ -66,12 +66,21 @@ export function rememberedFinding(subject: Subject, unbound: Service): Finding |
   const { rules } = view;
   const isLeft = (address: string): boolean =>
     hasConsent(unbound, [address]) || (isLive(before, rules) && showsAddress(before, address));
-  const remembering = rules.remembering(unbound).filter(({ address }) => !isLeft(address));
+  const remembering = lastServedOn(subject, unbound).filter(({ address }) => !isLeft(address));
   const finding = remembering.length > 0 ? wayBackTo(remembering, unbound, view) : holdWhileUnlisted(subject);
   if (!finding || !rules.asksForAddress(unbound, families)) return finding;
   // A request that would be denied, as one for an IP that the old cluster still has, waits for the ReservedIP instead.
   const isNew = !before || isHeld(before, rules);
   return isNew && rules.whyDeny(unbound, families) ? finding : undefined;
+}
+
+/** A hold does not stop an attachment that is under way, so a held Service may be served on an address that lacks its name. */
+function lastServedOn({ before, view: { rules } }: Subject, unbound: Service): RetainedAddress[] {
+  const shown = before && isHeld(before, rules) ? addressesOf(before) : [];
+  const unrecorded = shown
+    .flatMap((address) => rules.retained(address) ?? [])
+    .filter((it) => it.owner?.startsWith(`${unbound.metadata.namespace}/`) && !remembers(it, unbound));
+  return [...rules.remembering(unbound), ...unrecorded];
 }
 
 /** A replica that has just started, or cannot reach Azure, must not take what it has not seen for forgotten. */

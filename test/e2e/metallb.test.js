@@ -54,6 +54,17 @@ async function serving(spec, options) {
 }
 
 describe('binding', () => {
+  test.concurrent('a Service whose condition another controller keeps removing is told so in an event', async () => {
+    const tenant = await newTenant();
+    await tenant.expose('web', { claim: 'absent' });
+    for (let undone = 0; undone < 3; undone++) {
+      await tenant.untilServiceReason('web', 'ReservationNotFound');
+      await shared.api.patch('Service', tenant.key('web'), { status: { conditions: null } }, { subresource: 'status' });
+    }
+    await until(async () => (await tenant.events('web')).some(({ reason }) => reason === 'ChangeKeepsFailing'));
+    expect((await tenant.service('web')).status.conditions).toBeUndefined();
+  });
+
   test.concurrent('a Service that comes first is held, and then gets only the reserved address', async () => {
     const [tenant, address] = [await newTenant(), freeAddress()];
     const held = await tenant.expose('web', { claim: 'web' });

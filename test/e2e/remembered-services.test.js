@@ -159,6 +159,22 @@ describe('a new Service that an address remembers', () => {
   });
 });
 
+test.concurrent(
+  'a Service that was held while its address was being attached stays held without its claim',
+  async () => {
+    const team = await newTeam();
+    const address = await team.reserved('web');
+    await team.expose('app', { claim: 'absent' });
+    // The cloud provider ends a sync that it had begun while the Service claimed web.
+    const status = { loadBalancer: { ingress: [{ ip: address }] } };
+    await team.api.patch('Service', team.key('app'), { status }, { subresource: 'status' });
+
+    expect(bindingOf(await team.annotate('Service', 'app', { [CLAIM]: null }))).toEqual(HELD);
+    expect(messageOn(await team.untilServiceReason('app', 'AddressRemembered'))).toContain(`${CONSENT}=${address}`);
+    expect(bindingOf(await team.annotate('Service', 'app', { [CONSENT]: address }))).toEqual({});
+  },
+);
+
 test('a Service that came back while the operator was down is warned, and returns unasked once it is named', async () => {
   const team = await newTeam();
   const address = await servingNamed(team);

@@ -1,6 +1,6 @@
 // How the checks read Services, ReservedIPs and public IPs. Nothing comes from src/, so that they can judge it.
 import { isDeepStrictEqual } from 'node:util';
-import { ADDRESS, bindingOf, CLAIM, CONSENT, HELD } from '../support/manifests.js';
+import { ADDRESS, addressesOf, bindingOf, CLAIM, CONSENT, HELD } from '../support/manifests.js';
 
 export const CLASS_GROUP = 'my-ips';
 /** Starts the name of each IP that a step makes in order to import it. */
@@ -56,10 +56,12 @@ export const rememberedBy = (ip) => ip?.tags?.['reservedip-services']?.split(','
 export const isOfAnotherEnvironment = (ip, site) => ![undefined, site.settings.environment].includes(environmentOf(ip));
 export const namespaceIn = (key) => key?.split('/')[0];
 
-/** The addresses of the site's environment that remember the Service. */
-export function addressesRemembering({ metadata: { namespace, name } }, site, azure) {
-  const remembers = (ip) =>
-    namespaceIn(ownerOf(ip)) === namespace && !isOfAnotherEnvironment(ip, site) && rememberedBy(ip).includes(name);
+/** The reserved addresses of its namespace that remember the Service, or that it shows although it is held. */
+export function addressesRemembering(service, site, azure) {
+  const { namespace, name } = service.metadata;
+  const isInTag = (ip) => !isOfAnotherEnvironment(ip, site) && rememberedBy(ip).includes(name);
+  const isShown = (ip) => isHeld(service) && addressesOf(service).includes(ip.properties.ipAddress);
+  const remembers = (ip) => namespaceIn(ownerOf(ip)) === namespace && (isInTag(ip) || isShown(ip));
   return azure
     .ips(CLASS_GROUP)
     .filter(remembers)

@@ -96,17 +96,6 @@ describe('with MetalLB and two replicas', () => {
     expect(await isClosed()).toBe(true);
   });
 
-  test('a Service whose condition another controller keeps removing is told so in an event', async () => {
-    const tenant = await newTenant();
-    await tenant.expose('web', { claim: 'absent' });
-    for (let undone = 0; undone < 3; undone++) {
-      await tenant.untilServiceReason('web', 'ReservationNotFound');
-      await shared.api.patch('Service', tenant.key('web'), { status: { conditions: null } }, { subresource: 'status' });
-    }
-    await until(async () => (await tenant.events('web')).some(({ reason }) => reason === 'ChangeKeepsFailing'));
-    expect((await tenant.service('web')).status.conditions).toBeUndefined();
-  });
-
   test('a namespace with ten retained pools gets no other, until one has its ReservedIP again', async () => {
     const tenant = await newTenant();
     for (let index = 0; index < 10; index++) {
