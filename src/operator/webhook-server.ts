@@ -14,9 +14,11 @@ import { KeyedSemaphore, Semaphore } from '../runtime/semaphore.ts';
 import { log, metrics } from '../runtime/telemetry.ts';
 import { answerReview } from './admit.ts';
 
-/** Longer than the API server keeps an idle connection, so that it never writes to one that we have just closed. */
-const KEEP_ALIVE_MS = 120_000;
-const REQUEST_DEADLINE_MS = 10_000;
+/**
+ * Longer than the API server keeps an idle connection, so that it never writes to one that we have just closed. It also
+ * keeps connections that it has yet to use, and Node counts their wait as part of their first request.
+ */
+const IDLE_MS = 120_000;
 
 /** `view` gives undefined until the caches are full. The server has no certificate until it is given one. */
 export function createWebhookServer(view: () => ClusterView | undefined, context: RecheckContext): Server {
@@ -30,7 +32,7 @@ export function createWebhookServer(view: () => ClusterView | undefined, context
     return bodies.with(request, (body) => answerReview(body, current, context));
   };
 
-  const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_DEADLINE_MS };
+  const options = { keepAliveTimeout: IDLE_MS, headersTimeout: IDLE_MS, requestTimeout: IDLE_MS };
   return createServer(options, (request, response) => {
     const stopTimer = metrics.admissionSeconds.startTimer();
     void answer(request)

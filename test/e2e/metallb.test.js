@@ -63,6 +63,8 @@ describe('binding', () => {
     }
     await until(async () => (await tenant.events('web')).some(({ reason }) => reason === 'ChangeKeepsFailing'));
     expect((await tenant.service('web')).status.conditions).toBeUndefined();
+    // A restart would write the condition again, and another test counts the writes of one.
+    await tenant.remove('Service', 'web');
   });
 
   test.concurrent('a Service that comes first is held, and then gets only the reserved address', async () => {

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { BodyReader } from '../../../src/operator/webhook-server.ts';
+import { BodyReader, createWebhookServer } from '../../../src/operator/webhook-server.ts';
 
 test("a large review waits for only one of another sender's, and a small one for none", async () => {
   const bodies = new BodyReader();
@@ -17,3 +17,8 @@ test("a large review waits for only one of another sender's, and a small one for
   expect(answered.filter((name) => name !== 'small')).toEqual(['a', 'large', 'b', 'c']);
   expect(answered.indexOf('small')).toBeLessThan(2);
 });
+
+test.each(['keepAliveTimeout', 'headersTimeout', 'requestTimeout'])(
+  'the %s closes no connection that the API server may still use, which it does for 90 s',
+  (timeout) => expect(createWebhookServer(() => undefined, {})[timeout]).toBeGreaterThan(90_000),
+);
