@@ -3,7 +3,7 @@ import type { ClusterFacts, Outbound, SimulatedAzure } from './azure/index.ts';
 import type { CloudController, CloudControllerOptions } from './cloud-controller/contract.ts';
 import { SimulatedCloudController } from './cloud-controller/service-controller.ts';
 import { Forwarder } from './host/forwarder.ts';
-import type { RunOptions } from './host/host.ts';
+import type { RunOptions, RunResult } from './host/host.ts';
 import type { Sandbox } from './index.ts';
 import { addManagedSystemPool } from './kube/aks-automatic.ts';
 import { ControlPlane } from './kube/control-plane.ts';
@@ -210,9 +210,14 @@ export class Cluster {
   }
 
   // A home for each cluster keeps the discovery caches of kubectl and Helm apart.
-  #run(program: string, args: string[], options: RunOptions = {}) {
+  #run(program: string, args: string[], options: RunOptions = {}): Promise<RunResult> {
     const { host } = this.sandbox;
     const env = { HOME: join(host.directory, this.#controlPlane.folder), KUBECONFIG: this.kubeconfig, ...options.env };
-    return host.run(program, args, { ...options, env });
+    return host.run(program, args, { ...options, env }).catch((error: Error) => {
+      // A replace reads the version first, and fails if a controller writes in between. A user would run it again.
+      const isReplace = args[0] === 'replace' || args.includes('--force-replace');
+      if (!isReplace || !error.message.includes('the object has been modified')) throw error;
+      return this.#run(program, args, options);
+    });
   }
 }
