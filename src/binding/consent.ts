@@ -50,10 +50,12 @@ function movesUnasked({ service, claim, view }: Subject, live: Service, address:
   return claimWentUnseen(service, live) && (isOlderThanChart || Date.parse(next.status?.reservedAt ?? '') < createdAt);
 }
 
+export type OwnedAddress = Pick<RetainedAddress, 'address' | 'owner'>;
+
 /** Undefined unless the address outlives a Service that leaves it. */
-function reservedAs(address: string, view: ClusterView): Pick<RetainedAddress, 'owner'> | undefined {
+export function reservedAs(address: string, view: ClusterView): OwnedAddress | undefined {
   const [reservation] = view.reservations.find(canonicalAddress(address));
-  return reservation ? { owner: keyOf(reservation) } : view.rules.retained(address);
+  return reservation ? { address, owner: keyOf(reservation) } : view.rules.retained(address);
 }
 
 /** Whether the Service's owner has agreed to lose each of these addresses. */

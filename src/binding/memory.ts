@@ -1,14 +1,14 @@
 // An address remembers the Services that were last served on it, in a tag of its IP or an annotation of its pool.
 // That outlives their claims, its ReservedIP and on Azure the cluster, so a Service that comes back with no claim is
 // held instead of being given another address. These rules say what is remembered, and what follows from it.
-import { canonicalAddress, familyOf } from '../api/address.ts';
+import { canonicalAddress, familyOf, sameAddress } from '../api/address.ts';
 import type { Finding } from '../api/finding.ts';
 import { CONSENT, SERVICE_CONDITION } from '../api/names.ts';
 import { annotationOf, keyOf } from '../api/object.ts';
 import { reasons } from '../api/reasons.ts';
 import type { ReservedIP } from '../api/reserved-ip.ts';
 import { addressesOf, OBJECT_NAME, type Service, showsAddress, splitList } from '../api/service.ts';
-import { consentCommand, hasConsent } from './consent.ts';
+import { consentCommand, hasConsent, type OwnedAddress, reservedAs } from './consent.ts';
 import { isHeld, isLive, markerOf, type Subject } from './decision.ts';
 import type { RetainedAddress } from './provider.ts';
 import { type ClusterView, reservationsOf } from './view.ts';
@@ -75,12 +75,14 @@ export function rememberedFinding(subject: Subject, unbound: Service): Finding |
 }
 
 /** A hold does not stop an attachment that is under way, so a held Service may be served on an address that lacks its name. */
-function lastServedOn({ before, view: { rules } }: Subject, unbound: Service): RetainedAddress[] {
-  const shown = before && isHeld(before, rules) ? addressesOf(before) : [];
+function lastServedOn({ before, view }: Subject, unbound: Service): OwnedAddress[] {
+  const recorded = view.rules.remembering(unbound);
+  const shown = before && isHeld(before, view.rules) ? addressesOf(before) : [];
   const unrecorded = shown
-    .flatMap((address) => rules.retained(address) ?? [])
-    .filter((it) => it.owner?.startsWith(`${unbound.metadata.namespace}/`) && !remembers(it, unbound));
-  return [...rules.remembering(unbound), ...unrecorded];
+    .filter((address) => !recorded.some((it) => sameAddress(it.address, address)))
+    .flatMap((address) => reservedAs(address, view) ?? [])
+    .filter(({ owner }) => owner?.startsWith(`${unbound.metadata.namespace}/`));
+  return [...recorded, ...unrecorded];
 }
 
 /** A replica that has just started, or cannot reach Azure, must not take what it has not seen for forgotten. */
@@ -94,7 +96,7 @@ function holdWhileUnlisted({ service, before, view: { rules } }: Subject): Findi
   );
 }
 
-function wayBackTo(remembering: RetainedAddress[], unbound: Service, view: ClusterView): Finding {
+function wayBackTo(remembering: OwnedAddress[], unbound: Service, view: ClusterView): Finding {
   const addresses = remembering.map(({ address }) => address).sort();
   const ways = remembering.map(({ owner }) => {
     const name = owner!.split('/')[1];

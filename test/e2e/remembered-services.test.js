@@ -169,7 +169,11 @@ test.concurrent(
     const status = { loadBalancer: { ingress: [{ ip: address }] } };
     await team.api.patch('Service', team.key('app'), { status }, { subresource: 'status' });
 
-    expect(bindingOf(await team.annotate('Service', 'app', { [CLAIM]: null }))).toEqual(HELD);
+    const path = `/api/v1/namespaces/${team.namespace}/services/app?dryRun=All`;
+    const dryRun = () => team.api.request('PUT', path, { apiVersion: 'v1', ...loadBalancer(team.namespace, 'app') });
+    // Writes that overlap reach both replicas.
+    for (const answer of await Promise.all(Array.from({ length: 6 }, dryRun))) expect(bindingOf(answer)).toEqual(HELD);
+    await team.annotate('Service', 'app', { [CLAIM]: null });
     expect(messageOn(await team.untilServiceReason('app', 'AddressRemembered'))).toContain(`${CONSENT}=${address}`);
     expect(bindingOf(await team.annotate('Service', 'app', { [CONSENT]: address }))).toEqual({});
   },
