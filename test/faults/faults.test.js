@@ -7,7 +7,8 @@ import { USER_STEPS } from './user-steps.js';
 
 const SEED = 1;
 const EXTRA_STEPS = 30;
-const DEADLINE_MS = 600_000;
+/** It takes three minutes on two cores, and a slower machine must have the time to take every kind of step. */
+const DEADLINE_MS = 20 * 60_000;
 const BOUND = ['Service Bound, by its annotation', 'Service Bound, by name'];
 
 testOnSimulatedController('a round must settle sooner than its backoff of up to five minutes')(
