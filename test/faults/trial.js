@@ -199,7 +199,11 @@ export class Trial {
     const ips = this.azure.ips(CLASS_GROUP).map(describeIP).join('\n');
     const named = this.sites.filter(({ name }) => error.message.includes(name));
     const versions = named.flatMap((site) => site.describeServicesIn(error.message)).join('\n');
-    return `${where}: ${error.message}\n\n${versions}\n\nThe clusters:\n${sites}\n\nThe IPs:\n${ips}\n\nThe last steps:\n${lastSteps}`;
+    const logs = named.map(({ name, operator }) => {
+      const lines = operator.logs().slice(-LINES_ON_FAILURE);
+      return `\n\nThe log of ${name}:\n${lines.map((line) => JSON.stringify(line)).join('\n')}`;
+    });
+    return `${where}: ${error.message}\n\n${versions}\n\nThe clusters:\n${sites}\n\nThe IPs:\n${ips}\n\nThe last steps:\n${lastSteps}${logs.join('')}`;
   }
 
   async #stop() {
