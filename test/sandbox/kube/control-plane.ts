@@ -54,6 +54,7 @@ export class ControlPlane {
   readonly #clients = new Map<User, Api>();
   readonly #children: Child[] = [];
   #apiServer?: Child;
+  #controllerManager?: Child;
   #apiServerArgs: string[] = [];
 
   constructor(host: Host) {
@@ -130,11 +131,15 @@ export class ControlPlane {
     });
     const failed = dead();
     if (failed) throw new Error(`${failed.process.spawnfile} exited:\n${failed.stderr.slice(-2000)}`);
+    this.#controllerManager?.process.kill('SIGCONT');
   }
 
   async stopApiServer() {
     const apiServer = this.#apiServer;
     if (!apiServer) return;
+    // A server that is not ready lists no custom kinds, so the namespace controller would take a namespace with
+    // ReservedIPs for empty, and leave them with none. A real control plane's load balancer keeps clients off such a server.
+    this.#controllerManager?.process.kill('SIGSTOP');
     this.#apiServer = undefined;
     this.#children.splice(this.#children.indexOf(apiServer), 1);
     await apiServer.end();
@@ -195,7 +200,7 @@ export class ControlPlane {
       'kube-api-qps': 500,
       'kube-api-burst': 1000,
     });
-    this.#spawn('kube-controller-manager', args);
+    this.#controllerManager = this.#spawn('kube-controller-manager', args);
   }
 
   #spawn(program: string, args: string[]) {
