@@ -2,6 +2,7 @@ import type { V1Deployment } from '@kubernetes/client-node';
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
 import type { Cluster } from '../cluster.ts';
 import { until } from '../until.ts';
@@ -48,7 +49,9 @@ export class Release {
     const files = layers.map((values) => this.#cluster.write(`values-${randomUUID()}.json`, JSON.stringify(values)));
     const args = [verb, RELEASE, chart, '--namespace', this.#namespace, ...files.flatMap((file) => ['--values', file])];
     await this.#cluster.helm(args, { binary });
-    await until(() => api.list('ReservedIP'), { what: 'the ReservedIP CRD to be served' });
+    // A request that comes just as the CRD is being set up can go unanswered for a minute.
+    const isServed = () => Promise.race([api.list('ReservedIP'), sleep(5000, false, { ref: false })]);
+    await until(isServed, { what: 'the ReservedIP CRD to be served' });
   }
 
   rollBack(binary?: string) {
