@@ -22,18 +22,15 @@ function serveOnAKS({ api, azure, cluster }, names) {
   });
 }
 
-/** The process reports its own usage as it ends, since /proc no longer has it by then. */
 async function commandRow({ azure, cluster }, args, size, lastAddress) {
   const { sandbox } = cluster;
   const report = sandbox.host.write('usage.json', '');
-  const script = `process.on('exit', () => require('node:fs').writeFileSync(${JSON.stringify(report)}, JSON.stringify(process.resourceUsage())));`;
-  const env = { NODE_OPTIONS: `--require ${JSON.stringify(sandbox.host.write('usage.cjs', script))}` };
+  const env = { NODE_OPTIONS: `--import ${import.meta.resolve('./report-usage.js')}`, USAGE_REPORT: report };
   const since = azure.requests.length;
   const { stdout, stderr } = await sandbox.cli(args, { cluster, env, allowFailure: true });
   assert.ok(stdout.includes(lastAddress), stderr);
 
-  const { userCPUTime, systemCPUTime, maxRSS } = JSON.parse(readFileSync(report, 'utf8'));
-  const [cpu, peak] = [(userCPUTime + systemCPUTime) / 1e6, maxRSS / 1024];
+  const { cpu, peak } = JSON.parse(readFileSync(report, 'utf8'));
   const requests = azure.requests.slice(since).filter(({ principalID }) => principalID === azure.adminPrincipalID);
   return row(
     `${args.includes('-f') ? 'plan -f' : args[0]}, ${size}`,

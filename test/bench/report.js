@@ -26,7 +26,7 @@ export function peakRow(measure, { peak }, limit) {
 /** Requests that name one IP or its lock are the address's. The rest are made once for the class. */
 export function costRow(measure, requests, count, limit) {
   const own = countWhere(requests, ({ path }) => /\/publicIPAddresses\//i.test(path));
-  const result = `${(own / count).toFixed(2)}, and ${requests.length - own} for the whole class`;
+  const result = `${(own / count).toFixed(2)} (${own} for ${count}), and ${requests.length - own} for the whole class`;
   return row(measure, result, String(limit), own <= limit * count);
 }
 
