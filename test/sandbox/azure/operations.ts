@@ -30,6 +30,7 @@ export function attempt(step: () => void): OperationResult {
 interface Running {
   id: string;
   finish: () => OperationResult;
+  endsAt: number;
   timer?: NodeJS.Timeout;
 }
 
@@ -47,7 +48,7 @@ export class Operations {
     const key = resourceID.toLowerCase();
     const timer = Number.isFinite(ms) ? setTimeout(() => this.#end(key), ms) : undefined;
     this.results.set(id, { status: 'InProgress' });
-    this.#running.set(key, { id, finish, timer });
+    this.#running.set(key, { id, finish, endsAt: performance.now() + ms, timer });
   }
 
   runningOn(resourceID: string): string | undefined {
@@ -61,6 +62,11 @@ export class Operations {
 
   finishAll(): void {
     for (const key of [...this.#running.keys()]) this.#end(key);
+  }
+
+  /** On a busy machine a request can overtake a timer, and would find an operation running past its time. */
+  finishOverdue(): void {
+    for (const [key, { endsAt }] of this.#running) if (endsAt <= performance.now()) this.#end(key);
   }
 
   #end(key: string, result?: OperationResult): void {

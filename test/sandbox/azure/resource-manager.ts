@@ -67,6 +67,7 @@ export class ResourceManager {
 
     const { latencyMs } = this.#cloud.settings;
     await (latencyMs > 0 ? setTimeout(latencyMs) : setImmediate());
+    this.#cloud.operations.finishOverdue();
     const fault = this.faults.take({ ...entry, headers, body });
     const effect = fault?.effect;
     if (effect === 'hang') {

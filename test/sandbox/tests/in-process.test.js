@@ -20,6 +20,18 @@ afterEach(async () => {
 const outcome = ({ status, body }) => [status, body?.error?.code];
 const read = () => azure.call('admin', 'GET', web.id);
 
+test('an operation ends on time for a request that overtakes its timer', async () => {
+  const id = azure.ipID('ips', 'new');
+  const stateAfter = async (ms) => {
+    jest.spyOn(performance, 'now').mockReturnValue(ms);
+    return (await azure.call('admin', 'GET', id)).body.properties.provisioningState;
+  };
+  azure.settings.operationMs = 60_000;
+  jest.spyOn(performance, 'now').mockReturnValue(0);
+  await azure.call('admin', 'PUT', id, STANDARD);
+  expect([await stateAfter(59_999), await stateAfter(60_000)]).toEqual(['Updating', 'Succeeded']);
+});
+
 describe('load balancers', () => {
   function putBalancer(cluster, ...ids) {
     const path = `${azure.groupID(cluster.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
