@@ -8,7 +8,7 @@ export type { Result };
 const PRIORITIES = ['followUp', 'change', 'resync'] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
-/** A resync or retry that has waited this long takes turns with more urgent work, of which a busy namespace has no end. */
+/** A resync or retry that has waited this long takes turns with changes, of which a busy namespace has no end. */
 const OVERDUE_MS = 2000;
 
 interface WorkQueueOptions {
@@ -94,10 +94,11 @@ export class WorkQueue {
 
   /** The keys whose first one runs next. */
   #nextInLine(): Map<string, number> | undefined {
-    const leastUrgent = this.#waiting.at(-1)!;
-    const since = leastUrgent.values().next().value ?? Infinity;
+    const [followUps, , resyncs] = this.#waiting;
+    if (followUps!.size > 0) return followUps;
+    const since = resyncs!.values().next().value ?? Infinity;
     this.#tookOverdueLast = !this.#tookOverdueLast && this.#options.clock.monotonic() - since > OVERDUE_MS;
-    return this.#tookOverdueLast ? leastUrgent : this.#waiting.find((keys) => keys.size > 0);
+    return this.#tookOverdueLast ? resyncs : this.#waiting.find((keys) => keys.size > 0);
   }
 
   async #run(key: string): Promise<void> {

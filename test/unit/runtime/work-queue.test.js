@@ -67,6 +67,13 @@ test('changes that never end do not keep a retry waiting for ever', async () => 
   expect(runs.filter((run) => run.startsWith('retried'))).toHaveLength(2);
 });
 
+test('a backlog of overdue keys does not slow the follow-ups of those that have begun', async () => {
+  const { queue, runs } = queueOf((key, count) => takes(1000, count <= 3 ? { afterMs: 3500 - count * 1000 } : {}));
+  for (const key of ['a', 'b', 'c', 'd', 'e', 'f']) queue.add(key, 'resync');
+  await pass(10_000);
+  expect(runs.map((run) => run.split('@')[0]).join(' ')).toBe('a b c d a b c e f');
+});
+
 test('a failure backs off to the limit, and holds up no other key', async () => {
   const { queue, runs } = queueOf((key) => (key === 'bad' ? Promise.reject(new Error('no')) : {}));
   queue.add('bad');
