@@ -22,6 +22,10 @@ export class InProcessProvider {
       now: () => systemClock.now() + this.#skippedMs,
       monotonic: () => systemClock.monotonic() + this.#skippedMs,
       sleep: async (ms) => this.skip(ms),
+      after: (ms, callback) => {
+        const timer = setTimeout(callback, ms).unref();
+        return () => clearTimeout(timer);
+      },
     };
     const parsed = Object.entries(classes).map(([name, settings]) => [name, azureClassSchema.parse(settings)]);
     this.config = { environment: 'production', azure: { principalID }, classes: Object.fromEntries(parsed) };

@@ -18,7 +18,7 @@ import { PROGRAM } from '../../api/names.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { PublicIP } from '../ip/model.ts';
 import { AzureError, hasCode } from './errors.ts';
-import { groupIn, type IPLocation, lastSegment, locationOf } from './ids.ts';
+import { groupIn, ipID, type IPLocation, lastSegment, locationOf } from './ids.ts';
 import { type ClientOptions, OUR_API_VERSION, setApiVersion } from './pipeline.ts';
 
 export type { ManagedCluster, RoleAssignment };
@@ -119,6 +119,12 @@ export class Arm {
       name,
       scope: id.toLowerCase().replaceAll('//', '/').split('/providers/microsoft.authorization/locks/')[0]!,
     }));
+  }
+
+  /** Keeps a turn under the rate limit for a `lockIP` that is to follow. */
+  bookLock(location: IPLocation): void {
+    const lockID = `${ipID(this.subscriptionID, location)}/providers/Microsoft.Authorization/locks/${LOCK_NAME}`;
+    this.options.limiter.book('writes', lockID);
   }
 
   async lockIP(location: IPLocation): Promise<void> {

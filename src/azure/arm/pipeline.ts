@@ -93,7 +93,7 @@ async function send(
   const { method } = request;
   const path = new URL(request.url).pathname.replaceAll('//', '/');
   const kind = kindOf(method);
-  await limiter.admit(kind, /\/publicIPAddresses\/[^/]+$/i.test(path) ? decodeURIComponent(path) : undefined);
+  await limiter.admit(kind, decodeURIComponent(path));
   if (kind !== 'reads') beforeWrite?.();
 
   const answered = withDeadline(DEADLINE_MS, (abortSignal) => next(Object.assign(request, { abortSignal })));

@@ -18,6 +18,8 @@ export const BUCKETS: Record<RequestKind, { size: number; perSecond: number; spa
 const NETWORK_WRITES = { count: 960, windowMs: 5 * 60_000 };
 /** A longer wait goes back to the work queue, so that it occupies no worker. */
 const LONGEST_WAIT_MS = 8000;
+/** Booked turns lapse, because many old ones that were used at once would overdraw Azure's bucket. */
+const BOOKING_MS = 10_000;
 const DEFAULT_PAUSE_MS = 10_000;
 
 class Bucket {
@@ -69,8 +71,8 @@ export class RateLimiter {
   readonly #buckets: Record<RequestKind, Bucket>;
   /** When the latest writes to Microsoft.Network left, oldest first. */
   readonly #networkWrites: number[] = [];
-  /** The writes that have waited already, and have yet to be sent. */
-  readonly #turns = new Set<string>();
+  /** The writes that are counted already and have yet to be sent, each with the time at which it may leave. */
+  readonly #turns = new Map<string, number>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -81,9 +83,12 @@ export class RateLimiter {
     };
   }
 
-  /** Resolves when the request may go. Throws a `Throttled` failure if that is far off. `ipID` is the IP that it is about. */
-  async admit(kind: RequestKind, ipID?: string): Promise<void> {
-    if (!this.#turns.delete(turnKey(kind, ipID))) await this.#wait(kind, ipID !== undefined);
+  /** Resolves when the request about the resource `id` may go. Throws a `Throttled` failure if that is far off. */
+  async admit(kind: RequestKind, id = ''): Promise<void> {
+    const key = turnKey(kind, id);
+    const leavesAt = this.#turns.get(key) ?? this.#takeTurn(kind, id);
+    this.#turns.delete(key);
+    await this.#sleepUntil(leavesAt);
     this.#assertNotPaused(this.#buckets[kind]);
   }
 
@@ -91,15 +96,24 @@ export class RateLimiter {
    * Waits for one write's turn before `work`, in which that write then leaves at once. So the read that justifies
    * it can come just before it. A turn that is not used is given back.
    */
-  async afterRateLimit<T>(kind: RequestKind, ipID: string, work: () => Promise<T>): Promise<T> {
-    const leavesAt = await this.#wait(kind, true);
-    const key = turnKey(kind, ipID);
-    this.#turns.add(key);
+  async afterRateLimit<T>(kind: RequestKind, id: string, work: () => Promise<T>): Promise<T> {
+    const leavesAt = this.#takeTurn(kind, id);
+    await this.#sleepUntil(leavesAt);
+    this.#turns.set(turnKey(kind, id), this.#clock.monotonic());
     try {
       return await work();
     } finally {
-      if (this.#turns.delete(key)) this.#giveBack(kind, leavesAt);
+      this.#giveBackIfUnused(kind, id, leavesAt);
     }
+  }
+
+  /** Keeps the next turn for a write that will soon be due, so that work which begins meanwhile goes after it. */
+  book(kind: RequestKind, id: string): void {
+    if (this.#turns.has(turnKey(kind, id))) return;
+    const waitMs = this.#waitMs(kind, id);
+    const leavesAt = this.#count(kind, id, waitMs);
+    this.#turns.set(turnKey(kind, id), leavesAt);
+    this.#clock.after(waitMs + BOOKING_MS, () => this.#giveBackIfUnused(kind, id, leavesAt));
   }
 
   /** Azure's own count also covers what an earlier process of ours has used. */
@@ -112,22 +126,32 @@ export class RateLimiter {
     bucket.pausedUntil = Math.max(bucket.pausedUntil, this.#clock.monotonic() + forMs);
   }
 
-  /** Gives the time at which the request is counted as leaving. */
-  async #wait(kind: RequestKind, toNetwork: boolean): Promise<number> {
-    const bucket = this.#buckets[kind];
-    const countsForNetwork = toNetwork && kind !== 'reads';
-    const waitMs = Math.max(bucket.waitMs(), countsForNetwork ? this.#networkWaitMs() : 0);
+  #takeTurn(kind: RequestKind, id: string): number {
+    const waitMs = this.#waitMs(kind, id);
     if (waitMs > LONGEST_WAIT_MS) throw new Failure(throttled(), waitMs);
-    this.#assertNotPaused(bucket);
+    this.#assertNotPaused(this.#buckets[kind]);
+    return this.#count(kind, id, waitMs);
+  }
 
+  #waitMs(kind: RequestKind, id: string): number {
+    return Math.max(this.#buckets[kind].waitMs(), isNetworkWrite(kind, id) ? this.#networkWaitMs() : 0);
+  }
+
+  /** Counts a request against the limits, and gives the time at which it may leave. */
+  #count(kind: RequestKind, id: string, waitMs: number): number {
     const leavesAt = this.#clock.monotonic() + waitMs;
-    bucket.take();
-    if (countsForNetwork) this.#networkWrites.push(leavesAt);
-    if (waitMs > 0) await this.#clock.sleep(waitMs);
+    this.#buckets[kind].take();
+    if (isNetworkWrite(kind, id)) this.#networkWrites.push(leavesAt);
     return leavesAt;
   }
 
-  #giveBack(kind: RequestKind, leavesAt: number): void {
+  async #sleepUntil(time: number): Promise<void> {
+    const waitMs = time - this.#clock.monotonic();
+    if (waitMs > 0) await this.#clock.sleep(waitMs);
+  }
+
+  #giveBackIfUnused(kind: RequestKind, id: string, leavesAt: number): void {
+    if (!this.#turns.delete(turnKey(kind, id))) return;
     this.#buckets[kind].giveBack();
     const index = this.#networkWrites.lastIndexOf(leavesAt);
     if (index >= 0) this.#networkWrites.splice(index, 1);
@@ -144,6 +168,10 @@ export class RateLimiter {
   }
 }
 
-function turnKey(kind: RequestKind, ipID = ''): string {
-  return `${kind} ${ipID.toLowerCase()}`;
+function turnKey(kind: RequestKind, id: string): string {
+  return `${kind} ${id.toLowerCase()}`;
+}
+
+function isNetworkWrite(kind: RequestKind, id: string): boolean {
+  return kind !== 'reads' && /\/publicIPAddresses\/[^/]+$/i.test(id);
 }

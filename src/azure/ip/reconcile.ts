@@ -151,6 +151,8 @@ async function apply(plan: Plan, { cached }: Observation, work: Reconciliation):
         return cached.put({ ...plan.body, zones: undefined });
       });
     });
+    // In a burst, later creations would use up the rate limit, and leave this IP unlocked for as long as it refills.
+    if (plan.step === 'create' && wantsLock(work)) work.subscription.arm.bookLock(cached.location);
     return undefined;
   } catch (error) {
     const isGood = cached.ip?.provisioningState === 'Succeeded';
@@ -162,6 +164,10 @@ async function apply(plan: Plan, { cached }: Observation, work: Reconciliation):
       ? new Failure(addressLost(known, `the prefix did not give it again (${error.finding.cause})`))
       : error;
   }
+}
+
+function wantsLock({ settings, reservation }: Reconciliation): boolean {
+  return settings.lock && reservation.spec.reclaimPolicy === 'Retain';
 }
 
 /** For an IP that is as planned, this also adds what readiness does not wait for: the lock and the deferred settings. */
@@ -187,7 +193,7 @@ async function report({ plan, observed }: Step, work: Reconciliation): Promise<R
       reservation,
     );
   }
-  if (settings.lock && reservation.spec.reclaimPolicy === 'Retain') {
+  if (wantsLock(work)) {
     const { locks } = subscription.group(cached.location.group);
     outcome.protection = await locks.protect(ip, { mayLock: isHolder, reservation, fresh });
   }

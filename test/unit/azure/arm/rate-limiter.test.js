@@ -115,3 +115,26 @@ test('turns that end with no write, as in an outage, use up neither limit', asyn
     await expect(limiter.afterRateLimit('writes', IP, failRead)).rejects.toThrow('no answer');
   expect((await send(180, 'writes', IP)).at(-1)).toBe(0);
 });
+
+describe('a booked turn', () => {
+  const LOCK = `${IP}/providers/Microsoft.Authorization/locks/reserved-ip`;
+
+  test('goes ahead of the writes that came after it', async () => {
+    limiter.book('writes', LOCK);
+    await send(200, 'writes', IP);
+    expect(await send(1, 'writes', LOCK)).toEqual([0]);
+  });
+
+  test('waits for the writes that came before it', async () => {
+    limiter.noteRemaining('writes', 0);
+    limiter.book('writes', LOCK);
+    expect((await send(1, 'writes', LOCK))[0]).toBeGreaterThan(1);
+  });
+
+  test('is given back if its write does not come', async () => {
+    for (let index = 0; index < 190; index++) limiter.book('writes', `${LOCK}-${index}`);
+    await jest.advanceTimersByTimeAsync(10_000);
+    expect((await send(190, 'writes', IP)).at(-1)).toBe(0);
+    expect((await send(1, 'writes', `${LOCK}-0`))[0]).toBeGreaterThan(0);
+  });
+});

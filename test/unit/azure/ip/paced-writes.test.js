@@ -1,4 +1,4 @@
-// A creation or a deletion may wait seconds for the rate limit. Here another cluster acts during that wait.
+// A creation or a deletion may wait seconds for the rate limit. Here others act during that wait.
 import { jest } from '@jest/globals';
 import { Arm } from '../../../../src/azure/arm/client.ts';
 import { clientOptions } from '../../../../src/azure/arm/pipeline.ts';
@@ -11,7 +11,7 @@ import { reservedIP } from '../../../support/manifests.js';
 import { adminCredential, transport } from '../../../sandbox/tests/clients.js';
 
 const duringTheWait = jest.fn();
-const clock = { ...systemClock, sleep: duringTheWait };
+const clock = { ...systemClock, sleep: duringTheWait, after: jest.fn() };
 
 const CLASS = { resourceGroup: 'my-ips', nameTemplate: '{namespace}_{name}', role: 'None', lock: false, create: true };
 const heldBy = (holder) => ({
@@ -50,6 +50,20 @@ async function listAnEarlierIP() {
   await subscription.group('my-ips').refresh();
   azure.destroyIP('my-ips', 'shop_web');
 }
+
+test("a new IP's lock goes ahead of the writes that come after its creation", async () => {
+  const { arm } = subscription;
+  await ensureIP({
+    ...taskFor({ ipFamily: 'IPv4', reclaimPolicy: 'Retain' }),
+    settings: { ...CLASS, lock: true },
+    subscription,
+    listedSince: 0,
+  });
+  arm.options.limiter.noteRemaining('writes', -1000);
+  await expect(arm.lockIP({ group: 'my-ips', name: 'other' })).rejects.toHaveProperty('finding.reason', 'Throttled');
+  await arm.lockIP({ group: 'my-ips', name: 'shop_web' });
+  expect(azure.requests.filter(({ write }) => write).map(({ kind }) => kind)).toEqual(['ip', 'lock']);
+});
 
 test.each([
   ['was never listed', () => {}],
