@@ -1,3 +1,4 @@
+import pRetry from 'p-retry';
 import { until } from '../sandbox/index.ts';
 import { largeEvent, largeReservation, largeService, PLACES } from '../support/large-objects.js';
 import { sumOf } from './prometheus.js';
@@ -10,12 +11,22 @@ const GROWTH = 10;
 const MOST_LIST_PAGES = 100;
 const READY = ['Ready', 'Active'];
 
+/** On a slow disk, etcd can time out under these writes. One that did may have landed all the same. */
+function store({ api }, object) {
+  const create = (attempt) =>
+    api.create(object).catch((error) => {
+      if (attempt === 1 || error.status !== 409) throw error;
+    });
+  return pRetry(create, { retries: 3, shouldRetry: ({ error }) => error.message === 'etcdserver: request timed out' });
+}
+
 /** They take turns at where their bytes are. Of those that claim a ReservedIP, some share one that exists. */
 function addLargeServices(rig, prefix, count, claimEvery) {
   const places = Object.keys(PLACES);
   return inParallel(namesOf(prefix, count), (name, index) => {
     const claim = index % claimEvery === 0 ? `claimed-${index % 100}` : undefined;
-    return rig.api.create(
+    return store(
+      rig,
       largeService(NAMESPACE, name, places[(index + Math.floor(index / places.length)) % places.length], { claim }),
     );
   });
@@ -59,8 +70,8 @@ export function measureLargeObjects(size) {
     rows.push(...(await measureRestart(rig, `${count * GROWTH} Services of 200 KB`)));
 
     await inParallel(namesOf('other', count), async (name) => {
-      await rig.api.create(largeReservation(NAMESPACE, name, { className: 'none' }));
-      await rig.api.create(largeEvent(NAMESPACE, name));
+      await store(rig, largeReservation(NAMESPACE, name, { className: 'none' }));
+      await store(rig, largeEvent(NAMESPACE, name));
     });
     rows.push(...(await measureRestart(rig, `those, ${count} ReservedIPs and ${count} Events of 200 KB`)));
     return rows;
