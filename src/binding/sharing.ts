@@ -86,7 +86,7 @@ class SharedAddress {
   readonly #stored: Service | undefined;
   readonly #view: ClusterView;
   /** The Services that show the address, whatever they ask for by now, and those that ask for it. */
-  readonly #others: Service[];
+  readonly #onAddress: Service[];
   /** What the served and the bound ones use. Where many Services want one port, a decision asks for it many times. */
   #taken: { ports: Set<number>; onePerPolicy: Service[] } | undefined;
 
@@ -96,11 +96,7 @@ class SharedAddress {
     this.#stored = stored;
     this.#view = view;
     const showing = view.services.find(canonicalAddress(reservation.status?.address ?? ''));
-    const { namespace, name } = service.metadata;
-    this.#others = [...showing, ...servicesOf(reservation, view)].filter(
-      ({ spec, metadata }) =>
-        spec.type === 'LoadBalancer' && (metadata.name !== name || metadata.namespace !== namespace),
-    );
+    this.#onAddress = showing.concat(servicesOf(reservation, view));
   }
 
   rankOf(service: Service | undefined): number {
@@ -113,12 +109,17 @@ class SharedAddress {
   firstAhead(clashes: Clash): Service | undefined {
     const own = { service: this.#stored ?? this.#service, rank: this.rankOf(this.#stored) };
     const byRight = (a: typeof own, b: typeof own): number => a.rank - b.rank || byAge(a.service, b.service);
-    return this.#others
-      .filter(clashes)
+    return this.#othersThat(clashes)
       .map((service) => ({ service, rank: this.rankOf(service) }))
       .filter((other) => byRight(other, own) < 0)
       .sort(byRight)
       .find(({ service, rank }) => rank < WAITING || this.#isAboutToBind(service))?.service;
+  }
+
+  /** `matches` is asked first, since on a crowded address it rules out nearly all. */
+  #othersThat(matches: (other: Service) => boolean): Service[] {
+    const ownKey = keyOf(this.#service);
+    return this.#onAddress.filter((it) => matches(it) && it.spec.type === 'LoadBalancer' && keyOf(it) !== ownKey);
   }
 
   /** A held Service keeps its place only if nothing else holds it, since one with a fault may wait for ever. */
@@ -128,7 +129,7 @@ class SharedAddress {
     if (!Array.isArray(reservations)) return false;
 
     if (!this.#taken) {
-      const bound = this.#others.filter((other) => this.rankOf(other) < WAITING);
+      const bound = this.#othersThat((other) => this.rankOf(other) < WAITING);
       const byPolicy = new Map(bound.map((other) => [trafficPolicyOf(other), other]));
       this.#taken = {
         ports: new Set(bound.flatMap((other) => [...portKeysOf(other)])),

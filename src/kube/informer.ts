@@ -18,7 +18,7 @@ export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
 /** Objects in memory, by key and by index term. */
 export class Store<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
-  readonly #keysByTerm = new Map<string, Set<string>>();
+  readonly #objectsByTerm = new Map<string, Set<T>>();
   readonly #listeners = new Set<Listener<T>>();
   readonly #termsOf: (object: T) => string[];
 
@@ -36,7 +36,7 @@ export class Store<T extends KubeObject> {
   }
 
   find(term: string): T[] {
-    return [...(this.#keysByTerm.get(term) ?? [])].flatMap((key) => this.#objects.get(key) ?? []);
+    return [...(this.#objectsByTerm.get(term) ?? [])];
   }
 
   onChange(listener: Listener<T>, until: AbortSignal): void {
@@ -70,16 +70,16 @@ export class Store<T extends KubeObject> {
   #index(key: string, object: T): void {
     this.#objects.set(key, object);
     for (const term of this.#termsOf(object)) {
-      this.#keysByTerm.set(term, (this.#keysByTerm.get(term) ?? new Set<string>()).add(key));
+      this.#objectsByTerm.set(term, (this.#objectsByTerm.get(term) ?? new Set<T>()).add(object));
     }
   }
 
   #unindex(key: string, object: T): void {
     this.#objects.delete(key);
     for (const term of this.#termsOf(object)) {
-      const keys = this.#keysByTerm.get(term);
-      keys?.delete(key);
-      if (keys?.size === 0) this.#keysByTerm.delete(term);
+      const objects = this.#objectsByTerm.get(term);
+      objects?.delete(object);
+      if (objects?.size === 0) this.#objectsByTerm.delete(term);
     }
   }
 }

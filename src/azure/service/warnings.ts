@@ -124,7 +124,7 @@ export function denyAllLostBySharing(
   const denies = isOn(service, DENY_ALL);
   const other = addresses
     .flatMap((address) => listers.servicesShowing(address))
-    .find((it) => keyOf(it) !== keyOf(service) && isOn(it, DENY_ALL) !== denies);
+    .find((it) => isOn(it, DENY_ALL) !== denies && keyOf(it) !== keyOf(service));
   if (!other) return [];
   const [closed, open] = (denies ? [service, other] : [other, service]).map(keyOf);
   const cause = `Service ${closed} has ${DENY_ALL}, and shares its address with ${open}, which has not. Each sync of ${open} drops that rule, and so opens ${closed} to the virtual network.`;
