@@ -101,7 +101,8 @@ export class Connection {
       this.#reload();
       return this.#authenticated(plain);
     }
-    Object.assign(options.agent as Agent, { keepAlive: true });
+    // With another delay than a request's, the agent would set the socket's options anew after each answer.
+    Object.assign(options.agent as Agent, { keepAlive: true, keepAliveMsecs: PROBE_IDLE_AFTER_MS });
     return options;
   }
 
