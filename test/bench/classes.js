@@ -2,7 +2,7 @@ import { reservedIP } from '../support/manifests.js';
 import { operationsFloorSeconds } from './floors.js';
 import { sumOf } from './prometheus.js';
 import { floorRow, peakRow, row } from './report.js';
-import { inParallel, NAMESPACE, namesOf, Rig, withSandbox } from './rig.js';
+import { having, inParallel, NAMESPACE, namesOf, Rig, withSandbox } from './rig.js';
 
 /** The hung class has the rest: enough to hold all its workers, and to keep the others within Microsoft.Network's limit on writes. */
 const PER_WORKING_CLASS = 9;
@@ -25,7 +25,7 @@ export function measureClasses(size) {
     rig.azure.fault({ when: isHung, times: Infinity, then: 'hang' });
 
     const { requests } = rig.watchAzure();
-    const done = rig.untilAll(others, ['Ready', 'Active']);
+    const done = rig.untilAll(others, having(['Ready', 'Active']));
     await rig.operator.start();
     const startedAt = performance.now();
     const run = { seconds: ((await done) - startedAt) / 1000, requests: requests() };

@@ -1,76 +1,110 @@
-import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+// The commands that work on a cluster. A tenth of its Services are reserved, and a tenth have an address that is not.
 import { frontendNameOf } from '../sandbox/cloud-controller/service-fields.ts';
-import { loadBalancer, reservedIP } from '../support/manifests.js';
+import { until } from '../sandbox/index.ts';
+import { announce } from '../support/announce.js';
+import { loadBalancer } from '../support/manifests.js';
 import { asYAML } from '../support/plan.js';
-import { mebibytes, row, seconds } from './report.js';
-import { inParallel, NAMESPACE, namesOf, Rig, WITH_LOCK, withAppDetails, withSandbox } from './rig.js';
+import { commandRows, CommandTimer, HURRIED_AZURE } from './command-timer.js';
+import {
+  GROUP,
+  inParallel,
+  NAMESPACE,
+  namesOf,
+  PATIENCE,
+  PROVIDERS,
+  qualified,
+  Rig,
+  withAppDetails,
+  withSandbox,
+} from './rig.js';
 
-const MOST_CPU_SECONDS = 6;
-const MOST_MEBIBYTES = 200;
+/** For each reserved Service. */
+const CLUSTER_IPS = 8;
+const RETAINED = 0.4;
 
-/** Services on IPs in the node resource group, as the cloud provider would leave them. */
-function serveOnAKS({ api, azure, cluster }, names) {
-  const group = cluster.aks.nodeResourceGroup;
+/** A Service on an IP in the node resource group, as the cloud provider would leave it. */
+async function serveOnAKS({ api, azure, cluster }, service) {
+  const [group, { name }] = [cluster.aks.nodeResourceGroup, service.metadata];
   const balancer = `${azure.groupID(group)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
-  return inParallel(names, async (name) => {
-    const service = await api.apply(withAppDetails(loadBalancer(NAMESPACE, name)));
-    const ip = azure.createIP(group, `kubernetes-${name}`, { tags: { 'k8s-azure-service': `${NAMESPACE}/${name}` } });
-    azure.attach(ip.id, `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`);
-    const status = { loadBalancer: { ingress: [{ ip: ip.properties.ipAddress }] } };
-    await api.patch('Service', `${NAMESPACE}/${name}`, { status }, { subresource: 'status' });
+  const ip = azure.createIP(group, `kubernetes-${name}`, { tags: { 'k8s-azure-service': qualified(name) } });
+  azure.attach(ip.id, `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`);
+  const status = { loadBalancer: { ingress: [{ ip: ip.properties.ipAddress }] } };
+  await api.patch('Service', qualified(name), { status }, { subresource: 'status' });
+  return ip.properties.ipAddress;
+}
+
+async function serveOnMetalLB({ api, metallb }, service, index) {
+  const address = `198.18.${8 + (index >> 8)}.${index & 255}`;
+  await announce(api, metallb, service, address);
+  return address;
+}
+
+/** Gives the manifests, and the last address of each kind. The ReservedIPs come late, as each slows a Service's write. */
+async function fill(rig, count) {
+  const [reserved, unreserved] = [namesOf('address', count), namesOf('unreserved', count)];
+  const serviceOf = (name, options) => withAppDetails(loadBalancer(NAMESPACE, name, options));
+  const inner = namesOf('inner', CLUSTER_IPS * count).map((name) => serviceOf(name, { type: 'ClusterIP' }));
+  const addresses = [];
+  rig.stopLoadBalancer();
+  await inParallel(inner, (service) => rig.api.apply(service));
+  await inParallel(unreserved, async (name, index) => {
+    addresses[index] = await (rig.metallb ? serveOnMetalLB : serveOnAKS)(
+      rig,
+      await rig.api.apply(serviceOf(name)),
+      index,
+    );
   });
-}
-
-async function commandRow({ azure, cluster }, args, size, lastAddress) {
-  const { sandbox } = cluster;
-  const report = sandbox.host.write('usage.json', '');
-  const env = { NODE_OPTIONS: `--import ${import.meta.resolve('./report-usage.js')}`, USAGE_REPORT: report };
-  const since = azure.requests.length;
-  const { stdout, stderr } = await sandbox.cli(args, { cluster, env, allowFailure: true });
-  assert.ok(stdout.includes(lastAddress), stderr);
-
-  const { cpu, peak } = JSON.parse(readFileSync(report, 'utf8'));
-  const requests = azure.requests.slice(since).filter(({ principalID }) => principalID === azure.adminPrincipalID);
-  return row(
-    `${args.includes('-f') ? 'plan -f' : args[0]}, ${size}`,
-    `${seconds(cpu)} of CPU, peak ${mebibytes(peak)}, ${requests.length} ARM requests`,
-    `${MOST_CPU_SECONDS} s and ${mebibytes(MOST_MEBIBYTES)}`,
-    cpu < MOST_CPU_SECONDS && peak < MOST_MEBIBYTES,
-  );
-}
-
-/** The commands that read a whole cluster, in which a tenth of the Services are on AKS's IPs and a tenth are reserved. */
-export function measureCommands(count) {
-  return withSandbox({ operationMs: 0, rateLimits: false }, async (sandbox) => {
-    const rig = await Rig.start(sandbox);
-    const [reserved, onAKS] = [namesOf('address', count), namesOf('unreserved', count)];
-    await rig.reserve(reserved, WITH_LOCK);
-    await rig.serve(reserved);
-    await serveOnAKS(rig, onAKS);
-    const inner = namesOf('inner', 8 * count).map((name) => loadBalancer(NAMESPACE, name, { type: 'ClusterIP' }));
-    await inParallel(inner, (service) => rig.api.apply(withAppDetails(service)));
-    await rig.untilQuiet();
-
-    const size = `${10 * count} Services: ${count} on AKS's IPs, ${count} reserved`;
-    const ofAKS = sandbox.azure.ip(rig.cluster.aks.nodeResourceGroup, `kubernetes-${onAKS.at(-1)}`).properties
-      .ipAddress;
-    const ofReserved = rig.reservation(reserved.at(-1)).status.address;
-    const services = [
-      ...reserved.map((name) => loadBalancer(NAMESPACE, name, { claim: name })),
-      ...onAKS.map((name) => loadBalancer(NAMESPACE, name)),
+  await rig.reserve(reserved, rig.whenReserved);
+  await rig.serve(reserved);
+  await rig.untilIdle();
+  return {
+    reserved: rig.reservation(reserved.at(-1)).status.address,
+    unreserved: addresses.at(-1),
+    manifests: [
+      ...reserved.flatMap((name) => [rig.manifestOf(name), serviceOf(name, { claim: name })]),
+      ...unreserved.map((name) => serviceOf(name)),
       ...inner,
-    ];
-    const manifests = [...reserved.map((name) => reservedIP(NAMESPACE, name)), ...services.map(withAppDetails)];
+    ],
+  };
+}
+
+/** Gives the addresses that the namespace `old` keeps when its ReservedIPs are deleted. */
+async function retain(rig, count) {
+  const names = namesOf('old/retained', count);
+  await rig.api.create({ kind: 'Namespace', metadata: { name: 'old' } });
+  await rig.reserve(names, rig.whenReserved);
+  const addresses = names.map((name) => rig.reservation(name).status.address);
+  await inParallel(names, (name) => rig.api.delete('ReservedIP', name));
+  await until(() => !names.some((name) => rig.reservation(name)), PATIENCE);
+  await rig.untilIdle();
+  return addresses;
+}
+
+function timeCommands(provider, count) {
+  return withSandbox(HURRIED_AZURE, async (sandbox) => {
+    const rig = await Rig.start(sandbox, PROVIDERS[provider]);
+    const timer = new CommandTimer(sandbox, rig.cluster);
+    const { reserved, unreserved, manifests } = await fill(rig, count);
     const file = sandbox.host.write('manifests.yaml', asYAML(manifests));
-    const rows = [
-      await commandRow(rig, ['doctor'], size, ofAKS),
-      await commandRow(rig, ['list'], size, ofAKS),
-      await commandRow(rig, ['export', '-A'], size, ofReserved),
-      await commandRow(rig, ['plan', '-o', 'json'], size, ofAKS),
-      await commandRow(rig, ['plan', '-f', file], size, ofAKS),
-    ];
+    await timer.time('doctor', ['doctor'], unreserved);
+    await timer.time('doctor for one Service', ['doctor', `service/address-${count - 1}`], reserved);
+    await timer.time('list', ['list'], unreserved);
+    await timer.time('export -A', ['export', '-A'], reserved);
+    await timer.time('plan', ['plan', '-o', 'json'], unreserved);
+    await timer.time('plan -f', ['plan', '-f', file], unreserved);
+    await timer.time('adopt --dry-run for one Service', ['adopt', `unreserved-${count - 1}`, '--dry-run'], unreserved);
+
+    const retained = Math.ceil(RETAINED * count);
+    const [first] = await retain(rig, retained + 1);
+    const legacy = rig.metallb ? unreserved : sandbox.azure.createIP(GROUP, 'legacy').properties.ipAddress;
+    await timer.time('import', ['import', legacy, '--as', qualified('legacy'), '--yes'], `${legacy} belongs to`);
+    await timer.time('release of one', ['release', first, '--yes'], `Released ${first}`);
+    await timer.time('release --all', ['release', '-n', 'old', '--all', '--yes'], 'Released');
     await rig.close();
-    return rows;
+    return timer;
   });
+}
+
+export async function measureCommands(provider, count) {
+  return commandRows(`on ${provider}`, await timeCommands(provider, 1), await timeCommands(provider, count));
 }

@@ -4,6 +4,7 @@ import { Sandbox, until } from '../sandbox/index.ts';
 import { Mirror } from '../sandbox/kube/mirror.ts';
 import { keyOf } from '../sandbox/kube/objects.ts';
 import { watchAzure } from '../support/activity.js';
+import { announce } from '../support/announce.js';
 import { conditionOf, loadBalancer, reservedIP } from '../support/manifests.js';
 import { OPERATION_MS, REFILL_MS } from './floors.js';
 import { CHART_LIMIT, enforceLimit, heapOptionsFor } from './memory-limit.js';
@@ -14,6 +15,11 @@ export const GROUP = 'my-ips';
 export const NAMESPACE = 'default';
 /** The conditions of an address that is ready to use and locked. */
 export const WITH_LOCK = ['Ready', 'Active', 'Protected'];
+/** The options of a rig for each provider. */
+export const PROVIDERS = {
+  Azure: {},
+  MetalLB: { bareMetal: true, values: { provider: 'metallb', classes: { default: { addresses: ['198.18.0.0/20'] } } } },
+};
 export const PATIENCE = { timeoutMs: 6 * 60_000 };
 /** How many requests a user's tools have open at once. */
 const CLIENTS = 8;
@@ -23,6 +29,9 @@ export const namesOf = (prefix, count) => Array.from({ length: count }, (_, inde
 export const qualified = (name) => (name.includes('/') ? name : `${NAMESPACE}/${name}`);
 export const ipNameOf = (name) => qualified(name).replace('/', '_');
 export const partsOf = (name) => qualified(name).split('/');
+
+export const having = (conditions) => (reservation) =>
+  conditions.every((type) => conditionOf(reservation, type)?.status === 'True');
 
 export async function inParallel(items, work) {
   const remaining = items.entries();
@@ -59,6 +68,7 @@ function identityFor(azure, groups) {
 export class Rig {
   #reservations;
   #onChange = () => {};
+  #chosen = new Map();
 
   /**
    * `values` are laid over the chart's. Each of `classes` gets a group of its name.
@@ -99,11 +109,16 @@ export class Rig {
     this.operator = operator;
     this.api = cluster.api;
     this.azure = cluster.sandbox.azure;
-    this.#reservations = new Mirror(this.api, 'ReservedIP', (after) => after && this.#onChange(after));
+    this.#reservations = new Mirror(this.api, 'ReservedIP', (after, before) => this.#onChange(after, before));
   }
 
   get replica() {
     return this.operator.replicas[0];
+  }
+
+  /** The conditions of a reservation with which the operator has finished. */
+  get whenReserved() {
+    return this.metallb ? ['Ready'] : WITH_LOCK;
   }
 
   get memory() {
@@ -123,32 +138,39 @@ export class Rig {
   }
 
   reserve(names, conditions = ['Ready', 'Active'], specOf = () => ({})) {
-    return this.#timed(names, conditions, (name, index) =>
-      this.api.create(reservedIP(...partsOf(name), specOf(index))),
+    return this.timed(names, having(conditions), (name, index) =>
+      this.api.create(this.manifestOf(name, specOf(index))),
     );
   }
 
-  /**
-   * Gives each reservation a Service of its name that is served on it, with a claim unless it is named. The simulated
-   * cloud controller takes one Service at a time and over a second for each, so this stops it and attaches the IPs itself.
-   */
+  manifestOf(name, spec) {
+    return reservedIP(...partsOf(name), { ...(this.metallb && { address: this.#chosenAddressOf(name) }), ...spec });
+  }
+
+  /** The simulated ones take one Service at a time, and look at all the others for each. */
+  stopLoadBalancer() {
+    (this.metallb ?? this.cluster.cloudController).stop();
+  }
+
+  /** Gives each reservation a Service of its name, with a claim unless it is named, and does the load balancer's part. */
   serve(names) {
-    this.cluster.cloudController.stop();
-    const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
-    return this.#timed(names, ['Bound'], async (name) => {
-      const { metadata, spec } = this.reservation(name);
+    this.stopLoadBalancer();
+    return this.timed(names, having(['Bound']), async (name) => {
+      const { metadata, spec, status } = this.reservation(name);
       const claim = spec.serviceNames ? undefined : metadata.name;
       const service = await this.api.apply(withAppDetails(loadBalancer(...partsOf(name), { claim })));
+      if (this.metallb) return announce(this.api, this.metallb, service, status.address);
+      const balancer = `${this.azure.groupID(this.cluster.aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
       const frontend = `${balancer}/frontendIPConfigurations/${frontendNameOf(service, 'IPv4')}`;
-      this.azure.attach(this.reservation(name).status.azure.resourceID, frontend);
-      await this.#showAddress(name, this.reservation(name).status.address);
+      this.azure.attach(status.azure.resourceID, frontend);
+      await this.#showAddress(name, status.address);
     });
   }
 
   /** Services that claim nothing. One in five is a LoadBalancer with an address of its own. */
   addBystanders(count, namespaces = [NAMESPACE]) {
     // It would make an IP for each LoadBalancer.
-    this.cluster.cloudController.stop();
+    this.stopLoadBalancer();
     return inParallel(namesOf('bystander', count), async (name, index) => {
       const type = index % 5 === 0 ? 'LoadBalancer' : 'ClusterIP';
       const namespace = namespaces[Math.floor((index * namespaces.length) / count)];
@@ -211,33 +233,43 @@ export class Rig {
     return this.cluster.delete();
   }
 
-  /** Applies each, and times them from the first request until a watch has shown every ReservedIP with the conditions. */
-  async #timed(names, conditions, apply) {
+  /** Applies each, and times them from the first request until a watch has shown every ReservedIP as wanted. */
+  async timed(names, isThere, apply) {
     const { requests } = this.watchAzure();
-    const done = this.untilAll(names, conditions);
+    const done = this.untilAll(names, isThere);
     const startedAt = performance.now();
     const [doneAt] = await Promise.all([done, inParallel(names, apply)]);
     return { seconds: (doneAt - startedAt) / 1000, requests: requests() };
   }
 
-  #showAddress(name, ip) {
-    const status = { loadBalancer: { ingress: [{ ip }] } };
-    return this.api.patch('Service', qualified(name), { status }, { subresource: 'status' });
-  }
-
   /** Gives the time at which the last of them got there. That may take any time, for as long as more arrive. */
-  async untilAll(names, conditions) {
+  async untilAll(names, isThere) {
     const waiting = new Set(names.map(qualified));
     let changedAt;
-    this.#onChange = (reservation) => {
-      const isThere = conditions.every((type) => conditionOf(reservation, type)?.status === 'True');
-      if (isThere && waiting.delete(keyOf(reservation))) changedAt = performance.now();
+    this.#onChange = (after, before) => {
+      const key = keyOf(after ?? before);
+      if (waiting.has(key) && isThere(after) && waiting.delete(key)) changedAt = performance.now();
     };
     while (waiting.size > 0) {
       const { size } = waiting;
-      await until(() => waiting.size < size, { ...PATIENCE, what: `${conditions.join(' and ')} on ${size} more` });
+      await until(() => waiting.size < size, {
+        ...PATIENCE,
+        what: `${size} more ReservedIPs, such as ${[...waiting][0]}`,
+      });
     }
     return changedAt;
+  }
+
+  /** On MetalLB the user chooses the address, and a name keeps the one that it first got. */
+  #chosenAddressOf(name) {
+    const index = this.#chosen.get(name) ?? this.#chosen.size;
+    this.#chosen.set(name, index);
+    return `198.18.${index >> 8}.${index & 255}`;
+  }
+
+  #showAddress(name, ip) {
+    const status = { loadBalancer: { ingress: [{ ip }] } };
+    return this.api.patch('Service', qualified(name), { status }, { subresource: 'status' });
   }
 }
 

@@ -10,6 +10,7 @@ import { measureFaults } from './faults.js';
 import { measureGrant } from './grant.js';
 import { measureDeletions, measureLargeObjects } from './large-objects.js';
 import { measureGap, measureHandover } from './handover.js';
+import { measureLifecycle } from './lifecycle.js';
 import { CHART_LIMIT } from './memory-limit.js';
 import { measurePace } from './pace.js';
 import { measureRace, measureWholeJob } from './race.js';
@@ -17,12 +18,15 @@ import { measureRecovery } from './recovery.js';
 import { row, tableOf } from './report.js';
 import { measureBurst, measureScale } from './scale.js';
 import { measureSharers } from './sharers.js';
+import { measureSubscription } from './subscription.js';
 import { measureUnrelated } from './unrelated.js';
 
 const RACE_SIZE = 100;
 const HANDOVER_SIZE = 100;
 /** A tenth of the Services. */
 const COMMANDS_SIZE = 500;
+/** All the writes of their lives fit in Microsoft.Network's limit for five minutes. */
+const LIFECYCLE_SIZE = 150;
 /** With their locks they fit in one burst. */
 const PACE_SIZE = 80;
 /** What one resource group holds. */
@@ -40,7 +44,11 @@ const MEASURES = {
   flood: measureFlood,
   fleet: measureFleet,
   classes: measureClasses,
-  commands: (size) => measureCommands(Math.min(size, COMMANDS_SIZE)),
+  commands: (size) => measureCommands('Azure', Math.min(size, COMMANDS_SIZE)),
+  'metallb-commands': (size) => measureCommands('MetalLB', Math.min(size, COMMANDS_SIZE)),
+  subscription: measureSubscription,
+  lifecycle: (size) => measureLifecycle('Azure', Math.min(size, LIFECYCLE_SIZE)),
+  'metallb-lifecycle': (size) => measureLifecycle('MetalLB', Math.min(size, COMMANDS_SIZE)),
   sharers: measureSharers,
   handover: (size) => measureHandover(Math.min(size, HANDOVER_SIZE)),
   gap: measureGap,

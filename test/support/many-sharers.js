@@ -1,5 +1,6 @@
 import { until } from '../sandbox/index.ts';
 import { Mirror } from '../sandbox/kube/mirror.ts';
+import { announce } from './announce.js';
 import { addressesOf, conditionOf, loadBalancer, MARKER, reservedIP } from './manifests.js';
 
 const NAMESPACE = 'default';
@@ -64,37 +65,19 @@ export class ManySharers {
   #serveIfBound(service) {
     const { name, annotations } = service.metadata;
     if (annotations?.[MARKER] !== 'bound' || addressesOf(service).length > 0 || this.#serving.has(name)) return;
-    this.#serving.set(name, this.#metallb ? this.#announce(service) : this.#attach(service));
+    const serving = this.#metallb
+      ? announce(this.#cluster.api, this.#metallb, service, METALLB_ADDRESS)
+      : this.#attach(service);
+    this.#serving.set(name, serving);
   }
 
   #attach(service) {
-    const { aks, sandbox } = this.#cluster;
+    const { aks, api, sandbox } = this.#cluster;
     const { id, properties } = sandbox.azure.ip('my-ips', `${NAMESPACE}_web`);
     const balancer = `${sandbox.azure.groupID(aks.nodeResourceGroup)}/providers/Microsoft.Network/loadBalancers/kubernetes`;
     const frontend = `a${service.metadata.uid.replaceAll('-', '').slice(0, 31)}`;
     if (!properties.ipConfiguration) sandbox.azure.attach(id, `${balancer}/frontendIPConfigurations/${frontend}`);
-    return this.#show(service, properties.ipAddress);
-  }
-
-  async #announce(service) {
-    const { api } = this.#cluster;
-    const { name } = service.metadata;
-    await api.create({
-      kind: 'EndpointSlice',
-      metadata: { namespace: NAMESPACE, name, labels: { 'kubernetes.io/service-name': name } },
-      addressType: 'IPv4',
-      endpoints: [{ addresses: ['10.244.0.1'], conditions: { ready: true } }],
-    });
-    await this.#show(service, METALLB_ADDRESS);
-    const { namespace } = this.#metallb;
-    const status = { node: 'node', serviceName: name, serviceNamespace: NAMESPACE };
-    const labels = { 'metallb.io/service-name': name, 'metallb.io/service-namespace': NAMESPACE };
-    await api.create({ kind: 'ServiceL2Status', metadata: { namespace, name, labels } });
-    await api.patch('ServiceL2Status', `${namespace}/${name}`, { status }, { subresource: 'status' });
-  }
-
-  #show({ metadata }, ip) {
-    const status = { loadBalancer: { ingress: [{ ip }] } };
-    return this.#cluster.api.patch('Service', `${NAMESPACE}/${metadata.name}`, { status }, { subresource: 'status' });
+    const status = { loadBalancer: { ingress: [{ ip: properties.ipAddress }] } };
+    return api.patch('Service', `${NAMESPACE}/${service.metadata.name}`, { status }, { subresource: 'status' });
   }
 }
