@@ -95,6 +95,11 @@ export async function listReservations(kube: KubeClient | undefined, namespace?:
   }
 }
 
+/** Leaves out the ClusterIP Services, which are most of a cluster's, and can neither show an address nor be parked. */
+export async function listExposedServices(kube: KubeClient | undefined): Promise<Service[]> {
+  return (await kube?.list(SERVICES, { fieldSelector: 'spec.type!=ClusterIP' })) ?? [];
+}
+
 /** Asks the operator for a fresh read, and gives what `status.lastHandledReconcileAt` will say once it is made. */
 export async function requestFreshRead(kube: KubeClient, key: string): Promise<string> {
   const token = randomUUID();

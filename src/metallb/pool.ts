@@ -111,8 +111,9 @@ export function evictedBy(before: Pool, after: Pool, services: Service[]): Servi
 }
 
 /** A Service asks for an address by carrying the label that its pool admits. */
-export function uses(service: Service, address: string): boolean {
-  return usesAddress(service, address, (it) => readField(it, ADMITTED_TO) === poolNameOf(address));
+export function isUserOf(address: string): (service: Service) => boolean {
+  const poolName = poolNameOf(address);
+  return (service) => usesAddress(service, address, (it) => readField(it, ADMITTED_TO) === poolName);
 }
 
 export function advertisementFor(className: string, namespace: string): Advertisement {

@@ -27,6 +27,7 @@ import { MetalLBCache, reportDrift } from './cache.ts';
 import { type Plan, planPool } from './plan.ts';
 import {
   advertisementFor,
+  isUserOf,
   L2_ADVERTISEMENTS,
   ownerOf,
   type Pool,
@@ -35,7 +36,6 @@ import {
   reservedAddress,
   retainedAddressIn,
   SERVICES_ANNOTATION,
-  uses,
 } from './pool.ts';
 import { metallbReasons } from './reasons.ts';
 import { metallbRules } from './service-rules.ts';
@@ -92,7 +92,7 @@ export class MetalLBProvider implements Provider {
     const unfinished = cached.step === 'refuse' ? undefined : await this.#advertise(task);
     if (cached.step === 'none') this.#guard.noteAsAsked(cached.pool.metadata.name);
     const isSettled = !task.fresh && (cached.step === 'none' || cached.step === 'refuse');
-    const plan = isSettled ? cached : await this.#withFreshPools((fresh) => this.#converge(task, fresh));
+    const plan = isSettled ? cached : await this.#inTurn(() => this.#converge(task));
     return { ...reportOf(plan, reservation), unfinished };
   }
 
@@ -109,10 +109,11 @@ export class MetalLBProvider implements Provider {
     const shownBy = servicesShowing(address);
     if (shownBy.length > 0 && isOwn(this.#cache.poolNamed(poolNameOf(address)))) return stillUsed(address, shownBy);
     // Deleting a pool takes its address away at once, so the cache alone is not trusted with this.
-    const isUser = (service: Service): boolean => uses(service, address);
+    const isUser = isUserOf(address);
     const listed = await this.#storedServices.find(isUser);
-    return this.#withFreshPools(async (pools) => {
-      const pool = pools.find(isOwn);
+    return this.#inTurn(async () => {
+      const selection = { namespace: this.#cache.namespace, fieldSelector: `metadata.name=${poolNameOf(address)}` };
+      const pool = (await kube.list(POOLS, selection)).find(isOwn);
       if (!pool) return kept;
       const users = listed.length > 0 ? listed : services.all().filter(isUser);
       if (users.length > 0) return stillUsed(address, users);
@@ -162,8 +163,9 @@ export class MetalLBProvider implements Provider {
     });
   }
 
-  async #converge({ reservation, confirm }: Task, pools: Pool[]): Promise<Plan> {
+  async #converge({ reservation, confirm }: Task): Promise<Plan> {
     const { kube } = this.#context;
+    const pools = await kube.list(POOLS, { namespace: this.#cache.namespace });
     const plan = this.#plan(reservation, pools);
     if (plan.step === 'none' || plan.step === 'refuse') return plan;
     const { name } = plan.pool.metadata;
@@ -177,14 +179,11 @@ export class MetalLBProvider implements Provider {
     return { step: 'none', pool };
   }
 
-  /** Runs `work` alone, whatever its class, on the pools as the API server has them then. */
-  #withFreshPools<T>(work: (pools: Pool[]) => Promise<T>): Promise<T> {
-    const { namespace } = this.#cache;
-    const turn = this.#lastTurn
-      .then(async () => work(await this.#context.kube.list(POOLS, { namespace })))
-      .catch((error: unknown) => {
-        throw explained(error, namespace);
-      });
+  /** Runs `work` alone, whatever its class, so that no write of ours comes between its read of the pools and its own. */
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const turn = this.#lastTurn.then(work).catch((error: unknown) => {
+      throw explained(error, this.#cache.namespace);
+    });
     this.#lastTurn = turn.catch(() => undefined);
     return turn;
   }

@@ -22,8 +22,8 @@ export class CommandTimer {
     this.#cluster = cluster;
   }
 
-  /** `shows` is a text that the command prints only if it has done its job. */
-  async time(label, args, shows) {
+  /** The command prints the `proofs` only if it has done its job. Its exit code may be a verdict on the cluster. */
+  async time(label, args, ...proofs) {
     const { azure, host } = this.#sandbox;
     const report = host.write('usage.json', '');
     const env = { NODE_OPTIONS: `--import ${import.meta.resolve('./report-usage.js')}`, USAGE_REPORT: report };
@@ -33,7 +33,8 @@ export class CommandTimer {
     const { stdout, stderr } = await this.#sandbox.cli(args, options);
     const elapsed = (performance.now() - startedAt) / 1000;
     Object.assign(azure.settings, HURRIED_AZURE);
-    assert.ok((stdout + stderr).includes(shows), `${label} did not print ${shows}.\n${stderr}`);
+    for (const proof of proofs)
+      assert.ok((stdout + stderr).includes(proof), `${label} did not print ${proof}\n${stderr}`);
 
     const requests = countWhere(azure.requests.slice(since), (it) => it.principalID === azure.adminPrincipalID);
     this.runs.set(label, { elapsed, requests, ...JSON.parse(readFileSync(report, 'utf8')) });

@@ -81,7 +81,7 @@ async function retain(rig, count) {
 }
 
 function timeCommands(provider, count) {
-  return withSandbox(HURRIED_AZURE, async (sandbox) => {
+  return withSandbox({ ...HURRIED_AZURE, ipQuota: Infinity }, async (sandbox) => {
     const rig = await Rig.start(sandbox, PROVIDERS[provider]);
     const timer = new CommandTimer(sandbox, rig.cluster);
     const { reserved, unreserved, manifests } = await fill(rig, count);
@@ -94,12 +94,14 @@ function timeCommands(provider, count) {
     await timer.time('plan -f', ['plan', '-f', file], unreserved);
     await timer.time('adopt --dry-run for one Service', ['adopt', `unreserved-${count - 1}`, '--dry-run'], unreserved);
 
+    const released = (address) => `Released ${address}.`;
     const retained = Math.ceil(RETAINED * count);
-    const [first] = await retain(rig, retained + 1);
+    const [first, ...others] = await retain(rig, retained + 1);
     const legacy = rig.metallb ? unreserved : sandbox.azure.createIP(GROUP, 'legacy').properties.ipAddress;
     await timer.time('import', ['import', legacy, '--as', qualified('legacy'), '--yes'], `${legacy} belongs to`);
-    await timer.time('release of one', ['release', first, '--yes'], `Released ${first}`);
-    await timer.time('release --all', ['release', '-n', 'old', '--all', '--yes'], 'Released');
+    await timer.time('release of one', ['release', first, '--yes'], released(first));
+    await timer.time('release --dry-run of many addresses', ['release', ...others, '--dry-run'], 'Dry run', ...others);
+    await timer.time('release --all', ['release', '-n', 'old', '--all', '--yes'], ...others.map(released));
     await rig.close();
     return timer;
   });

@@ -10,7 +10,7 @@ function changeSpecs(rig, names, spec, isApplied) {
   const isObserved = ({ metadata, status }) => metadata.generation === status.observedGeneration;
   return rig.timed(
     names,
-    (reservation) => isObserved(reservation) && isApplied(reservation),
+    (reservation) => isObserved(reservation) && !conditionOf(reservation, 'Reconciling') && isApplied(reservation),
     (name) => rig.api.patch('ReservedIP', qualified(name), { spec }),
   );
 }

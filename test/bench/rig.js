@@ -252,9 +252,9 @@ export class Rig {
     };
     while (waiting.size > 0) {
       const { size } = waiting;
-      await until(() => waiting.size < size, {
-        ...PATIENCE,
-        what: `${size} more ReservedIPs, such as ${[...waiting][0]}`,
+      await until(() => waiting.size < size, { ...PATIENCE, what: `${size} more ReservedIPs` }).catch((error) => {
+        const [key] = waiting;
+        throw new Error(`${error.message}\n${key}: ${JSON.stringify(this.reservation(key)?.status)}`);
       });
     }
     return changedAt;

@@ -26,7 +26,7 @@ const HANDOVER_SIZE = 100;
 /** A tenth of the Services. */
 const COMMANDS_SIZE = 500;
 /** All the writes of their lives fit in Microsoft.Network's limit for five minutes. */
-const LIFECYCLE_SIZE = 150;
+const LIFECYCLE_SIZE = 100;
 /** With their locks they fit in one burst. */
 const PACE_SIZE = 80;
 /** What one resource group holds. */

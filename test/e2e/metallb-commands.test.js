@@ -85,6 +85,20 @@ test.concurrent('release deletes a pool only when neither a Service nor a Reserv
   await expect(release()).rejects.toThrow('nothing to release');
 });
 
+test.concurrent('release in bulk skips the pools that a Service or a ReservedIP has', async () => {
+  const tenant = await newTenant();
+  const [used, wanted, ...unused] = ['192.0.2.40', '192.0.2.41', '192.0.2.42', '192.0.2.43'];
+  await tenant.serving('used', { address: used });
+  await tenant.reserved('wanted', { address: wanted });
+  await Promise.all(unused.map((address, index) => tenant.reserved(`old-${index}`, { address })));
+  await Promise.all(['used', 'old-0', 'old-1'].map((name) => tenant.remove('ReservedIP', name)));
+  await expect(cli('release', ...unused, used, '--yes')).rejects.toThrow(/Nothing was released.*is in use/s);
+
+  await cli('release', '-n', tenant.namespace, '--all', '--yes');
+  const pools = await Promise.all([used, wanted, ...unused].map(poolOf));
+  expect(pools.map((pool) => !!pool)).toEqual([true, true, false, false]);
+});
+
 test('adopt prints steps that keep each Service on its address, and succeeds only once they are taken', async () => {
   const { api, cluster, sandbox } = shared;
   const tenant = await newTenant();

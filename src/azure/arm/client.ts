@@ -121,6 +121,10 @@ export class Arm {
     }));
   }
 
+  async hasOurLock(location: IPLocation): Promise<boolean> {
+    return !!(await unlessMissing(this.#locks.getAtResourceLevel(...lockPath(location)), 'LockNotFound'));
+  }
+
   /** Keeps a turn under the rate limit for a `lockIP` that is to follow. */
   bookLock(location: IPLocation): void {
     const lockID = `${ipID(this.subscriptionID, location)}/providers/Microsoft.Authorization/locks/${LOCK_NAME}`;

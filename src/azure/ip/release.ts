@@ -7,7 +7,6 @@ import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
 import type { Service } from '../../api/service.ts';
 import type { Pending, Released, Task } from '../../binding/provider.ts';
 import type { AzureClass } from '../../config/schema.ts';
-import { LOCK_NAME } from '../arm/client.ts';
 import { hasCode } from '../arm/errors.ts';
 import { locate, sameName } from '../arm/ids.ts';
 import type { Subscription } from '../cache/group.ts';
@@ -81,9 +80,7 @@ async function deleteOrUnlock(ip: PublicIP, cached: CachedIP, subscription: Subs
   try {
     await cached.delete(ip);
   } catch (error) {
-    if (!hasCode(error, 'ScopeLocked')) throw error;
-    const locks = await arm.listLocks(group);
-    if (!locks.some((lock) => lock.name === LOCK_NAME && sameName(lock.scope, ip.id))) throw error;
+    if (!hasCode(error, 'ScopeLocked') || !(await arm.hasOurLock(cached.location))) throw error;
     subscription.group(group).locks.forget(name);
     await arm.unlockIP(cached.location);
   }

@@ -49,7 +49,7 @@ export async function runImport(reference: string, flags: Flags<'import'>): Prom
   const { config, installed, kube, ui } = installation;
 
   const change = await runChange(ui, flags, async (ui) => {
-    const entry = await inventory.find(reference);
+    const [entry] = (await inventory.find([reference])) as [InventoryEntry];
     const className = chooseClass(entry, config, metadata.namespace, installed && flags.class);
     const affected = (await listReservations(kube)).filter((it) => [owner, entry.owner].includes(keyOf(it)));
     const existing = affected.find((it) => keyOf(it) === owner);

@@ -1,9 +1,9 @@
 import { sameAddress } from '../../api/address.ts';
 import { Failure } from '../../api/finding.ts';
 import type { ReservedIP } from '../../api/reserved-ip.ts';
-import { NODES } from '../../kube/resources.ts';
+import { listExposedServices, NODES } from '../../kube/resources.ts';
 import { whyNobodyMayReserve } from '../../metallb/plan.ts';
-import { classOf, ownerOf, type Pool, poolFor, POOLS, SERVICES_ANNOTATION } from '../../metallb/pool.ts';
+import { classOf, isUserOf, ownerOf, type Pool, poolFor, POOLS, SERVICES_ANNOTATION } from '../../metallb/pool.ts';
 import type { InventoryEntry } from '../shared/inventory.ts';
 import { type MetalLBInventory, namesOf, unchangedPool } from '../shared/metallb-inventory.ts';
 import { type Import, IMPORT_UNFINISHED, type NewOwner } from './import.ts';
@@ -48,7 +48,8 @@ async function planImport(
   if (retained) throw new Error(`${owner} has the pool ${retained.metadata.name}. Give --as another name.`);
 
   const [namespace, name] = owner.split('/') as [string, string];
-  const outsiders = (await inventory.usersOf(address)).filter(({ metadata }) => metadata.namespace !== namespace);
+  const users = (await listExposedServices(inventory.kube)).filter(isUserOf(address));
+  const outsiders = users.filter(({ metadata }) => metadata.namespace !== namespace);
   if (outsiders.length > 0) {
     throw new Error(`Service ${namesOf(outsiders)} would lose ${address} to namespace ${namespace}. Move it first.`);
   }

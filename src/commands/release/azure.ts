@@ -3,7 +3,7 @@ import { sameAddress } from '../../api/address.ts';
 import { command, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
-import { type Lock, LOCK_NAME } from '../../azure/arm/client.ts';
+import { LOCK_NAME } from '../../azure/arm/client.ts';
 import { azCommandOn, isForbidden, isFrozen } from '../../azure/arm/errors.ts';
 import { groupIn, locationOf, sameName } from '../../azure/arm/ids.ts';
 import { isLockedBy, scopesOf } from '../../azure/cache/locks.ts';
@@ -13,24 +13,25 @@ import { asksFor, requestedIPs } from '../../azure/service/fields.ts';
 import { dnsTargetOf } from '../../binding/dns-target.ts';
 import { isParked } from '../../binding/parking.ts';
 import { usesAddress } from '../../binding/view.ts';
-import { SERVICES } from '../../kube/resources.ts';
-import { AzureState, type Grantee, leftBehindAmong, liveGrantees, otherIPsOfOwner } from '../shared/azure-state.ts';
+import { AzureState, leftBehindAmong, otherIPsOfOwner } from '../shared/azure-state.ts';
 import { changedMeanwhile, readAtRest, readExisting } from '../shared/change-ip.ts';
 import { type AzureInstallation, environmentFor } from '../shared/installation.ts';
 import type { AzureEntry } from '../shared/inventory.ts';
 import { groupScopeOf, IPS, LOCKS } from '../shared/rights.ts';
-import { atomic, retrying, sharedRead, uninterruptible } from '../shared/steps.ts';
-import type { Release } from './release.ts';
+import { atomic, retrying, uninterruptible } from '../shared/steps.ts';
+import type { Checking, Release } from './release.ts';
 
 /** Longer than the four hours for which a move can freeze a group. */
 const RELOCK_TIMEOUT_MS = 5 * 3_600_000;
 const RELOCK_POLL_MS = 3000;
 
+type ReleaseScope = AzureInstallation & Checking & { state: AzureState };
+
 export async function checkIPRelease(entry: AzureEntry, scope: ReleaseScope): Promise<Release> {
   const ip = await readExisting(scope.arm, locationOf(entry.resourceID));
   requireUnchanged(ip, entry);
   await refuseIfAnothers(ip, scope);
-  await refuseIfAwaited(entry, scope);
+  refuseIfAwaited(entry, scope.services);
   const isLocked = await hasOnlyOurLock(ip, scope);
   await warnBeforeRelease(ip, entry, scope);
 
@@ -47,8 +48,8 @@ export async function checkIPRelease(entry: AzureEntry, scope: ReleaseScope): Pr
         actions: [`${IPS}/delete`, ...(isLocked ? [`${LOCKS}/delete`, `${LOCKS}/write`] : [])],
       },
     ],
-    apply: async () => {
-      await refuseIfAwaited(entry, scope);
+    apply: async (services) => {
+      refuseIfAwaited(entry, services);
       const current = await readAtRest(scope.arm, locationOf(ip.id));
       if (!current) return scope.ui.say(`Someone else has deleted ${name} meanwhile.`);
       requireUnchanged(current, entry);
@@ -89,8 +90,7 @@ export async function refuseIfAnothers(ip: PublicIP, scope: AzureInstallation): 
 }
 
 /** An IP is unattached while a Service is on its way to it, is parked, or has been taken off it by a sharer's move. */
-async function refuseIfAwaited({ resourceID, address, name }: AzureEntry, { lists }: ReleaseScope): Promise<void> {
-  const services = await lists.services();
+function refuseIfAwaited({ resourceID, address, name }: AzureEntry, services: Service[]): void {
   const parked = services.find((it) => isParked(it) && isToReturnTo(it, name, address));
   if (parked) {
     throw new Error(
@@ -114,8 +114,8 @@ function isToReturnTo(service: Service, name: string, address: string | undefine
 }
 
 /** False if the IP has no lock. Throws if it has anyone else's. */
-async function hasOnlyOurLock(ip: PublicIP, { lists }: ReleaseScope): Promise<boolean> {
-  const locks = (await lists.locksIn(groupIn(ip.id)!)).filter((lock) => isLockedBy(scopesOf([lock]), ip));
+async function hasOnlyOurLock(ip: PublicIP, { state }: ReleaseScope): Promise<boolean> {
+  const locks = (await state.locks(groupIn(ip.id)!)).filter((lock) => isLockedBy(scopesOf([lock]), ip));
   const foreign = locks.find((lock) => lock.name !== LOCK_NAME || !sameName(lock.scope, ip.id));
   if (!foreign) return locks.length > 0;
   throw new Error(
@@ -161,29 +161,11 @@ async function deleteIP(ip: PublicIP, isLocked: boolean, { arm, ui }: AzureInsta
   }
 }
 
-/** What every release reads, and those of a set read together. */
-interface ReleaseLists {
-  services(): Promise<Service[]>;
-  locksIn(group: string): Promise<Lock[]>;
-  granteesOf(group: string): Promise<Grantee[]>;
-}
-
-type ReleaseScope = AzureInstallation & { lists: ReleaseLists; inBulk: boolean };
-
-export function releaseLists({ arm, kube }: AzureInstallation): ReleaseLists {
-  return {
-    services: sharedRead(arm.clock, async () => (await kube?.list(SERVICES)) ?? []),
-    locksIn: sharedRead(arm.clock, (group) => arm.listLocks(group)),
-    granteesOf: sharedRead(arm.clock, (group) => liveGrantees(arm, group)),
-  };
-}
-
 /** Says why an address that nothing here uses may still be wanted. */
 async function warnBeforeRelease(ip: PublicIP, entry: AzureEntry, scope: ReleaseScope): Promise<void> {
   const warnings = await Promise.all([
-    leftBehind(ip, entry, scope),
-    // Those of a set come from a list, which names their duplicates.
-    scope.inBulk ? undefined : duplicated(ip, entry, scope),
+    // Those of a set are held here, and come from a list that names their duplicates.
+    ...(scope.inBulk ? [] : [leftBehind(ip, entry, scope), duplicated(ip, entry, scope)]),
     shared(entry, scope),
   ]);
   for (const warning of warnings) if (warning) scope.ui.warn(warning);
@@ -207,11 +189,11 @@ async function duplicated(
 /** The ReservedIPs of another cluster cannot be seen from here, but its right to use the group can. */
 async function shared(
   { resourceID, owner }: AzureEntry,
-  { lists, clusterInfo, inBulk }: ReleaseScope,
+  { state, clusterInfo, inBulk }: ReleaseScope,
 ): Promise<string | undefined> {
   const group = groupIn(resourceID)!;
   try {
-    const grantees = await lists.granteesOf(group);
+    const grantees = await state.grantees(group);
     const others = grantees.filter((it) => !sameName(it.nodeResourceGroup, clusterInfo?.nodeResourceGroup));
     if (others.length === 0) return undefined;
     const names = others.map(({ name, nodeResourceGroup }) =>

@@ -4,9 +4,11 @@ import { sameAddress } from '../../api/address.ts';
 import { command, kubectlOn, messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
 import { knownAddress, type ReservedIP } from '../../api/reserved-ip.ts';
+import type { Service } from '../../api/service.ts';
 import { isTransient } from '../../azure/arm/errors.ts';
 import { sameName } from '../../azure/arm/ids.ts';
-import { listReservations } from '../../kube/resources.ts';
+import { listExposedServices, listReservations } from '../../kube/resources.ts';
+import { AzureState } from '../shared/azure-state.ts';
 import { type Change, runChange } from '../shared/change.ts';
 import { type Installation, openInstallation } from '../shared/installation.ts';
 import {
@@ -23,13 +25,26 @@ import { MetalLBInventory } from '../shared/metallb-inventory.ts';
 import { type NeededRights, requireRights } from '../shared/rights.ts';
 import { eachByItself, listOf, sharedRead, sideBySide, type UserInterface } from '../shared/steps.ts';
 import type { Flags } from '../usage.ts';
-import { checkIPRelease, releaseLists } from './azure.ts';
+import { checkIPRelease } from './azure.ts';
 import { checkPoolRelease } from './metallb.ts';
 
-const AT_ONCE = 10;
+/** Deletions cannot be undone, so few are under way when the person interrupts. */
+const DELETIONS_AT_ONCE = 10;
 
 /** The provider's part in releasing one address. */
-export type Release = Pick<Change, 'steps' | 'apply'> & { rights?: NeededRights[] };
+export interface Release {
+  steps: string[];
+  rights?: NeededRights[];
+  /** Checks once more, against Services that were listed after its turn came. */
+  apply(services: Service[]): Promise<void>;
+}
+
+/** What the checks of all the addresses share. */
+export interface Checking {
+  ui: UserInterface;
+  services: Service[];
+  inBulk: boolean;
+}
 
 interface ReleaseSet extends Change {
   entries: InventoryEntry[];
@@ -46,19 +61,19 @@ export async function release(references: string[], flags: Flags<'release'>): Pr
     );
   }
   const inventory = await openInventory(installation);
-  const checkWithProvider = await providerCheck(inventory, installation, inBulk);
-  const reservations = sharedRead(clock, () => listReservations(kube));
+  const readCluster = sharedRead(clock, () => Promise.all([listReservations(kube), listExposedServices(kube)]));
 
   await runChange<ReleaseSet>(ui, flags, async (ui, agreed) => {
     const entries = agreed?.entries ?? (await select(references, flags, inventory));
-    const known = await reservations();
+    const [known, services] = await readCluster();
+    const checkWithProvider = await providerCheck(inventory, installation, { ui, services, inBulk });
     const releases = new Map<InventoryEntry, Release>();
     const check = async (entry: InventoryEntry): Promise<string[]> => {
       try {
         refuseIfAttached(entry);
         refuseIfReserved(entry, known);
         if (isListed(entry)) refuseUnlessHeldHere(entry);
-        releases.set(entry, await checkWithProvider(entry, ui));
+        releases.set(entry, await checkWithProvider(entry));
         if (isListed(entry) && entry.duplicates.length > 0) ui.warn(duplicateWarning(entry));
         return [];
       } catch (error) {
@@ -67,7 +82,7 @@ export async function release(references: string[], flags: Flags<'release'>): Pr
         return [messageOf(error)];
       }
     };
-    const findings = (await sideBySide(entries, check, AT_ONCE)).flat();
+    const findings = (await sideBySide(entries, check)).flat();
     if (findings.length > 0 && (references.length > 0 || agreed))
       throw new Error(listOf('Nothing was released:', findings));
     if (findings.length > 0) ui.say(listOf('Skipping:', findings));
@@ -79,8 +94,10 @@ export async function release(references: string[], flags: Flags<'release'>): Pr
 
     const left = new Set(passed);
     const releaseOne = async (entry: InventoryEntry): Promise<void> => {
-      refuseIfReserved(entry, await reservations());
-      await releases.get(entry)!.apply();
+      ui.signal.throwIfAborted();
+      const [reservations, services] = await readCluster();
+      refuseIfReserved(entry, reservations);
+      await releases.get(entry)!.apply(services);
       left.delete(entry);
       ui.say(`Released ${nameOf(entry)}.`);
     };
@@ -90,7 +107,7 @@ export async function release(references: string[], flags: Flags<'release'>): Pr
       question: inBulk
         ? `Release ${passed.length} address${passed.length > 1 ? 'es' : ''}?`
         : `Release ${nameOf(passed[0]!)}?`,
-      apply: () => eachByItself(passed, releaseOne, AT_ONCE),
+      apply: () => eachByItself(passed, releaseOne, DELETIONS_AT_ONCE),
       unfinished: () =>
         inBulk
           ? `Released ${passed.length - left.size} of ${passed.length}, and not: ${[...left].map(nameOf).join(' ')}\nTo go on, run the same command ${references.length > 0 ? 'with only those' : 'again'}.`
@@ -114,17 +131,17 @@ function requireOneSelection(references: string[], { all, unused, namespace }: F
 async function providerCheck(
   inventory: Inventory,
   installation: Installation,
-  inBulk: boolean,
-): Promise<(entry: InventoryEntry, ui: UserInterface) => Promise<Release>> {
-  if (inventory instanceof MetalLBInventory) return (entry, ui) => checkPoolRelease(inventory, entry, ui);
+  checking: Checking,
+): Promise<(entry: InventoryEntry) => Promise<Release>> {
+  if (inventory instanceof MetalLBInventory) return (entry) => checkPoolRelease(inventory, entry, checking);
   const azure = await installation.azure();
-  const lists = releaseLists(azure);
-  return (entry, ui) => checkIPRelease(entry as AzureEntry, { ...azure, ui, lists, inBulk });
+  const scope = { ...azure, ...checking, state: new AzureState(azure.arm) };
+  return (entry) => checkIPRelease(entry as AzureEntry, scope);
 }
 
 /** Those of a set come from the list, which alone tells whether this cluster is their holder. */
 async function select(references: string[], filter: ListFilter, inventory: Inventory): Promise<InventoryEntry[]> {
-  const named = await sideBySide(references, (reference) => inventory.find(reference), AT_ONCE);
+  const named = await inventory.find(references);
   if (named.length === 1) return named;
   const entries = await inventory.entries();
   if (named.length === 0)

@@ -1,5 +1,5 @@
 import type { RoleDefinition } from '@azure/arm-authorization';
-import { type Identity, ManagedServiceIdentityClient } from '@azure/arm-msi';
+import { type FederatedIdentityCredential, type Identity, ManagedServiceIdentityClient } from '@azure/arm-msi';
 import { createOrUpdate as putGroup } from '@azure/arm-resources/api/resourceGroups';
 import { messageOf } from '../../api/finding.ts';
 import { PROGRAM } from '../../api/names.ts';
@@ -7,7 +7,7 @@ import { type Arm, unlessMissing } from '../../azure/arm/client.ts';
 import { hasCode } from '../../azure/arm/errors.ts';
 import { derivedGUID, groupIn, lastSegment, sameName } from '../../azure/arm/ids.ts';
 import { roleDefinitionID } from '../../azure/ip/grant.ts';
-import { type UserInterface, waitFor } from '../shared/steps.ts';
+import { sideBySide, type UserInterface, waitFor } from '../shared/steps.ts';
 import {
   assignOnly,
   type CustomRole,
@@ -102,14 +102,18 @@ export class Access {
    */
   async #identityOfCluster(): Promise<OperatorIdentity | undefined> {
     const observer = customRole(this.#arm.subscriptionID, 'observer');
-    const setUp = (await this.#arm.listAssignments(this.#subscription)).filter((found) => hasRole(found, observer));
-    for await (const identity of this.msi.userAssignedIdentities.listBySubscription()) {
+    const [assignments, identities] = await Promise.all([
+      this.#arm.listAssignments(this.#subscription),
+      Array.fromAsync(this.msi.userAssignedIdentities.listBySubscription()),
+    ]);
+    const setUp = assignments.filter((found) => hasRole(found, observer));
+    const areTrusting = await sideBySide(identities, async (identity) => {
       const isListed = setUp.some(({ principalId }) => sameName(principalId, identity.principalId));
-      if (!isListed && !(await this.#wasJustSetUp(identity, observer))) continue;
-      const described = await this.#describe(identity);
-      if (trusts(described.credentials, this.#wanted)) return described;
-    }
-    return undefined;
+      const isSetUp = isListed || (await this.#wasJustSetUp(identity, observer));
+      return isSetUp && trusts(await this.#credentialsOf(identity), this.#wanted);
+    });
+    const identity = identities[areTrusting.indexOf(true)];
+    return identity && this.#describe(identity);
   }
 
   /** The list of assignments can lag by minutes, and the run for a second class often follows the first at once. */
@@ -138,10 +142,14 @@ export class Access {
     );
     const scopes = [this.#subscription, ...elsewhere.map(({ scope }) => scope)];
     const [credentials, ...assignments] = await Promise.all([
-      Array.fromAsync(this.msi.federatedIdentityCredentials.list(groupIn(id)!, lastSegment(id))),
+      this.#credentialsOf(identity),
       ...scopes.map((scope) => this.#arm.listAssignments(scope, principalID)),
     ]);
     return { id, clientID, principalID, credentials, assignments: assignments.flat() };
+  }
+
+  #credentialsOf({ id = '' }: Identity): Promise<FederatedIdentityCredential[]> {
+    return Array.fromAsync(this.msi.federatedIdentityCredentials.list(groupIn(id)!, lastSegment(id)));
   }
 
   async #make(step: Step): Promise<unknown> {

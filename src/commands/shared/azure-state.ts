@@ -1,5 +1,6 @@
 // How commands read Azure. A list is cheap but can be minutes behind, and a read of one IP is current but costs a
 // request. So each group is listed once, and an IP is read by itself wherever the list may be wrong about it.
+import { isIP } from 'node:net';
 import { sameAddress } from '../../api/address.ts';
 import { messageOf } from '../../api/finding.ts';
 import { keyOf } from '../../api/object.ts';
@@ -89,7 +90,7 @@ export class AzureState {
   async find(group: string, reference: string): Promise<PublicIP | undefined> {
     if (reference.includes('/'))
       return sameName(groupIn(reference), group) ? this.read(locationOf(reference)) : undefined;
-    const listed = (await this.#list(group)).find(({ ipAddress }) => sameAddress(ipAddress, reference));
+    const listed = (isIP(reference) ? await this.#list(group) : []).find((it) => sameAddress(it.ipAddress, reference));
     const name = listed?.name ?? reference;
     const ip = IP_NAME_PATTERN.test(name) ? await this.read({ group, name }) : undefined;
     return ip && isCalled(ip, reference) ? ip : undefined;
@@ -120,6 +121,11 @@ export class AzureState {
 
   locks(group: string): Promise<Lock[]> {
     return this.#once(`locks ${group}`, () => this.arm.listLocks(group));
+  }
+
+  /** The clusters that exist and have a role on the group. */
+  grantees(group: string): Promise<Grantee[]> {
+    return this.#once(`grantees ${group}`, () => readGrantees(this.arm, group));
   }
 
   #list(group: string): Promise<PublicIP[]> {
@@ -196,14 +202,14 @@ export async function clusterCreatedAt(kube: KubeClient): Promise<string | undef
   }
 }
 
-export interface Grantee {
+interface Grantee {
   /** Absent if the caller may not read the cluster. */
   name?: string;
   nodeResourceGroup: string;
 }
 
-/** The clusters that exist and have a role on the group: by the note on an operator's grant, or by their identity. */
-export async function liveGrantees(arm: Arm, group: string): Promise<Grantee[]> {
+/** A cluster is known by the note on an operator's grant, or by its identity. */
+async function readGrantees(arm: Arm, group: string): Promise<Grantee[]> {
   const [assignments, clusters] = await Promise.all([
     arm.listAssignments(groupID(arm.subscriptionID, group)),
     arm.listClusters().catch(ifForbidden(() => [])),

@@ -24,6 +24,7 @@ import { type AzureInstallation, groupsOf, type Installation } from './installat
 import { MetalLBInventory } from './metallb-inventory.ts';
 import { OutboundUses } from './outbound.ts';
 import { howToRescue } from './rescue.ts';
+import { sideBySide } from './steps.ts';
 
 /** One address, as the provider stores it. Any text in it may have been written by an outsider. */
 export interface InventoryEntry {
@@ -63,8 +64,8 @@ export interface ListedEntry extends InventoryEntry {
 /** The addresses of the configured classes, for the commands that a person runs. No operator need run. */
 export interface Inventory {
   entries(): Promise<ListedEntry[]>;
-  /** By name, address or the provider's id. Throws an error that says why there is not exactly one. */
-  find(reference: string): Promise<InventoryEntry>;
+  /** For each name, address or id of the provider's, its entry. Throws an error that says why there is not exactly one. */
+  find(references: string[]): Promise<InventoryEntry[]>;
 }
 
 export async function openInventory(installation: Installation): Promise<Inventory> {
@@ -76,9 +77,12 @@ export async function openInventory(installation: Installation): Promise<Invento
 function azureInventory(scope: AzureInstallation): Inventory {
   return {
     entries: () => listEntries(scope),
-    find: async (reference) => {
-      const ip = await findIP(reference, scope);
-      return { ...entryOf(ip, scope.config), outbound: (await new OutboundUses(scope.arm).of(ip))?.by };
+    find: (references) => {
+      const [state, uses] = [new AzureState(scope.arm), new OutboundUses(scope.arm)];
+      return sideBySide(references, async (reference) => {
+        const ip = await findIP(reference, scope, state);
+        return { ...entryOf(ip, scope.config), outbound: (await uses.of(ip))?.by };
+      });
     },
   };
 }
@@ -135,11 +139,10 @@ function summaryOf(attachment: Attachment, holder: string | undefined): string {
   return isFrontendOf(holder, attachment) ? resource : `${groupIn(attachment.id)}/${resource}`;
 }
 
-/** A fresh read of the one IP of the classes that has this name, address or resource id. */
-export async function findIP(reference: string, scope: AzureInstallation): Promise<PublicIP> {
+/** A read of the one IP of the classes that has this name, address or resource id. */
+async function findIP(reference: string, scope: AzureInstallation, state: AzureState): Promise<PublicIP> {
   if (reference.includes('/')) checkID(reference, scope.arm);
   const groups = groupsOf(Object.values(scope.config.classes));
-  const state = new AzureState(scope.arm);
   const found = (await Promise.all(groups.map((group) => state.find(group, reference)))).filter((ip) => !!ip);
   if (found.length === 1) return found[0]!;
   if (found.length === 0) throw new Error(await whyMissing(reference, groups, scope));

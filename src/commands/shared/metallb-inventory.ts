@@ -5,9 +5,9 @@ import { keyOf } from '../../api/object.ts';
 import type { Service } from '../../api/service.ts';
 import type { MetalLBConfig } from '../../config/schema.ts';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
-import { listReservations, SERVICES } from '../../kube/resources.ts';
+import { listExposedServices, listReservations } from '../../kube/resources.ts';
 import { editedPool } from '../../metallb/plan.ts';
-import { classOf, ownerOf, type Pool, poolNameOf, POOLS, reservedAddress, uses } from '../../metallb/pool.ts';
+import { classOf, isUserOf, ownerOf, type Pool, poolNameOf, POOLS, reservedAddress } from '../../metallb/pool.ts';
 import { notInstalled } from '../../metallb/provider.ts';
 import type { Inventory, InventoryEntry, ListedEntry } from './inventory.ts';
 
@@ -33,10 +33,15 @@ export class MetalLBInventory implements Inventory {
     }));
   }
 
-  async find(reference: string): Promise<InventoryEntry> {
+  async find(references: string[]): Promise<InventoryEntry[]> {
+    const reserved = references.length > 0 ? await this.#reserved() : [];
+    return references.map((reference) => this.#findAmong(reserved, reference));
+  }
+
+  #findAmong(reserved: InventoryEntry[], reference: string): InventoryEntry {
     const address = isIP(reference) ? canonicalAddress(reference) : undefined;
     const name = address ? poolNameOf(address) : reference;
-    const entry = (await this.#reserved()).find((candidate) => candidate.name === name);
+    const entry = reserved.find((candidate) => candidate.name === name);
     if (entry) return { ...entry, address: entry.address ?? address };
     if (!address) throw new Error(`${reference} is neither an address nor a pool that \`reserved-ip list\` shows.`);
 
@@ -46,24 +51,23 @@ export class MetalLBInventory implements Inventory {
   }
 
   async #reserved(): Promise<InventoryEntry[]> {
-    const [pools, services] = await Promise.all([this.pools(), this.kube.list(SERVICES)]);
+    const [pools, services] = await Promise.all([this.pools(), listExposedServices(this.kube)]);
     return pools.filter(ownerOf).map((pool) => this.#entryOf(pool, services));
   }
 
-  async usersOf(address: string): Promise<Service[]> {
-    return (await this.kube.list(SERVICES)).filter((service) => uses(service, address));
-  }
-
-  pools(): Promise<Pool[]> {
+  /** All of MetalLB's, or the one with this name. */
+  pools(name?: string): Promise<Pool[]> {
     const { namespace } = this.config.metallb;
-    return this.kube.list(POOLS, { namespace }).catch((error: unknown) => {
-      throw hasStatus(error, 404) ? new Failure(notInstalled(namespace)) : error;
-    });
+    return this.kube
+      .list(POOLS, { namespace, fieldSelector: name && `metadata.name=${name}` })
+      .catch((error: unknown) => {
+        throw hasStatus(error, 404) ? new Failure(notInstalled(namespace)) : error;
+      });
   }
 
   #entryOf(pool: Pool, services: Service[]): InventoryEntry {
     const address = reservedAddress(pool);
-    const users = services.filter((service) => address && uses(service, address));
+    const users = address ? services.filter(isUserOf(address)) : [];
     return {
       name: pool.metadata.name,
       address,

@@ -411,6 +411,23 @@ describe('release', () => {
     },
   );
 
+  test.concurrent('in a set, one that a Service asks for after the checks is kept', async () => {
+    const tenant = await newTenant();
+    const names = [...'abcdefghijk'];
+    const last = (await Promise.all(names.map((name) => retained(tenant, name)))).at(-1);
+    const annotations = { 'reservedip.io/handover': '{}', [PIP_NAME]: last.name };
+    let parking;
+    // The last one's turn comes only after another's deletion.
+    const removeFault = shared.azure.fault({
+      when: ({ method, path }) => method === 'DELETE' && path.includes(tenant.namespace),
+      times: Infinity,
+      then: { before: () => (parking ??= tenant.expose('late', { type: 'NodePort', annotations })) },
+    });
+    const stderr = await refusal('release', '-n', tenant.namespace, '--all', '--yes').finally(removeFault);
+    expect(stderr).toContain(`${tenant.key('late')} is a NodePort for the moment`);
+    expect(names.filter((name) => tenant.ip(name))).toEqual(['k']);
+  });
+
   test.concurrent("another live cluster's address stays until that cluster is gone", async () => {
     const other = shared.azure.createCluster({ name: 'other' });
     shared.azure.createIP('my-ips', 'theirs', { tags: { 'reservedip-holder': other.nodeResourceGroup } });
@@ -436,5 +453,27 @@ describe('release', () => {
       /Someone else's lock, audit.*az lock delete --ids \S+\/Microsoft\.Network\/publicIPAddresses\/\S+\/audit --subscription/,
     );
     expect(azure.locks(id)).toHaveLength(2);
+  });
+
+  test('a large set needs no more lists than a small one', async () => {
+    const { azure, cluster } = shared;
+    const tags = (name) => ({
+      [OWNER]: `bulk/${name}`,
+      'reservedip-holder': cluster.aks.nodeResourceGroup,
+      'reservedip-since': new Date().toISOString(),
+    });
+    const ips = Array.from({ length: 45 }, (_, index) =>
+      azure.createIP('my-ips', `bulk_${index}`, { tags: tags(index) }),
+    );
+    const listsFor = async (some) => {
+      const since = azure.requests.length;
+      const { stderr } = await cli('release', ...some.map(({ properties }) => properties.ipAddress), '--dry-run');
+      expect(stderr.match(/- Delete /g)).toHaveLength(some.length);
+      const own = azure.requests.slice(since).filter(({ principalID }) => principalID === azure.adminPrincipalID);
+      return own.filter(({ kind }) => kind.endsWith('List')).length;
+    };
+    const small = await listsFor(ips.slice(0, 2));
+    expect(small).toBeGreaterThan(0);
+    expect(await listsFor(ips)).toBe(small);
   });
 });
