@@ -3,6 +3,8 @@ import { readFileSync } from 'node:fs';
 import { OPERATION_MS } from './floors.js';
 import { countWhere, mebibytes, row, seconds } from './report.js';
 
+/** These read the whole cluster, often in a pipeline's small runner. */
+const WITH_TARGET = ['doctor', 'list', 'export', 'plan'];
 const MOST_CPU_SECONDS = 6;
 const MOST_MEBIBYTES = 200;
 
@@ -37,19 +39,22 @@ export class CommandTimer {
       assert.ok((stdout + stderr).includes(proof), `${label} did not print ${proof}\n${stderr}`);
 
     const requests = countWhere(azure.requests.slice(since), (it) => it.principalID === azure.adminPrincipalID);
-    this.runs.set(label, { elapsed, requests, ...JSON.parse(readFileSync(report, 'utf8')) });
+    this.runs.set(label, { command: args[0], elapsed, requests, ...JSON.parse(readFileSync(report, 'utf8')) });
   }
 }
 
 /** One row for each command of the large input, with the time of the same command on the small one. */
 export function commandRows(place, small, large) {
-  return [...large.runs].map(([label, { elapsed, cpu, peak, requests }]) => {
+  return [...large.runs].map(([label, { command, elapsed, cpu, peak, requests }]) => {
     const times = `${seconds(small.runs.get(label).elapsed)} on the small input, ${seconds(elapsed)} on the large`;
+    const target = [
+      `${MOST_CPU_SECONDS} s of CPU and ${mebibytes(MOST_MEBIBYTES)}`,
+      cpu < MOST_CPU_SECONDS && peak < MOST_MEBIBYTES,
+    ];
     return row(
       `${label}, ${place}`,
       `${times}, with ${seconds(cpu)} of CPU, a peak of ${mebibytes(peak)} and ${requests} ARM requests`,
-      `${MOST_CPU_SECONDS} s of CPU and ${mebibytes(MOST_MEBIBYTES)}`,
-      cpu < MOST_CPU_SECONDS && peak < MOST_MEBIBYTES,
+      ...(WITH_TARGET.includes(command) ? target : []),
     );
   });
 }
